@@ -1,0 +1,1 @@
+"""Memory windows, policies and critics."""

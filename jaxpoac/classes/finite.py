@@ -1,0 +1,60 @@
+"""Finite classes of policies and critics, for the grid search."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float
+
+from jaxpoac.classes.windows import Windows
+from jaxpoac.envs.checks import check_distributions, check_shape, finite_array
+from jaxpoac.errors import InputError
+
+Members = ArrayLike | Sequence[Callable[[Array, Array], ArrayLike]]
+"""A stacked table, or one function of (step, window) per member."""
+
+
+class FiniteClasses(NamedTuple):
+    """Π and G. A critic estimates the return from its step on, discounted to that step."""
+
+    policies: Float[ArrayLike, "P H W A"]
+    critics: Float[ArrayLike, "G H W"]
+
+
+def tabulate_classes(
+    policies: Members, critics: Members, windows: Windows, horizon: int
+) -> FiniteClasses:
+    """Checked float32 tables. A table without the step axis serves every step."""
+    sizes = {"H": horizon, "W": windows.count, "A": windows.actions}
+    policy_table = _table("policies", policies, sizes, "P H W A")
+    critic_table = _table("critics", critics, sizes, "G H W")
+    if isinstance(policy_table, np.ndarray):
+        check_distributions("policies", policy_table)
+    return FiniteClasses(
+        jnp.asarray(policy_table, jnp.float32), jnp.asarray(critic_table, jnp.float32)
+    )
+
+
+def _table(field: str, members: Members, sizes: dict[str, int], layout: str) -> np.ndarray | Array:
+    if isinstance(members, Sequence) and members and all(map(callable, members)):
+        members = _evaluate(field, members, sizes)
+    # Inside a caller's jit or vmap only the shape can be checked.
+    table = members if isinstance(members, jax.core.Tracer) else finite_array(field, members)
+    check_shape(field, table, sizes, layout, layout.replace("H ", ""))  # type: ignore[arg-type]
+    if table.ndim < len(layout.split()):
+        table = table[:, None].repeat(sizes["H"], axis=1)  # type: ignore[index]
+    return table  # type: ignore[return-value]
+
+
+def _evaluate(
+    field: str, functions: Sequence[Callable[[Array, Array], ArrayLike]], sizes: dict[str, int]
+) -> Array:
+    steps, windows = (jnp.arange(sizes[axis], dtype=jnp.int32) for axis in "HW")
+    tables = [
+        jax.vmap(jax.vmap(function, (None, 0)), (0, None))(steps, windows) for function in functions
+    ]
+    if len({jnp.shape(table) for table in tables}) > 1:
+        raise InputError(f"The functions in {field} return arrays of different shapes.")
+    return jnp.stack(tables)

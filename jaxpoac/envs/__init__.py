@@ -1,0 +1,1 @@
+"""The environment interface, model families and named tasks."""

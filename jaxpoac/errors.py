@@ -1,0 +1,54 @@
+"""Refusals of bad input, shared by the library and the commands."""
+
+import difflib
+import math
+import numbers
+import os
+from collections.abc import Collection
+
+_DEFAULT_LIMIT_GB = 4.0
+
+
+class InputError(ValueError):
+    """Input that cannot be used. The message names the field and the cause."""
+
+
+def unknown_name(kind: str, name: str, known: Collection[str]) -> InputError:
+    """The error for a misspelt name, with the nearest known one."""
+    by_folded = {option.casefold(): option for option in known}
+    nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1)
+    hint = f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+    choices = f" Choices: {', '.join(known)}." if 0 < len(known) <= 16 else ""
+    return InputError(f"Unknown {kind} {name!r}.{hint}{choices}")
+
+
+def check_count(field: str, value: object, minimum: int = 1, maximum: int = 2**31 - 1) -> int:
+    """`value` as a Python int, if it is a whole number in range."""
+    whole = isinstance(value, numbers.Real) and not isinstance(value, bool) and value % 1 == 0
+    if not whole or not minimum <= int(value) <= maximum:  # type: ignore[call-overload]
+        raise InputError(
+            f"{field} must be a whole number from {minimum} to {maximum:,}, not {value!r}."
+        )
+    return int(value)  # type: ignore[call-overload]
+
+
+def memory_limit() -> float:
+    """The most bytes that one table may take: 4 GB, or `JAXPOAC_MEMORY_GB`."""
+    text = os.environ.get("JAXPOAC_MEMORY_GB", _DEFAULT_LIMIT_GB)
+    try:
+        return float(text) * 1e9
+    except ValueError:
+        raise InputError(f"JAXPOAC_MEMORY_GB must be a number, not {text!r}.") from None
+
+
+def check_fits(what: str, size_bytes: float, remedy: str) -> None:
+    """Refuse a size past the memory limit, before anything is allocated."""
+    limit = memory_limit()
+    if size_bytes > limit:
+        # Python integers can outgrow a float.
+        digits = math.log10(size_bytes) - 9
+        estimate = f"{size_bytes / 1e9:,.1f}" if digits < 9 else f"10^{digits:.0f}"
+        raise InputError(
+            f"{what} would need about {estimate} GB, past the limit of {limit / 1e9:g} GB "
+            f"(JAXPOAC_MEMORY_GB). {remedy}"
+        )

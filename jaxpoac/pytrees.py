@@ -1,0 +1,32 @@
+"""Frozen dataclasses as pytrees, and the tree operations that the package repeats."""
+
+import dataclasses
+from typing import Any, TypeVar, dataclass_transform
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Int
+
+Tree = TypeVar("Tree")
+
+
+def static(**options: Any) -> Any:
+    """A field that is part of the compiled program, not one of its inputs."""
+    return dataclasses.field(metadata={"static": True}, **options)
+
+
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(static,))
+def pytree_dataclass(cls: type[Tree]) -> type[Tree]:
+    return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True, eq=False)(cls))
+
+
+def select(condition: Bool[Array, ""], if_true: Tree, if_false: Tree) -> Tree:
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
+
+
+def take(stacked: Tree, index: int | Int[Array, ""]) -> Tree:
+    return jax.tree.map(lambda leaf: leaf[index], stacked)
+
+
+def stack(*trees: Tree) -> Tree:
+    return jax.tree.map(lambda *leaves: jnp.stack(leaves), *trees)
