@@ -1,7 +1,7 @@
 """Finite classes of policies and critics, for the grid search."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -41,11 +41,12 @@ def _table(field: str, members: Members, sizes: dict[str, int], layout: str) -> 
     if isinstance(members, Sequence) and members and all(map(callable, members)):
         members = _evaluate(field, members, sizes)
     # Inside a caller's jit or vmap only the shape can be checked.
-    table = members if isinstance(members, jax.core.Tracer) else finite_array(field, members)
-    check_shape(field, table, sizes, layout, layout.replace("H ", ""))  # type: ignore[arg-type]
+    traced = isinstance(members, jax.core.Tracer)
+    table: Any = members if traced else finite_array(field, members)
+    check_shape(field, table, sizes, layout, layout.replace("H ", ""))
     if table.ndim < len(layout.split()):
-        table = table[:, None].repeat(sizes["H"], axis=1)  # type: ignore[index]
-    return table  # type: ignore[return-value]
+        table = table[:, None].repeat(sizes["H"], axis=1)
+    return table
 
 
 def _evaluate(
