@@ -1,0 +1,42 @@
+"""From the text that users call ENV to an environment."""
+
+import dataclasses
+import os
+
+from jaxpoac.envs.base import Env
+from jaxpoac.envs.tabular import MAX_HORIZON, Tabular
+from jaxpoac.envs.tasks import TASKS, parse_task, task_name
+from jaxpoac.errors import InputError, check_count
+from jaxpoac.formats.files import PathLike, naming
+from jaxpoac.formats.models import is_model_path, read_model
+
+
+def load(env: PathLike, *, horizon: int | None = None) -> Env:
+    """A `.POMDP` file, an `.npz` file, or a named task such as `"lock:horizon=20,noise=0.3"`.
+
+    `horizon` overrides the file's or the task's own. A file may have none.
+    """
+    if horizon is not None:
+        horizon = check_count("horizon", horizon, maximum=MAX_HORIZON)
+    if is_task(env):
+        task, options = parse_task(os.fspath(env), horizon)
+        return task.build(**options)
+    model = read_model(env)
+    with naming(env):
+        return model if horizon is None else _with_horizon(model, horizon)
+
+
+def is_task(env: PathLike) -> bool:
+    """Whether `env` is meant as a named task, even a misspelt one."""
+    if not isinstance(env, str) or is_model_path(env):
+        return False
+    name = task_name(env)
+    return name in TASKS or not (os.path.isfile(env) or {".", "/", os.sep} & set(name))
+
+
+def _with_horizon(model: Tabular, horizon: int) -> Tabular:
+    if model.time_varying:
+        steps = len(model.transition if model.transition.ndim == 4 else model.reward)
+        if horizon > steps:
+            raise InputError(f"horizon is {horizon}, but the tables cover {steps} steps.")
+    return dataclasses.replace(model, horizon=horizon)
