@@ -72,12 +72,24 @@ class WindowChain:
     def no_future(self) -> Float[np.ndarray, "1 W S"]:
         return np.zeros((1, self.windows.count, self.model.states))
 
+    def emission_at(self, step: int) -> Float[np.ndarray, "A O S"]:
+        """The law of the observation at `step`, given the action before it and the state."""
+        if step:
+            return self.emission
+        return np.broadcast_to(self.model.first_emission().T, self.emission.shape)
+
+    def before_observing(
+        self, step: int, values: Float[np.ndarray, "B W S"]
+    ) -> Float[np.ndarray, "B K A S"]:
+        """`values` averaged over the window's newest observation."""
+        split = values.reshape(len(values), self.kept, -1, *self.emission.shape[1:])
+        return np.einsum("...os,...os->...s", split, self.emission_at(step))
+
     def action_values(
         self, step: int, next_values: Float[np.ndarray, "B W S"]
     ) -> Float[np.ndarray, "B K A S"]:
         """The return from `step` on, given the kept part, the action and the state."""
-        split = next_values.reshape(len(next_values), self.kept, -1, *self.emission.shape[1:])
-        arrival = np.einsum("...os,...os->...s", split, self.emission)
+        arrival = self.before_observing(step + 1, next_values)
         future = _per_action(arrival, self.model.transition_at(step).transpose(1, 2, 0))
         return self.model.reward_at(step).T + self.model.discount * future
 

@@ -1,0 +1,153 @@
+"""The best policy of a given memory length, by coordinate ascent from many starts."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from jaxpoac.classes.policies import TablePolicy
+from jaxpoac.classes.windows import make_windows
+from jaxpoac.envs.base import Env, horizon_of
+from jaxpoac.errors import check_count
+from jaxpoac.exact.enumeration import better_policies
+from jaxpoac.exact.evaluation import value
+from jaxpoac.exact.state_bound import StateBound
+from jaxpoac.exact.window_chain import WindowChain, require_tables
+
+_DEFAULT_STARTS = 512
+_SMALL_ENTRIES = 2**14
+_WAVE = 64
+_WAVE_ENTRIES = 2**21
+_MAX_SWEEPS = 50
+_TIE_BREAK = 1e-9
+
+
+class MemoryOptimum(NamedTuple):
+    """`value` is exact for `policy`. If `certified`, no policy with this memory does better."""
+
+    policy: TablePolicy
+    value: float
+    certified: bool
+    certificate: str
+
+
+def best_memory_policy(
+    model: Env, memory: int, *, starts: int | None = None, seed: int = 0, certify: bool = True
+) -> MemoryOptimum:
+    """The best deterministic policy found. No stochastic policy beats the best such policy.
+
+    `certify=False` skips the proofs that cost time; one that comes free is still reported.
+    """
+    model = require_tables(model)
+    horizon = horizon_of(model)
+    chain = WindowChain(model, make_windows(model.observations, model.actions, memory, horizon))
+    chain.check_fits(4 * horizon)
+    bound = StateBound(model)
+    if starts is None:
+        starts = affordable_starts(chain, _DEFAULT_STARTS)
+    rng = np.random.default_rng(check_count("seed", seed, 0))
+    choices, best = _search(chain, bound, check_count("starts", starts), rng)
+
+    certificate = ""
+    if best >= bound.value - bound.tolerance:
+        certificate = "meets the fully observed bound"
+    elif certify and (better := better_policies(chain, bound, best)) is not None:
+        choices = better[0] if len(better) else choices
+        certificate = "enumeration"
+    probs = np.eye(model.actions, dtype=np.float32)[choices]
+    policy = TablePolicy(probs, chain.windows)  # type: ignore[arg-type]
+    return MemoryOptimum(policy, value(model, policy), bool(certificate), certificate or "none")
+
+
+def affordable_starts(chain: WindowChain, most: int) -> int:
+    """`most` for a small model, and fewer in proportion for a large one."""
+    return min(max(most * _SMALL_ENTRIES // _entries(chain), 1), most)
+
+
+def _entries(chain: WindowChain) -> int:
+    model = chain.model
+    return horizon_of(model) * chain.windows.count * max(model.states, model.actions)
+
+
+def _search(
+    chain: WindowChain, bound: StateBound, starts: int, rng: np.random.Generator
+) -> tuple[Int[np.ndarray, "H W"], float]:
+    """Climb from a guess, then in waves from random policies and from mutants of the best."""
+    guide = _guide(chain)
+    choices, values = _climb(chain, guide, *_sweep(chain, list(guide[:, None])), bound)
+    best, best_value = choices[0], values[0]
+    size = max(min(_WAVE, _WAVE_ENTRIES // _entries(chain)), 1)
+    for done in range(1, starts, size):
+        if best_value >= bound.value - bound.tolerance:
+            break
+        shape = (min(size, starts - done), *best.shape)
+        choices = _mutants(best, shape[0], chain.model.actions, rng)
+        choices, values = _climb(chain, guide, choices, np.full(shape[0], -np.inf), bound)
+        # Ties move too, to drift along a plateau.
+        if values.max() >= best_value:
+            best, best_value = choices[values.argmax()], values.max()
+    return best, float(best_value)
+
+
+def _mutants(
+    choices: Int[np.ndarray, "H W"], count: int, actions: int, rng: np.random.Generator
+) -> Int[np.ndarray, "B H W"]:
+    """Copies with some actions redrawn: anything from a few, over a few steps, to all."""
+    horizon = len(choices)
+    centre = rng.integers(horizon, size=(count, 1, 1))
+    reach = rng.integers(1, horizon + 1, size=(count, 1, 1))
+    rate = np.minimum(rng.uniform(0, 2, size=(count, 1, 1)), 1)
+    near = np.abs(np.arange(horizon)[:, None] - centre) < reach
+    redrawn = near & (rng.random((count, *choices.shape)) < rate)
+    return np.where(redrawn, rng.integers(actions, size=redrawn.shape), choices)
+
+
+def _guide(chain: WindowChain) -> Float[np.ndarray, "H W S"]:
+    """Occupancy under uniform actions, rescaled at each step so that all states weigh the same.
+
+    It decides the action wherever a policy's own occupancy cannot: a policy that has already
+    failed a long lock is indifferent to everything after.
+    """
+    actions = chain.model.actions
+    uniform = np.full((1, chain.windows.count, actions), 1 / actions)
+    guide, occupancy = [], chain.first()
+    for step in range(horizon_of(chain.model)):
+        mass = occupancy.sum(axis=1, keepdims=True)
+        occupancy = occupancy / np.where(mass > 0, mass, 1)
+        guide.append(occupancy[0])
+        occupancy = chain.emit(chain.move(step, chain.choose(occupancy, uniform)))
+    return np.stack(guide)
+
+
+def _climb(
+    chain: WindowChain,
+    guide: Float[np.ndarray, "H W S"],
+    choices: Int[np.ndarray, "B H W"],
+    values: Float[np.ndarray, " B"],
+    bound: StateBound,
+) -> tuple[Int[np.ndarray, "B H W"], Float[np.ndarray, " B"]]:
+    """Sweep each policy, in place, until it stops improving."""
+    rising = np.arange(len(choices))
+    for _ in range(_MAX_SWEEPS):
+        if not len(rising) or values.max() >= bound.value - bound.tolerance:
+            break
+        occupancies = chain.occupancies(np.eye(chain.model.actions)[choices[rising]])
+        weights = [own + _TIE_BREAK * hint for own, hint in zip(occupancies, guide, strict=True)]
+        before = values[rising]
+        choices[rising], values[rising] = _sweep(chain, weights)
+        rising = rising[values[rising] > before + bound.tolerance]
+    return choices, values
+
+
+def _sweep(
+    chain: WindowChain, weights: list[Float[np.ndarray, "#B W S"]]
+) -> tuple[Int[np.ndarray, "B H W"], Float[np.ndarray, " B"]]:
+    """From the last step back, take the best action in each window against `weights`."""
+    one_hot = np.eye(chain.model.actions)
+    choices = np.empty((len(weights[-1]), len(weights), chain.windows.count), int)
+    values = chain.no_future()
+    for step in reversed(range(len(weights))):
+        action_values = chain.action_values(step, values)
+        choices[:, step] = chain.scores(action_values, weights[step]).argmax(axis=2)
+        values = chain.values(action_values, one_hot[choices[:, step]])
+    return choices, (values * chain.first()).sum(axis=(1, 2))

@@ -1,0 +1,93 @@
+"""Link functions: critics of the window whose expectation is the policy's value.
+
+A link satisfies E[g_h(z, o_h) | history before o_h] = E[return from h on | the same history] for
+every history that can occur, whatever policy produced it.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxpoac.classes.windows import make_windows
+from jaxpoac.envs.base import Env, horizon_of
+from jaxpoac.exact.belief_spans import spanning_beliefs
+from jaxpoac.exact.evaluation import Tables, checked_policies
+from jaxpoac.exact.window_chain import WindowChain, require_tables
+
+_CUTOFF = 1e-9
+"""Weaker signals than this are left in the residual, not amplified into the critic."""
+_GENERIC_POLICIES = 4
+
+
+class Links(NamedTuple):
+    """`critics[h]` estimates the return from step h on, discounted to step h.
+
+    `residual` is the largest error of that estimate over histories that span all others: zero
+    where a link exists. It is a float, or an array with the policy's batch axes.
+    """
+
+    critics: Float[np.ndarray, "*batch H W"]
+    residual: Any
+
+
+def link_functions(model: Env, policy: Tables) -> Links:
+    """Each policy's link of least norm, or the least-squares fit where it has none."""
+    chain, probs, batch = checked_policies(model, policy)
+    chain.check_fits(4 * len(probs))
+    critics, residual = np.empty(probs.shape[:-1]), np.zeros(len(probs))
+    for step, fit in _fits(chain, probs):
+        critics[:, step], residual = fit.critics, np.maximum(residual, fit.error)
+    critics = critics.reshape(*batch, *critics.shape[1:])
+    return Links(critics, residual.reshape(batch) if batch else float(residual[0]))
+
+
+def link_residual(model: Env, memory: int) -> float:
+    """Zero, up to rounding, if every policy with this memory has a link.
+
+    Otherwise it is the error as a share of the values at its step. Errors are polynomials in the
+    policy's probabilities, so if they vanish at random policies they vanish at all.
+    """
+    model = require_tables(model)
+    horizon = horizon_of(model)
+    chain = WindowChain(model, make_windows(model.observations, model.actions, memory, horizon))
+    chain.check_fits(_GENERIC_POLICIES * (horizon + 4))
+    shape = (_GENERIC_POLICIES, horizon, chain.windows.count)
+    probs = np.random.default_rng(0).dirichlet(np.full(model.actions, 0.5), shape)
+    shares = (fit.error.max() / fit.scale for _, fit in _fits(chain, probs) if fit.scale)
+    return float(max(shares, default=0))
+
+
+class _Fit(NamedTuple):
+    critics: Float[np.ndarray, "B W"]
+    error: Float[np.ndarray, " B"]
+    scale: float
+
+
+def _fits(chain: WindowChain, probs: Float[np.ndarray, "B H W A"]) -> Iterator[tuple[int, _Fit]]:
+    values = chain.no_future()
+    for step, beliefs in reversed(list(enumerate(spanning_beliefs(chain, probs.shape[1])))):
+        values = chain.values(chain.action_values(step, values), probs[:, step])
+        returns = chain.before_observing(step, values)
+        yield step, _fit(beliefs, chain.emission_at(step), returns, chain.windows.pasts)
+
+
+def _fit(
+    beliefs: Float[np.ndarray, "K A R S"],
+    futures: Float[np.ndarray, "A F S"],
+    returns: Float[np.ndarray, "B K A S"],
+    pasts: int,
+) -> _Fit:
+    """Solve one step, per past. `futures` is the law of whatever the critic sees after it."""
+    chances = (beliefs @ futures.swapaxes(1, 2)).reshape(pasts, -1, futures.shape[1])
+    targets = (beliefs @ np.moveaxis(returns, 0, -1)).reshape(pasts, -1, len(returns))
+    occurs = chances.any(axis=(1, 2))
+    chances, targets = chances[occurs], targets[occurs]
+    left, strengths, right = np.linalg.svd(chances, full_matrices=False)
+    gains = (strengths > _CUTOFF) / np.maximum(strengths, _CUTOFF)
+    solution = right.swapaxes(1, 2) @ (gains[..., None] * (left.swapaxes(1, 2) @ targets))
+    critics = np.zeros((len(returns), pasts, futures.shape[1]))
+    critics[:, occurs] = np.moveaxis(solution, -1, 0)
+    error = np.abs(chances @ solution - targets).max(axis=(0, 1))
+    return _Fit(critics.reshape(len(returns), -1), error, float(np.abs(returns).max()))

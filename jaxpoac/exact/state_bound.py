@@ -1,0 +1,27 @@
+"""What an agent that saw the state could earn: an upper bound on every policy."""
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxpoac.envs.base import horizon_of
+from jaxpoac.envs.tabular import Tabular
+from jaxpoac.errors import check_fits
+
+
+class StateBound:
+    """Optimal action values of the fully observed model, discounted to step 0."""
+
+    def __init__(self, model: Tabular) -> None:
+        horizon = horizon_of(model)
+        check_fits("Planning", 8 * horizon * model.states * model.actions, "Lower --horizon.")
+        self.action_values: Float[np.ndarray, "H S A"]
+        self.action_values = np.empty((horizon, model.states, model.actions))
+        values = np.zeros(model.states)
+        for step in reversed(range(horizon)):
+            reward = model.discount**step * model.reward_at(step)
+            self.action_values[step] = reward + model.transition_at(step) @ values
+            values = self.action_values[step].max(axis=1)
+        first = model.first_emission().T * model.start
+        self.value = float((first @ self.action_values[0]).max(axis=1).sum())
+        self.tolerance = 1e-11 * float(np.abs(self.action_values).max())
+        """Values closer than this differ by rounding alone."""
