@@ -41,8 +41,8 @@ def pomdp_lines(model: Tabular) -> Iterator[str]:
     reward = reward / np.where(np.abs(mass - 1) > 1e-14, mass, 1)
     wildcards = "* : *" if hidden else "*"
     yield ""
-    for action, state in np.argwhere(reward.T):
-        yield f"R: {actions[action]} : {states[state]} : {wildcards} {_number(reward[state, action])}"
+    for a, s in np.argwhere(reward.T):
+        yield f"R: {actions[a]} : {states[s]} : {wildcards} {_number(reward[s, a])}"
 
 
 def _stationary_tables(model: Tabular) -> tuple[np.ndarray, np.ndarray]:
@@ -71,7 +71,7 @@ def _rows(
     yield ""
     for action, matrix in zip(actions, table, strict=True):
         for state, row in zip(states, matrix, strict=True):
-            head, possible = f"{keyword}: {action} : {state}", np.flatnonzero(row)
+            head, possible = f"{keyword}: {action} : {state}", np.flatnonzero(row).tolist()
             if 4 * len(possible) > len(row):
                 yield f"{head}\n{' '.join(map(_number, row))}"
             else:
