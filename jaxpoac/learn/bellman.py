@@ -1,0 +1,85 @@
+"""Importance-weighted Bellman errors of every policy-critic pair, as matrix products."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jaxpoac.classes.windows import Windows
+from jaxpoac.envs.checks import check_shape
+from jaxpoac.errors import InputError
+from jaxpoac.learn.episodes import Transitions
+from jaxpoac.learn.tallies import Tallies, at_next_window, sum_by_cell
+
+matmul = functools.partial(jnp.matmul, precision="highest")
+
+
+@jax.jit
+def bellman_errors(
+    policies: Float[Array, "P W A"],
+    critics: Float[Array, "G W"],
+    next_critics: Float[Array, "G W"],
+    batch: Transitions,
+) -> Float[Array, "P G"]:
+    """The mean of `A·π(a|w)·(r + g_next(w_next)) - g(w)`, for uniformly drawn actions.
+
+    The samples are first summed per (window, action), so the product's inner size is W·A
+    whatever their number. It is differentiable in policies, critics and rewards. A window or
+    action out of range makes every error NaN.
+    """
+    sizes = check_shape("policies", policies, {}, "P W A")
+    sizes = check_shape("critics", critics, sizes, "G W")
+    check_shape("next_critics", next_critics, sizes, "G W")
+    for field, column in zip(batch._fields, batch, strict=True):
+        sizes = check_shape(f"batch.{field}", column, sizes, "m")
+        if field != "reward" and not jnp.issubdtype(column.dtype, jnp.integer):
+            raise InputError(f"batch.{field} must hold integers, not {column.dtype}.")
+    windows, actions, samples = sizes["W"], sizes["A"], sizes["m"]
+    dtype = jnp.result_type(float, critics)
+    window, action, next_window = (
+        column.astype(jnp.int32) for column in (batch.window, batch.action, batch.next_window)
+    )
+    pair = window * actions + action
+    later = next_critics.T.astype(dtype)
+
+    def counts(cell: Array, *shape: int) -> Array:
+        return sum_by_cell(jnp.ones_like(cell)[None], cell[None], shape)[0].astype(dtype)
+
+    if windows * windows * actions <= 32 * samples:
+        arrivals = matmul(counts(pair * windows + next_window, windows * actions, windows), later)
+    else:
+        # With this many windows, a table of arrivals would be mostly zeros.
+        arrivals = jax.ops.segment_sum(later[next_window], pair, windows * actions)
+    rewards = sum_by_cell(batch.reward.astype(dtype)[None], pair[None], (windows * actions, 1))[0]
+    baseline = matmul(critics.astype(dtype), counts(window, windows))
+
+    in_range = (jnp.minimum(jnp.minimum(window, next_window), action).min() >= 0) & (
+        (jnp.maximum(window, next_window).max() < windows) & (action.max() < actions)
+    )
+    # A column of ones carries the baseline, so that the [P,G] result is written only once.
+    targets = jnp.concatenate([actions * (rewards + arrivals), -baseline[None]])
+    weights = jnp.pad(
+        policies.reshape(len(policies), -1).astype(dtype), ((0, 0), (0, 1)), constant_values=1
+    )
+    return matmul(weights, targets * jnp.where(in_range, 1 / samples, jnp.nan).astype(dtype))
+
+
+def residual_sums(
+    tallies: Tallies,
+    critics: Float[Array, "W G"],
+    next_critics: Float[Array, "W G"],
+    windows: Windows,
+) -> tuple[Float[Array, "W*A G"], Float[Array, "W*A G"]]:
+    """Per (window, action), the sums of `r + g_next(w_next) - g(w)` and of its square.
+
+    The grid search weights this whole residual by A·π(a|w). That has the expectation of
+    `bellman_errors`, and a variance that does not grow with the size of the critic itself.
+    """
+    change = at_next_window(next_critics, windows) - critics[:, None, None]
+    count, reward = tallies.count.astype(jnp.float32)[..., None], tallies.reward[..., None]
+    first = (reward + count * change).sum(axis=2)
+    second = ((2 * reward + count * change) * change).sum(axis=2) + tallies.reward_squared[
+        ..., None
+    ]
+    return first.reshape(-1, first.shape[-1]), second.reshape(-1, first.shape[-1])

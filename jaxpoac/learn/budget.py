@@ -1,0 +1,69 @@
+"""Dividing a budget of environment steps into rounds and batches."""
+
+from typing import NamedTuple
+
+from jaxpoac.errors import InputError, check_count
+from jaxpoac.learn.race import Race
+from jaxpoac.learn.search import Search
+
+# With smaller batches a round says too little; a tight budget gives up rounds instead.
+_USEFUL_BATCH = 32
+# Larger rounds would only cost memory; an ample budget buys more rounds instead.
+_MOST_STEPS_PER_ROUND = 2**22
+_MOST_ROUNDS = 100_000
+
+
+class Budget(NamedTuple):
+    batch: int
+    """Episodes per stratum and round."""
+    learning_rounds: int
+    race: Race
+
+    @property
+    def rounds(self) -> int:
+        return self.learning_rounds + self.race.rounds
+
+
+def divide_budget(
+    search: Search, horizon: int, steps: int, batch: int | None, rounds: int | None, race: bool
+) -> Budget:
+    """The largest run that `steps` pays for, keeping `batch` and `rounds` where they are set."""
+    steps = check_count("steps", steps)
+    lengths = search.probe.strata(horizon).length
+    learning_cost, race_cost = int(lengths.sum()), len(lengths) * horizon
+    full_race = 2 * search.finalist_count - 1 if race else 0
+
+    def split(total: int) -> tuple[int, int]:
+        racing = min(total // 3, max(full_race, total // 8)) if race else 0
+        return total - racing, racing
+
+    def cost(total: int) -> int:
+        learning, racing = split(total)
+        return learning * learning_cost + racing * race_cost
+
+    def affordable(size: int) -> int:
+        low, high = 1, _MOST_ROUNDS
+        while low < high:
+            middle = (low + high + 1) // 2
+            low, high = (middle, high) if size * cost(middle) <= steps else (low, middle - 1)
+        return low
+
+    if batch is not None:
+        batch = check_count("batch", batch, 2)
+    if rounds is not None:
+        rounds = check_count("rounds", rounds, maximum=_MOST_ROUNDS)
+    elif batch is not None:
+        rounds = affordable(batch)
+    else:
+        largest = max(_MOST_STEPS_PER_ROUND // race_cost, _USEFUL_BATCH)
+        wanted = max(search.default_rounds() + full_race, affordable(largest))
+        rounds = min(wanted, affordable(_USEFUL_BATCH))
+    batch = batch or max(steps // cost(rounds), 2)
+    if batch * cost(rounds) > steps:
+        what = "one round" if rounds == 1 else f"{rounds:,} rounds"
+        raise InputError(
+            f"steps is {steps:,}, too few for {what} with a batch of {batch:,}: that takes "
+            f"{batch * cost(rounds):,}. Raise --steps."
+        )
+    learning, racing = split(rounds)
+    return Budget(batch, learning, Race.within(racing, search.finalist_count))

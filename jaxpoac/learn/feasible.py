@@ -1,0 +1,95 @@
+"""The feasible set over Π × G: one bit per pair, updated a tile at a time."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, UInt32
+
+_WORD = 32
+_POLICY_TILE = 256
+
+Mask = UInt32[Array, "P/32 G"]
+"""Bit `p % 32` of word `[p // 32, g]` is set while the pair (p, g) is feasible."""
+
+
+def policy_tile(policies: int) -> int:
+    """How many policies a tile spans: whole words, and no more padding than needed."""
+    tiles = -(-policies // _POLICY_TILE)
+    return _WORD * -(-policies // (tiles * _WORD))
+
+
+def mask_bytes(policies: int, critics: int) -> int:
+    return (policies + _POLICY_TILE) * critics // 8
+
+
+def full_mask(policies: int, critics: int) -> Mask:
+    tile = policy_tile(policies)
+    words = _pack((jnp.arange(tile * -(-policies // tile)) < policies)[:, None])
+    return jnp.broadcast_to(words, (len(words), critics))
+
+
+def best_feasible(mask: Mask, values: Float[Array, " G"], policies: int) -> Float[Array, " P"]:
+    """Each policy's greatest value among its feasible critics; -inf where it has none."""
+    bits = jnp.uint32(1) << jnp.arange(_WORD, dtype=jnp.uint32)[:, None]
+
+    def best(words: UInt32[Array, " G"]) -> Float[Array, " 32"]:
+        return jnp.where(words[None] & bits != 0, values[None], -jnp.inf).max(axis=1)
+
+    return jax.lax.map(best, mask).reshape(-1)[:policies]
+
+
+def viable_critics(mask: Mask) -> Bool[Array, " G"]:
+    return (mask != 0).any(axis=0)
+
+
+def count_pairs(mask: Mask) -> Float[Array, ""]:
+    # The total can pass int32; one critic's share cannot.
+    per_critic = jax.lax.population_count(mask).sum(axis=0, dtype=jnp.uint32)
+    return per_critic.astype(jnp.float32).sum()
+
+
+def eliminate(
+    mask: Mask,
+    policies: Float[Array, "P ..."],
+    prepare: Callable[[Int[Array, " Gt"]], Any],
+    passes: Callable[[Float[Array, "Pt ..."], Any], Bool[Array, "Pt Gt"]],
+    critic_tile: int,
+) -> Mask:
+    """Clear the pairs that fail a test, without a float array over the whole grid.
+
+    `prepare` does the work that depends on the critics alone, and `passes` tests a tile of
+    policies against its result. Viable critics are gathered into full tiles, so dead ones cost
+    nothing, and a tile with no feasible pair is skipped.
+    """
+    critics, tile = mask.shape[1], policy_tile(len(policies))
+    critic_tile = min(critic_tile, critics)
+    padding = [(0, len(mask) * _WORD - len(policies))] + [(0, 0)] * (policies.ndim - 1)
+    policy_tiles = jnp.pad(policies, padding).reshape(-1, tile, *policies.shape[1:])
+    viable = viable_critics(mask)
+    (queue,) = jnp.nonzero(viable, size=critics + -critics % critic_tile, fill_value=critics)
+
+    def test_critics(index: Int[Array, ""], mask: Mask) -> Mask:
+        chosen = jax.lax.dynamic_slice_in_dim(queue, index * critic_tile, critic_tile)
+        prepared = prepare(jnp.minimum(chosen, critics - 1))
+
+        def test_tile(inputs: tuple[Array, Array]) -> Array:
+            words, members = inputs
+            return jax.lax.cond(
+                words.any(), lambda: words & _pack(passes(members, prepared)), lambda: words
+            )
+
+        words = mask.at[:, chosen].get(mode="fill", fill_value=0)
+        words = jax.lax.map(
+            test_tile, (words.reshape(-1, tile // _WORD, critic_tile), policy_tiles)
+        )
+        return mask.at[:, chosen].set(words.reshape(-1, critic_tile), mode="drop")
+
+    return jax.lax.fori_loop(0, -(-viable.sum() // critic_tile), test_critics, mask)
+
+
+def _pack(bits: Bool[Array, "P G"]) -> Mask:
+    shifts = jnp.arange(_WORD, dtype=jnp.uint32)[None, :, None]
+    words = bits.reshape(-1, _WORD, bits.shape[1]).astype(jnp.uint32) << shifts
+    return words.sum(axis=1, dtype=jnp.uint32)

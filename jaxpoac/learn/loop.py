@@ -1,0 +1,191 @@
+"""The one learning loop: plan a round, play it, and hand the episodes to the search."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
+
+from jaxpoac.classes.policies import Mixture, Policy
+from jaxpoac.envs.base import Env
+from jaxpoac.learn.budget import Budget
+from jaxpoac.learn.episodes import Episodes, Plan, discounts, fault, play
+from jaxpoac.learn.race import Standings, first_standings
+from jaxpoac.learn.results import Result, RoundInfo, empty_history, value_interval
+from jaxpoac.learn.search import Finding, Measurement, Round, Search
+from jaxpoac.learn.status import Status
+from jaxpoac.pytrees import pytree_dataclass, select, static, take
+
+
+class LearnerState(NamedTuple):
+    key: PRNGKeyArray
+    round: Int[Array, ""]
+    status: Int[Array, ""]
+    env_steps: Int[Array, ""]
+    search: Any
+    kept: Policy
+    """The finalists or, for a mixture, every policy played."""
+    standings: Standings
+    return_bounds: Float[Array, " 2"]
+    history: RoundInfo
+
+
+@pytree_dataclass
+class Learner:
+    """Learning rounds, then a race among the search's finalists. Every method is pure.
+
+    A learner is a pytree, so one compilation serves all learners of the same shapes.
+    """
+
+    env: Env
+    search: Search
+    delta: Float[Array, ""]
+    budget: Budget = static()
+    mixture: bool = static()
+
+    @property
+    def rounds(self) -> int:
+        return self.budget.rounds
+
+    @property
+    def batch(self) -> int:
+        return self.budget.batch
+
+    @jax.jit
+    def init(self, key: PRNGKeyArray) -> LearnerState:
+        key, search_key = jax.random.split(key)
+        search = self.search.init(search_key)
+        count = self.rounds if self.mixture else self.search.finalist_count
+        kept = jax.tree.map(
+            lambda leaf: jnp.broadcast_to(leaf, (count, *leaf.shape)), self.search.policy(search)
+        )
+        zero = jnp.int32(0)
+        bounds = jnp.array([jnp.inf, -jnp.inf], jnp.float32)
+        standings = first_standings(self.search.finalist_count)
+        history = empty_history(self.rounds)
+        return LearnerState(key, zero, zero, zero, search, kept, standings, bounds, history)
+
+    @jax.jit
+    def step(self, state: LearnerState) -> tuple[LearnerState, RoundInfo]:
+        """One round. Past the last round, the state stays as it is."""
+        plan = self._plan(state)
+        steps = int(self.search.probe.strata(self.env.horizon).length.max())
+        state = self._absorb(state, plan, play(self.env, self.search.probe, plan, steps))
+        return state, take(state.history, state.round - 1)
+
+    @jax.jit
+    def advance(self, state: LearnerState, count: Int[ArrayLike, ""]) -> LearnerState:
+        """Up to `count` more rounds, with one compilation for every count."""
+        count = jnp.minimum(jnp.asarray(count, jnp.int32), self.rounds - state.round)
+        return jax.lax.fori_loop(0, count, lambda _, state: self.step(state)[0], state)
+
+    @jax.jit
+    def run(self, key: PRNGKeyArray) -> Result:
+        """All rounds, as one compiled program."""
+        state, _ = jax.lax.scan(
+            lambda state, _: (self.step(state)[0], None), self.init(key), length=self.rounds
+        )
+        return self.result(state)
+
+    @jax.jit
+    def result(self, state: LearnerState) -> Result:
+        """The outcome so far. The estimate is NaN until the policy has been measured."""
+        policy = Mixture(state.kept) if self.mixture else take(state.kept, state.standings.order[0])
+        first_counted = 0 if self.mixture else self.rounds - self.budget.race.measuring_rounds
+        estimate, interval = value_interval(
+            state.history,
+            jnp.arange(self.rounds) >= first_counted,
+            self.batch if self.mixture else self._episodes_per_round,
+            state.return_bounds,
+            self.delta,
+        )
+        return Result(policy, state.status, estimate, interval, state.env_steps, state.history)
+
+    @property
+    def _episodes_per_round(self) -> int:
+        return self.batch * len(self.search.probe.strata(self.env.horizon).switch)
+
+    def _plan(self, state: LearnerState) -> Plan:
+        horizon, learning_rounds = self.env.horizon, self.budget.learning_rounds
+        learning = state.round < learning_rounds
+        heat, _, place = self.budget.race.heat(state.round - learning_rounds)
+        finalist = take(state.kept, state.standings.order[place])
+        switch, length = (
+            jnp.where(learning, jnp.repeat(np.int32(column), self.batch), horizon)
+            for column in self.search.probe.strata(horizon)
+        )
+        draw = jnp.where(learning, state.round, learning_rounds + heat)
+        policy = select(learning, self.search.policy(state.search), finalist)
+        return Plan(jax.random.fold_in(state.key, 2 * draw), policy, switch, length)
+
+    def _absorb(self, state: LearnerState, plan: Plan, episodes: Episodes) -> LearnerState:
+        horizon = self.env.horizon
+        learning = state.round < self.budget.learning_rounds
+        returns = self._measure(episodes, plan.switch == horizon, state.return_bounds)
+
+        # The round number is the same for every seed, so this stays a branch under vmap.
+        updated, finding = jax.lax.cond(
+            learning,
+            lambda: self._learn(state, plan, episodes, returns),
+            lambda: self._race(state, returns.mean),
+        )
+        updated = updated._replace(return_bounds=returns.bounds)
+
+        # A failed search leaves the race to run; a failed environment stops everything.
+        stopped = jnp.where(learning, Status.EMPTY_FEASIBLE_SET, Status.NONFINITE_REWARD)
+        active = (state.round < self.rounds) & (state.status < stopped.astype(jnp.int32))
+        env_status = fault(episodes, plan, self.env.observations)
+        used = active & (env_status == Status.OK)
+        env_steps = state.env_steps + jnp.where(active, plan.length.sum(dtype=jnp.int32), 0)
+        figures = (
+            finding.optimistic_value,
+            returns.mean,
+            returns.standard_error,
+            finding.survivors,
+        )
+        info = RoundInfo(env_steps, *(jnp.where(used, figure, jnp.nan) for figure in figures))
+        status = jnp.maximum(env_status, finding.status)
+        changes = ("search", "kept", "standings", "return_bounds")
+        return state._replace(
+            round=jnp.minimum(state.round + 1, self.rounds),
+            status=jnp.maximum(state.status, jnp.where(active, status, 0)),
+            env_steps=env_steps,
+            history=jax.tree.map(
+                lambda rows, row: rows.at[state.round].set(row, mode="drop"), state.history, info
+            ),
+            **{
+                name: select(used, getattr(updated, name), getattr(state, name)) for name in changes
+            },
+        )
+
+    def _measure(
+        self, episodes: Episodes, whole: Bool[Array, " N"], bounds: Float[Array, " 2"]
+    ) -> Measurement:
+        weights = discounts(jnp.asarray(self.env.discount, jnp.float32), self.env.horizon)
+        returns = (weights[:, None] * episodes.reward[: self.env.horizon]).sum(axis=0)
+        error = jnp.sqrt(returns.var(where=whole, ddof=1) / whole.sum(dtype=jnp.float32))
+        low = returns.min(where=whole, initial=bounds[0])
+        high = returns.max(where=whole, initial=bounds[1])
+        return Measurement(returns.mean(where=whole), error, jnp.stack([low, high]))
+
+    def _learn(
+        self, state: LearnerState, plan: Plan, episodes: Episodes, returns: Measurement
+    ) -> tuple[LearnerState, Finding]:
+        key = jax.random.fold_in(state.key, 2 * state.round + 1)
+        evidence = Round(state.round, self.budget.learning_rounds, episodes, returns)
+        search, finding = self.search.update(state.search, key, evidence)
+        search = select(finding.status == Status.NONFINITE_ESTIMATE, state.search, search)
+        if self.mixture:
+            kept = jax.tree.map(
+                lambda rows, row: rows.at[state.round].set(row), state.kept, plan.policy
+            )
+        else:
+            kept = self.search.finalists(search)
+        return state._replace(search=search, kept=kept), finding
+
+    def _race(self, state: LearnerState, mean: Float[Array, ""]) -> tuple[LearnerState, Finding]:
+        index = state.round - self.budget.learning_rounds
+        standings = self.budget.race.record(state.standings, index, mean)
+        absent = jnp.float32(jnp.nan)
+        return state._replace(standings=standings), Finding(absent, absent, jnp.int32(Status.OK))

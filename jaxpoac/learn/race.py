@@ -1,0 +1,61 @@
+"""Choosing the returned policy on evidence: successive halving, then a fresh measurement."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+
+class Standings(NamedTuple):
+    order: Int[Array, " F"]
+    """The finalists, leader first."""
+    total: Float[Array, " F"]
+
+
+class Race(NamedTuple):
+    """In heat k the best `widths[k]` finalists play one round each.
+
+    All of a heat's rounds share their random numbers, so that luck cancels between similar
+    policies. Heats of width one choose nothing, which leaves their measurement unbiased.
+    """
+
+    widths: tuple[int, ...]
+
+    @classmethod
+    def within(cls, rounds: int, finalists: int) -> "Race":
+        """The widest race that fits in `rounds`. Spare rounds repeat the narrow heats."""
+        while finalists and 2 * finalists - 1 > rounds:
+            finalists //= 2
+        widths = [finalists >> halvings for halvings in range(finalists.bit_length())]
+        while spare := rounds - sum(widths):
+            widths += [2] * (finalists > 1 and spare > 2) + [1]
+        return cls(tuple(sorted(widths, reverse=True)))
+
+    @property
+    def rounds(self) -> int:
+        return sum(self.widths)
+
+    @property
+    def measuring_rounds(self) -> int:
+        return self.widths.count(1)
+
+    def heat(self, index: Int[Array, ""]) -> tuple[Int[Array, ""], Int[Array, ""], Int[Array, ""]]:
+        """Which heat round `index` belongs to, the heat's width, and the round's place in it."""
+        rows = [(k, width, place) for k, width in enumerate(self.widths) for place in range(width)]
+        heat, width, place = jnp.asarray(np.int32(rows or [(0, 1, 0)])).at[index].get(mode="clip")
+        return heat, width, place
+
+    def record(
+        self, standings: Standings, index: Int[Array, ""], measured_return: Float[Array, ""]
+    ) -> Standings:
+        _, width, place = self.heat(index)
+        order = standings.order
+        total = standings.total.at[order[place]].add(measured_return)
+        running = jnp.arange(len(order), dtype=jnp.int32) < width
+        ranked = order[jnp.argsort(jnp.where(running, -total[order], jnp.inf))]
+        return Standings(jnp.where(place == width - 1, ranked, order), total)
+
+
+def first_standings(finalists: int) -> Standings:
+    return Standings(jnp.arange(finalists, dtype=jnp.int32), jnp.zeros(finalists, jnp.float32))

@@ -1,0 +1,65 @@
+"""What a run records and returns."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax.scipy.special import ndtri
+from jaxtyping import Array, Bool, Float, Int
+
+
+class RoundInfo(NamedTuple):
+    """One round's record, or all of them on a leading axis. Absent figures are NaN."""
+
+    env_steps: Int[Array, "*rounds"]
+    """Steps used so far, this round included."""
+    optimistic_value: Float[Array, "*rounds"]
+    measured_return: Float[Array, "*rounds"]
+    """The mean return of the policy that this round played."""
+    standard_error: Float[Array, "*rounds"]
+    survivors: Float[Array, "*rounds"]
+    """Feasible pairs, for searches over finite classes."""
+
+
+class Result(NamedTuple):
+    policy: Any
+    status: Int[Array, ""]
+    """A `Status` code."""
+    estimate: Float[Array, ""]
+    """The policy's value, from episodes that played no part in choosing it."""
+    interval: Float[Array, " 2"]
+    """A confidence interval for that value, at level 1 - delta."""
+    env_steps: Int[Array, ""]
+    history: RoundInfo
+
+
+def empty_history(rounds: int) -> RoundInfo:
+    absent = jnp.full(rounds, jnp.nan, jnp.float32)
+    return RoundInfo(jnp.zeros(rounds, jnp.int32), absent, absent, absent, absent)
+
+
+def value_interval(
+    history: RoundInfo,
+    counted: Bool[Array, " rounds"],
+    episodes_per_round: int,
+    bounds: Float[Array, " 2"],
+    delta: Float[Array, ""],
+) -> tuple[Float[Array, ""], Float[Array, " 2"]]:
+    """The mean return over the `counted` rounds, and an interval around it."""
+    counted &= ~jnp.isnan(history.measured_return)
+    rounds = counted.sum(dtype=jnp.float32)
+    mean = jnp.where(counted, history.measured_return, 0).sum() / rounds
+    error = jnp.sqrt(jnp.where(counted, history.standard_error**2, 0).sum()) / rounds
+    half_width = margin(error, rounds * episodes_per_round, bounds, delta)
+    return mean, jnp.stack([mean - half_width, mean + half_width])
+
+
+def margin(
+    standard_error: Float[Array, "..."],
+    episodes: Float[Array, "..."],
+    bounds: Float[Array, " 2"],
+    delta: Float[Array, ""],
+) -> Float[Array, "..."]:
+    """Half of a confidence interval for a mean return, at level 1 - delta."""
+    z = -ndtri(delta / 2)
+    # The second term allows for outcomes too rare to have shown up in the sample's variance.
+    return z * standard_error + z**2 * (bounds[1] - bounds[0]) / episodes

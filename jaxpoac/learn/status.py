@@ -1,0 +1,42 @@
+"""How a run ended. A compiled run cannot raise, so its faults are values."""
+
+import enum
+
+
+class Status(enum.IntEnum):
+    OK = 0
+    EMPTY_FEASIBLE_SET = 1
+    NONFINITE_ESTIMATE = 2
+    NONFINITE_REWARD = 3
+    INVALID_OBSERVATION = 4
+
+    @property
+    def label(self) -> str:
+        return self.name.lower().replace("_", "-")
+
+    @property
+    def explanation(self) -> str:
+        return _EXPLANATIONS[self]
+
+    @property
+    def environment_fault(self) -> bool:
+        """Such a fault stops the run. The others stop only the search."""
+        return self >= Status.NONFINITE_REWARD
+
+
+_EXPLANATIONS = {
+    Status.OK: "The run used its budget.",
+    Status.EMPTY_FEASIBLE_SET: (
+        "The data ruled out every policy-critic pair: the classes hold no link function, or the "
+        "radius is too small. The policy returned is the best one measured."
+    ),
+    Status.NONFINITE_ESTIMATE: (
+        "An estimate became NaN or infinite; rewards or critics may be too large for float32. "
+        "The policy returned is the best one measured before that."
+    ),
+    Status.NONFINITE_REWARD: "The environment gave a NaN or infinite reward, and the run stopped.",
+    Status.INVALID_OBSERVATION: (
+        "The environment gave an observation that is out of range or not finite, and the run "
+        "stopped."
+    ),
+}

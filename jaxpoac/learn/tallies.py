@@ -1,0 +1,56 @@
+"""Reducing samples to counts and sums per (window, action, next observation)."""
+
+import math
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, Shaped
+
+from jaxpoac.classes.windows import Windows
+from jaxpoac.learn.episodes import Transitions
+
+
+class Tallies(NamedTuple):
+    count: Int[Array, "H W A O"]  # type: ignore[assignment]
+    reward: Float[Array, "H W A O"]
+    reward_squared: Float[Array, "H W A"]
+
+
+def sum_by_cell(
+    values: Shaped[Array, "H m"], cell: Int[Array, "H m"], shape: tuple[int, ...]
+) -> Shaped[Array, "H *shape"]:
+    """For each step, the sum of the `values` that fall in each flat `cell` of `shape`."""
+    steps, size = len(cell), math.prod(shape)
+    flat = cell + size * jnp.arange(steps, dtype=cell.dtype)[:, None]
+    sums = jnp.zeros(steps * size, values.dtype).at[flat.reshape(-1)].add(values.reshape(-1))
+    return sums.reshape(steps, *shape)
+
+
+def tally(samples: Transitions, windows: Windows) -> Tallies:
+    """`samples` has a leading step axis."""
+    shape = (windows.count, windows.actions, windows.observations)
+    pair = samples.window * windows.actions + samples.action
+    cell = pair * windows.observations + samples.next_window % windows.observations
+    return Tallies(
+        sum_by_cell(jnp.ones_like(cell, jnp.int32), cell, shape),
+        sum_by_cell(samples.reward, cell, shape),
+        sum_by_cell(samples.reward**2, pair, shape[:2]),
+    )
+
+
+def empty_tallies(windows: Windows, horizon: int) -> Tallies:
+    shape = (horizon, windows.count, windows.actions, windows.observations)
+    return Tallies(
+        jnp.zeros(shape, jnp.int32),
+        jnp.zeros(shape, jnp.float32),
+        jnp.zeros(shape[:3], jnp.float32),
+    )
+
+
+def at_next_window(values: Float[Array, "W ..."], windows: Windows) -> Float[Array, "W A O ..."]:
+    """`values` at the window that each (window, action, next observation) leads to."""
+    # The next past is the pair's index modulo the number of pasts: a tiling, not a gather.
+    by_past = values.reshape(1, windows.pasts, windows.observations, *values.shape[1:])
+    repeats = windows.observations * windows.actions
+    tiled = jnp.broadcast_to(by_past, (repeats, *by_past.shape[1:]))
+    return tiled.reshape(windows.count, windows.actions, *by_past.shape[2:])
