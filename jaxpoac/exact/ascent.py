@@ -8,9 +8,10 @@ from jaxtyping import Float, Int
 from jaxpoac.classes.policies import TablePolicy
 from jaxpoac.classes.windows import make_windows
 from jaxpoac.envs.base import Env, horizon_of
-from jaxpoac.errors import check_count
+from jaxpoac.errors import InputError, check_count
 from jaxpoac.exact.enumeration import better_policies
 from jaxpoac.exact.evaluation import value
+from jaxpoac.exact.planning import optimal_value
 from jaxpoac.exact.state_bound import StateBound
 from jaxpoac.exact.window_chain import WindowChain, require_tables
 
@@ -20,6 +21,7 @@ _WAVE = 64
 _WAVE_ENTRIES = 2**21
 _MAX_SWEEPS = 50
 _TIE_BREAK = 1e-9
+_PLANNING_EFFORT = 0.05
 
 
 class MemoryOptimum(NamedTuple):
@@ -54,6 +56,8 @@ def best_memory_policy(
     elif certify and (better := better_policies(chain, bound, best)) is not None:
         choices = better[0] if len(better) else choices
         certificate = "enumeration"
+    elif certify and best >= _global_optimum(model) - bound.tolerance:
+        certificate = "meets the global optimum"
     probs = np.eye(model.actions, dtype=np.float32)[choices]
     policy = TablePolicy(probs, chain.windows)  # type: ignore[arg-type]
     return MemoryOptimum(policy, value(model, policy), bool(certificate), certificate or "none")
@@ -62,6 +66,13 @@ def best_memory_policy(
 def affordable_starts(chain: WindowChain, most: int) -> int:
     """`most` for a small model, and fewer in proportion for a large one."""
     return min(max(most * _SMALL_ENTRIES // _entries(chain), 1), most)
+
+
+def _global_optimum(model: Env) -> float:
+    try:
+        return optimal_value(model, effort=_PLANNING_EFFORT).value
+    except InputError:
+        return np.inf
 
 
 def _entries(chain: WindowChain) -> int:

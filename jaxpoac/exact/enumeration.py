@@ -28,7 +28,7 @@ def better_policies(
         ceiling = earned + scores.max(axis=2).sum(axis=1)
         regrets = scores.max(axis=2, keepdims=True) - scores
         choices[:, step] = regrets.argmin(axis=2)
-        visited = occupancy.any(axis=2)
+        visited = occupancy.sum(axis=2) > 0
         parent = np.flatnonzero(ceiling > incumbent + bound.tolerance)
         ceiling, choices = ceiling[parent], choices[parent]
         # The last step's greedy actions are already its best.

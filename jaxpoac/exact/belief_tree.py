@@ -1,0 +1,81 @@
+"""The beliefs that can occur at each step, with equal ones merged."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from jaxpoac.envs.tabular import Tabular
+from jaxpoac.exact.budget import product_work
+
+_RESOLUTION = 2.0**42
+"""Beliefs that agree to about 13 decimals count as equal."""
+
+
+class _Layer(NamedTuple):
+    """Edges from each (belief, action) to the beliefs that can follow it."""
+
+    rewards: Float[np.ndarray, "N A"]
+    source: Int[np.ndarray, " E"]
+    chance: Float[np.ndarray, " E"]
+    target: Int[np.ndarray, " E"]
+
+
+class BeliefTree:
+    """Grows one step at a time. `beliefs` are those at step `depth`, after its observation."""
+
+    def __init__(self, model: Tabular) -> None:
+        self.model = model
+        self._layers: list[_Layer] = []
+        self._salt = np.random.default_rng(0).integers(2**64, size=model.states, dtype=np.uint64)
+        joint = model.first_emission().T * model.start
+        joint = joint[joint.any(axis=1)]
+        self._first_chance = joint.sum(axis=1)
+        self._first_target = self._settle(joint / self._first_chance[:, None])
+
+    @property
+    def depth(self) -> int:
+        return len(self._layers)
+
+    def growth_work(self) -> float:
+        model = self.model
+        pairs = len(self.beliefs) * model.actions
+        products = 4 * product_work(pairs, model.states, model.states + model.observations)
+        return products + self.branches * (150 + 12 * model.states)
+
+    def growth_bytes(self) -> int:
+        model = self.model
+        per_belief = model.actions * (model.states + model.observations)
+        return 8 * (len(self.beliefs) * per_belief + self.branches * (10 + 3 * model.states))
+
+    def grow(self) -> None:
+        model, emission = self.model, self.model.later_emission()
+        rewards = self.beliefs @ model.reward_at(self.depth)
+        moved = self.beliefs @ model.transition_at(self.depth).swapaxes(0, 1)
+        chances = moved @ emission
+        action, belief, observation = np.nonzero(chances)
+        chance = chances[action, belief, observation]
+        children = moved[action, belief] * emission[action, :, observation]
+        children /= chance[:, None]
+        target = self._settle(children, self.depth + 1)
+        self._layers.append(_Layer(rewards, belief * model.actions + action, chance, target))
+
+    def root_value(self, values: Float[np.ndarray, " N"]) -> float:
+        """The optimal value, given the optimal value of each of `beliefs`."""
+        for rewards, source, chance, target in reversed(self._layers):
+            future = np.bincount(source, chance * values[target], rewards.size)
+            values = (rewards + self.model.discount * future.reshape(rewards.shape)).max(axis=1)
+        return float(self._first_chance @ values[self._first_target])
+
+    def _settle(self, beliefs: Float[np.ndarray, "E S"], step: int = 0) -> Int[np.ndarray, " E"]:
+        """Keep the distinct beliefs, count their branches, and return where each one went."""
+        cells = np.rint(beliefs * _RESOLUTION).astype(np.uint64)
+        # Folding the high bits down keeps round numbers such as 1/2 from sharing hashes.
+        cells ^= cells >> np.uint64(21)
+        cells ^= cells >> np.uint64(11)
+        _, firsts, target = np.unique(cells @ self._salt, return_index=True, return_inverse=True)
+        self.beliefs: Float[np.ndarray, "N S"] = beliefs[firsts]
+        outcomes = self.model.transition_at(step).swapaxes(0, 1) @ self.model.later_emission()
+        chunks = np.array_split(self.beliefs, 1 + len(firsts) * outcomes[:, 0].size // 2**20)
+        self.branches = sum(int(np.count_nonzero(chunk @ outcomes)) for chunk in chunks)
+        return target

@@ -1,0 +1,65 @@
+"""The optimal value over all policies, whatever their memory."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxpoac.envs.base import Env, horizon_of
+from jaxpoac.errors import InputError, memory_limit
+from jaxpoac.exact.alpha_vectors import back_up, look_ahead
+from jaxpoac.exact.belief_tree import BeliefTree
+from jaxpoac.exact.budget import Budget, OverBudget
+from jaxpoac.exact.window_chain import require_tables
+
+_WORK = 2e10
+
+
+class Optimum(NamedTuple):
+    value: float
+    method: str
+
+
+def optimal_value(model: Env, *, effort: float = 1.0) -> Optimum:
+    """The best value of any policy that may use the whole history.
+
+    Beliefs grow forward from the start and alpha vectors backward from the end. Whichever is
+    cheaper takes the next step, until they meet. `effort` scales the work allowed; a model that
+    needs more is refused.
+    """
+    model = require_tables(model)
+    horizon = horizon_of(model)
+    if not 0 < effort < math.inf:
+        raise InputError(f"effort must be a positive number, not {effort}.")
+    tree, budget = BeliefTree(model), Budget(effort * _WORK)
+    vectors, step = np.zeros((1, model.states)), horizon
+    try:
+        while (gap := step - tree.depth - 1) > 0:
+            # Steps seldom get cheaper, so one that takes more than its share is hopeless.
+            share = budget.left / gap
+            growth = tree.growth_work() if tree.growth_bytes() <= memory_limit() / 4 else math.inf
+            attempt = Budget(allowance := min(growth, share))
+            try:
+                vectors, step = back_up(model, step - 1, vectors, attempt), step - 1
+            except OverBudget:
+                if growth > share:
+                    raise
+                budget.spend(growth)
+                tree.grow()
+            budget.left -= allowance - attempt.left
+        values = look_ahead(model, tree.depth, tree.beliefs, vectors, budget)
+    except OverBudget:
+        raise _out_of_reach(tree, len(vectors), step, horizon) from None
+    used = [("belief tree", tree.depth > 0 or step == horizon), ("alpha vectors", step < horizon)]
+    return Optimum(tree.root_value(values), " and ".join(name for name, ran in used if ran))
+
+
+def _out_of_reach(tree: BeliefTree, vectors: int, step: int, horizon: int) -> InputError:
+    count = len(tree.beliefs)
+    digits = math.log10(count) + (step - tree.depth) * math.log10(tree.branches / count)
+    return InputError(
+        f"The global optimum at horizon {horizon} is out of reach. After {tree.depth} steps there "
+        f"are {count:,} distinct beliefs, and the last {horizon - step} steps need {vectors:,} "
+        f"alpha vectors; the steps between hold about 10^{digits:.0f} histories. Lower --horizon, "
+        "or ask for the best policy of a given --memory."
+    )
