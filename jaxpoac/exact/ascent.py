@@ -58,7 +58,7 @@ def best_memory_policy(
         certificate = "enumeration"
     elif certify and best >= _global_optimum(model) - bound.tolerance:
         certificate = "meets the global optimum"
-    probs = np.eye(model.actions, dtype=np.float32)[choices]
+    probs = chain.one_hot(choices).astype(np.float32)
     policy = TablePolicy(probs, chain.windows)  # type: ignore[arg-type]
     return MemoryOptimum(policy, value(model, policy), bool(certificate), certificate or "none")
 
@@ -142,7 +142,7 @@ def _climb(
     for _ in range(_MAX_SWEEPS):
         if not len(rising) or values.max() >= bound.value - bound.tolerance:
             break
-        occupancies = chain.occupancies(np.eye(chain.model.actions)[choices[rising]])
+        occupancies = chain.occupancies(chain.one_hot(choices[rising]))
         weights = [own + _TIE_BREAK * hint for own, hint in zip(occupancies, guide, strict=True)]
         before = values[rising]
         choices[rising], values[rising] = _sweep(chain, weights)
@@ -154,11 +154,10 @@ def _sweep(
     chain: WindowChain, weights: list[Float[np.ndarray, "#B W S"]]
 ) -> tuple[Int[np.ndarray, "B H W"], Float[np.ndarray, " B"]]:
     """From the last step back, take the best action in each window against `weights`."""
-    one_hot = np.eye(chain.model.actions)
     choices = np.empty((len(weights[-1]), len(weights), chain.windows.count), int)
     values = chain.no_future()
     for step in reversed(range(len(weights))):
         action_values = chain.action_values(step, values)
         choices[:, step] = chain.scores(action_values, weights[step]).argmax(axis=2)
-        values = chain.values(action_values, one_hot[choices[:, step]])
+        values = chain.values(action_values, chain.one_hot(choices[:, step]))
     return choices, (values * chain.first()).sum(axis=(1, 2))

@@ -9,6 +9,8 @@ from jaxpoac.exact.window_chain import WindowChain
 
 _RANK_TOLERANCE = 1e-11
 
+_Groups = dict[int, Float[np.ndarray, "_ S"]]
+
 
 def spanning_beliefs(chain: WindowChain, horizon: int) -> list[Float[np.ndarray, "K A R S"]]:
     """For each step, laws of the state given a history that ends before that step's observation.
@@ -21,37 +23,56 @@ def spanning_beliefs(chain: WindowChain, horizon: int) -> list[Float[np.ndarray,
     beliefs[0, 0, 0] = model.start
     spans, entries = [beliefs], 0
     for step in range(horizon - 1):
-        groups = _observed(beliefs, chain.emission_at(step))
-        rank = max(map(len, groups.values()))
-        entries += chain.kept * model.actions * rank * max(model.states, model.observations)
+        posteriors = _observed(_forgotten(beliefs, model.observations), chain, step)
+        rank = max(map(len, posteriors.values()))
+        size = chain.kept * model.actions * rank * max(model.states, model.observations)
+        entries += size
         check_fits(
             f"Link functions with --memory {chain.windows.memory}",
-            8 * entries * (horizon + 3) / (step + 1),
+            8 * (entries + (horizon - step + 2) * size),
             "Lower --memory or --horizon.",
         )
-        posteriors = np.zeros((chain.kept, 1, rank, model.states))
-        for kept, rows in groups.items():
-            posteriors[kept, 0, : len(rows)] = rows
-        beliefs = posteriors @ model.transition_at(step).swapaxes(0, 1)
+        transition = model.transition_at(step).swapaxes(0, 1)
+        beliefs = _padded(posteriors, chain.kept)[:, None] @ transition
         spans.append(beliefs)
     return spans
 
 
-def _observed(
-    beliefs: Float[np.ndarray, "K A R S"], emission: Float[np.ndarray, "A O S"]
-) -> dict[int, Float[np.ndarray, "_ S"]]:
+def _forgotten(
+    beliefs: Float[np.ndarray, "K A R S"], observations: int
+) -> Float[np.ndarray, "k A r S"]:
+    """Pool the pasts that differ only in their oldest pair, keeping apart the last actions."""
+    kept, actions, _, states = beliefs.shape
+    count = max(kept // observations, actions)
+    pools = beliefs.reshape(-1, count, *beliefs.shape[2:])
+    occurs = pools.any(axis=3)
+    groups = {
+        index: _independent(pools[:, index][occurs[:, index]])
+        for index in np.flatnonzero(occurs.any(axis=(0, 2))).tolist()
+    }
+    return _padded(groups, count).reshape(count // actions, actions, -1, states)
+
+
+def _observed(beliefs: Float[np.ndarray, "k A R S"], chain: WindowChain, step: int) -> _Groups:
     """Spanning beliefs after the observation, by the part of the window that will be kept."""
-    chances = (beliefs @ emission.swapaxes(1, 2)).swapaxes(2, 3)
+    emission = chain.emission_at(step)
+    chances = emission @ beliefs.swapaxes(2, 3)
     possible = np.stack(np.nonzero(chances))
-    kept = np.ravel_multi_index(tuple(possible[:3]), chances.shape[:3]) % len(beliefs)
+    kept = np.ravel_multi_index(tuple(possible[:3]), chances.shape[:3]) % chain.kept
     order = np.argsort(kept, kind="stable")
     labels, firsts = np.unique(kept[order], return_index=True)
-    groups = {}
-    for label, (k, a, o, r) in zip(
-        labels.tolist(), np.split(possible[:, order], firsts[1:], axis=1), strict=True
-    ):
-        groups[label] = _independent(beliefs[k, a, r] * emission[a, o] / chances[k, a, o, r, None])
-    return groups
+    members = np.split(possible[:, order], firsts[1:], axis=1)
+    return {
+        label: _independent(beliefs[k, a, r] * emission[a, o] / chances[k, a, o, r, None])
+        for label, (k, a, o, r) in zip(labels.tolist(), members, strict=True)
+    }
+
+
+def _padded(groups: _Groups, count: int) -> Float[np.ndarray, "count R S"]:
+    table = np.zeros((count, *max(groups.values(), key=len).shape))
+    for index, rows in groups.items():
+        table[index, : len(rows)] = rows
+    return table
 
 
 def _independent(rows: Float[np.ndarray, "N S"]) -> Float[np.ndarray, "R S"]:

@@ -27,6 +27,7 @@ class BeliefTree:
     def __init__(self, model: Tabular) -> None:
         self.model = model
         self._layers: list[_Layer] = []
+        self._stored_bytes = 0
         self._salt = np.random.default_rng(0).integers(2**64, size=model.states, dtype=np.uint64)
         joint = model.first_emission().T * model.start
         joint = joint[joint.any(axis=1)]
@@ -41,12 +42,15 @@ class BeliefTree:
         model = self.model
         pairs = len(self.beliefs) * model.actions
         products = 4 * product_work(pairs, model.states, model.states + model.observations)
+        outcomes = model.actions * model.observations
+        products += (self.branches + model.states) * model.states * outcomes / 32
         return products + self.branches * (150 + 12 * model.states)
 
     def growth_bytes(self) -> int:
         model = self.model
         per_belief = model.actions * (model.states + model.observations)
-        return 8 * (len(self.beliefs) * per_belief + self.branches * (10 + 3 * model.states))
+        new = len(self.beliefs) * per_belief + self.branches * (10 + 3 * model.states)
+        return self._stored_bytes + 8 * new
 
     def grow(self) -> None:
         model, emission = self.model, self.model.later_emission()
@@ -59,6 +63,7 @@ class BeliefTree:
         children /= chance[:, None]
         target = self._settle(children, self.depth + 1)
         self._layers.append(_Layer(rewards, belief * model.actions + action, chance, target))
+        self._stored_bytes += sum(table.nbytes for table in self._layers[-1])
 
     def root_value(self, values: Float[np.ndarray, " N"]) -> float:
         """The optimal value, given the optimal value of each of `beliefs`."""

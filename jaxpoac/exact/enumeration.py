@@ -43,7 +43,7 @@ def better_policies(
                 return None
             parent, ceiling, choices = parent[rows], lowered[rows, action], choices[rows]
             choices[:, step, window] = action
-        chosen = chain.choose(occupancy[parent], np.eye(actions)[choices[:, step]])
+        chosen = chain.choose(occupancy[parent], chain.one_hot(choices[:, step]))
         reward = chain.model.discount**step * chain.model.reward_at(step)
         earned = earned[parent] + np.einsum("bkas,sa->b", chosen, reward)
         occupancy = chain.emit(chain.move(step, chosen))

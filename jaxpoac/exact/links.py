@@ -19,6 +19,7 @@ from jaxpoac.exact.window_chain import WindowChain, require_tables
 _CUTOFF = 1e-9
 """Weaker signals than this are left in the residual, not amplified into the critic."""
 _GENERIC_POLICIES = 4
+_UNDERFLOW = 1e-290
 
 
 class Links(NamedTuple):
@@ -55,8 +56,7 @@ def link_residual(model: Env, memory: int) -> float:
     chain.check_fits(_GENERIC_POLICIES * (horizon + 4))
     shape = (_GENERIC_POLICIES, horizon, chain.windows.count)
     probs = np.random.default_rng(0).dirichlet(np.full(model.actions, 0.5), shape)
-    shares = (fit.error.max() / fit.scale for _, fit in _fits(chain, probs) if fit.scale)
-    return float(max(shares, default=0))
+    return max(float(fit.error.max()) / (fit.scale + _UNDERFLOW) for _, fit in _fits(chain, probs))
 
 
 class _Fit(NamedTuple):

@@ -16,10 +16,13 @@ class StateBound:
         check_fits("Planning", 8 * horizon * model.states * model.actions, "Lower --horizon.")
         self.action_values: Float[np.ndarray, "H S A"]
         self.action_values = np.empty((horizon, model.states, model.actions))
+        # Rounded rows may sum to a little over one, and the bound must still hold.
+        emitted = model.later_emission().sum(axis=2)
         values = np.zeros(model.states)
         for step in reversed(range(horizon)):
             reward = model.discount**step * model.reward_at(step)
-            self.action_values[step] = reward + model.transition_at(step) @ values
+            future = np.einsum("sat,at->sa", model.transition_at(step), emitted * values)
+            self.action_values[step] = reward + future
             values = self.action_values[step].max(axis=1)
         first = model.first_emission().T * model.start
         self.value = float((first @ self.action_values[0]).max(axis=1).sum())

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from jaxpoac.classes.windows import Windows
 from jaxpoac.envs.base import Env
@@ -12,9 +13,15 @@ from jaxpoac.errors import InputError, check_fits
 
 
 def require_tables(model: Env) -> Tabular:
+    """`model` with float64 NumPy tables; the same object if it has them already."""
     if not isinstance(model, Tabular):
         raise InputError(f"Exact answers need a tabular model, not a {type(model).__name__}.")
-    return model
+    if np.ndim(model.start) != 1:
+        raise InputError("Exact answers take one model at a time, not a stack of models.")
+    tables = model.transition, model.emission, model.reward, model.start
+    if all(isinstance(table, np.ndarray) and table.dtype == np.float64 for table in tables):
+        return model
+    return jax.tree.map(lambda leaf: np.asarray(leaf, np.float64)[()], model)
 
 
 class WindowChain:
@@ -28,7 +35,7 @@ class WindowChain:
     def __init__(self, model: Tabular, windows: Windows) -> None:
         self.model, self.windows = model, windows
         self.kept = max(windows.pasts // windows.actions, 1)
-        self.emission = np.asarray(model.later_emission(), np.float64).swapaxes(1, 2)  # A O S
+        self.emission = model.later_emission().swapaxes(1, 2)  # A O S
 
     def check_fits(self, tables: int) -> None:
         """Refuse to hold so many [W,S] tables at once, besides those that a step needs."""
@@ -38,6 +45,11 @@ class WindowChain:
             8 * (tables + 3) * entries,
             "Lower --memory or --horizon.",
         )
+
+    def one_hot(self, choices: Int[np.ndarray, "*rows"]) -> Float[np.ndarray, "*rows A"]:
+        probs = np.zeros((choices.size, self.model.actions))
+        probs[np.arange(choices.size), choices.ravel()] = 1
+        return probs.reshape(*choices.shape, self.model.actions)
 
     def first(self) -> Float[np.ndarray, "1 W S"]:
         joint = np.zeros((1, self.windows.count, self.model.states))
