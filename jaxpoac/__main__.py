@@ -1,0 +1,5 @@
+import sys
+
+from jaxpoac.cli.main import main
+
+sys.exit(main())

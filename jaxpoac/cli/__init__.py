@@ -1,0 +1,1 @@
+"""Flags, progress and messages. Each command is a module with a `run(flags) -> Report`."""

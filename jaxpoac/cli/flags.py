@@ -1,0 +1,110 @@
+"""Every command's flags. To add a command, list it in `parse` and write its module."""
+
+import argparse
+import re
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from jaxpoac.errors import InputError, unknown_name
+
+_MAGNITUDES = str.maketrans({"k": "e3", "m": "e6", "g": "e9"})
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message[0].upper()}{message[1:]}. See '{self.prog} --help'.")
+
+    @property
+    def flags(self) -> list[str]:
+        return [flag for action in self._actions for flag in action.option_strings]
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    parser = _Parser(
+        prog="jaxpoac", description="Optimistic actor-critic learning under partial observability."
+    )
+    parser.add_argument("--version", action="store_true", help="show the version and exit")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    def command(name: str, summary: str) -> _Parser:
+        added = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        added.add_argument("--json", action="store_true", help="print one JSON object")
+        return added
+
+    _add_learning(_add_env(command("learn", "learn a policy from interaction")))
+    solve = _add_env(command("solve", "compute the best value from the model"))
+    solve.add_argument(
+        "--memory", type=count, metavar="M", help="the best policy with this memory, not with all"
+    )
+    evaluate = _add_env(command("evaluate", "compute a saved policy's exact value"))
+    evaluate.add_argument("policy", metavar="POLICY", help="a policy file, or a folder from --out")
+    _add_env(command("inspect", "show a model's sizes, names and diagnostics"))
+    command("envs", "list the named tasks and their options")
+
+    name, *rest = arguments or ["--help"]
+    if name == "--version":
+        from importlib.metadata import version  # slow to import, and rarely needed
+
+        print(f"jaxpoac {version('jaxpoac')}")
+        parser.exit()
+    if name not in (*commands.choices, *parser.flags):
+        raise unknown_name("command", name, [*commands.choices, "--help", "--version"])
+    # Left to argparse, the value of a mistyped flag would be taken for ENV.
+    for flag in (word.partition("=")[0] for word in rest if word.startswith("--")):
+        if flag == "--":
+            break
+        if flag not in (known := commands.choices.get(name, parser).flags):
+            raise unknown_name("flag", flag, known)
+    return parser.parse_args([name, *rest])
+
+
+def _add_env(parser: _Parser) -> _Parser:
+    parser.add_argument(
+        "env", metavar="ENV", help="a .POMDP or .npz file, or a task such as lock:noise=0.3"
+    )
+    parser.add_argument("--horizon", type=count, metavar="H", help="steps in an episode")
+    return parser
+
+
+def _add_learning(parser: _Parser) -> None:
+    add = parser.add_argument
+    add("--memory", type=count, metavar="M", help="past steps that the policy sees (0)")
+    add("--steps", type=count, metavar="N", help="environment steps, as in 150k or 2e6 (1M)")
+    add("--seed", type=count, metavar="S", default=0, help="the learner's random seed (0)")
+    add("--method", metavar="NAME", help="provable (default) or ucbvi")
+    add("--search", metavar="NAME", help="linear (default) or grid")
+    add("--out", metavar="DIR", help="write policy.npz and run.json here")
+    add("--overwrite", action="store_true", help="write even if --out is not empty")
+
+    add = parser.add_argument_group("grid search").add_argument
+    add("--candidates", metavar="DIR", help="build the classes from this folder of models")
+    add("--variants", type=count, metavar="N", help="or from N variants of ENV's own model (64)")
+    add("--radius", type=radius, metavar="R", help="studentized (default), bernstein, theorem, 0.1")
+
+    add = parser.add_argument_group("fine control").add_argument
+    add("--delta", type=float, metavar="P", help="the chance allowed of a wrong bound (0.05)")
+    add("--batch", type=count, metavar="N", help="episodes per batch (follows from --steps)")
+    add("--rounds", type=count, metavar="N", help="rounds in all (follows from --steps)")
+    add("--output", metavar="NAME", help="return the best policy (default) or the mixture")
+
+
+def count(text: str) -> int:
+    """A whole number as people type it: 2000000, 2_000_000, 2,000,000, 2e6, 2M or 150k."""
+    digits = text.replace(",", "") if re.fullmatch(r"\d{1,3}(,\d{3})+", text) else text
+    try:
+        number = float(digits.lower().replace(" ", "").translate(_MAGNITUDES))
+        if number.is_integer():
+            return int(number)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"expected a whole number such as 20 or 150k, not {text!r}")
+
+
+def radius(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text

@@ -1,0 +1,52 @@
+"""The `jaxpoac` command: parse, run one command, and turn what went wrong into a message."""
+
+import contextlib
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from jaxpoac.cli.flags import parse
+from jaxpoac.errors import InputError
+
+_BAD_INPUT = 2
+# What a shell reports for SIGINT and SIGPIPE.
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        flags = parse(sys.argv[1:] if arguments is None else arguments)
+        _use_compilation_cache()
+        # Imported only now, so that --help and a mistyped flag never wait for JAX.
+        report = importlib.import_module(f"jaxpoac.cli.{flags.command}").run(flags)
+        print(report.as_json() if flags.json else report.as_text(), flush=True)
+        return int(report.failed)
+    except BrokenPipeError:
+        # Python flushes once more at exit, which would complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    except (InputError, OSError) as error:
+        return _stop(str(error), _BAD_INPUT)
+    except MemoryError:
+        return _stop("Out of memory. Lower --memory, --horizon or --batch.", _BAD_INPUT)
+    except KeyboardInterrupt:
+        return _stop("Interrupted.", _INTERRUPTED)
+
+
+def _stop(message: str, exit_status: int) -> int:
+    print(f"jaxpoac: {message}", file=sys.stderr)
+    return exit_status
+
+
+def _use_compilation_cache() -> None:
+    """JAX reads these variables when it is first imported."""
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
+        return
+    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    folder = os.path.join(caches, "jaxpoac")
+    # With a read-only home, commands just compile each time.
+    with contextlib.suppress(OSError):
+        os.makedirs(folder, exist_ok=True)
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = folder

@@ -1,0 +1,54 @@
+"""What a command has to say, for programs and for people."""
+
+import dataclasses
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from jaxpoac.formats.runs import strict_json
+
+Rows = Sequence[tuple[str, str]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Report:
+    facts: dict[str, Any]
+    sections: dict[str, Rows]
+    """Labelled lines under each title. A section without lines is left out."""
+    failed: bool = False
+
+    def as_json(self) -> str:
+        return strict_json(self.facts)
+
+    def as_text(self) -> str:
+        console = Console()
+        with console.capture() as capture:
+            for title, rows in self.sections.items():
+                if rows:
+                    console.print(_text(title, "bold"), soft_wrap=True)
+                    console.print(_table(rows), "")
+        return "\n".join(line.rstrip() for line in capture.get().rstrip().split("\n"))
+
+
+def figure(value: float | None) -> str:
+    return "unknown" if value is None else f"{value + 0.0:.6g}"
+
+
+def _table(rows: Rows) -> Table:
+    table = Table(box=None, show_header=False, padding=(0, 0, 0, 2))
+    table.add_column(style="cyan", overflow="fold")
+    table.add_column(overflow="fold")
+    for row in rows:
+        table.add_row(*map(_text, row))
+    return table
+
+
+def _text(text: str, style: str = "") -> Text:
+    """Names and paths are users' text: never markup, and never terminal codes."""
+    shown = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+    encoding = sys.stdout.encoding or "utf-8"
+    return Text(shown.encode(encoding, "backslashreplace").decode(encoding), style)

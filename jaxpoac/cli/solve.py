@@ -1,0 +1,37 @@
+"""`jaxpoac solve`"""
+
+import argparse
+from typing import Any
+
+from jaxpoac.cli.output import Report, figure
+from jaxpoac.cli.policy_view import policy_section
+from jaxpoac.envs.base import horizon_of
+from jaxpoac.exact.ascent import best_memory_policy
+from jaxpoac.exact.evaluation import uniform_value
+from jaxpoac.exact.planning import optimal_value
+from jaxpoac.formats.loading import load
+
+
+def run(flags: argparse.Namespace) -> Report:
+    model = load(flags.env, horizon=flags.horizon)
+    facts: dict[str, Any] = {"horizon": horizon_of(model), "uniform_value": uniform_value(model)}
+    title = f"{flags.env}: horizon {model.horizon}"
+    uniform = ("Uniform policy", figure(facts["uniform_value"]))
+    if flags.memory is None:
+        optimum = optimal_value(model)
+        facts |= {"optimal_value": optimum.value, "method": optimum.method}
+        best = ("Optimal value", f"{figure(optimum.value)} (over all histories; {optimum.method})")
+        return Report(facts, {title: [best, uniform]})
+
+    found = best_memory_policy(model, flags.memory)
+    facts |= {
+        "memory": flags.memory,
+        "memory_value": found.value,
+        "certified": found.certified,
+        "certificate": found.certificate,
+    }
+    proof = (
+        f"certified: {found.certificate}" if found.certified else "the best found; not certified"
+    )
+    best = (f"Best, memory {flags.memory}", f"{figure(found.value)} ({proof})")
+    return Report(facts, {title: [best, uniform], **policy_section(model, found.policy)})

@@ -1,0 +1,96 @@
+import dataclasses
+import json
+
+import jax
+import numpy as np
+import pytest
+
+from jaxpoac.cli import experiment
+from jaxpoac.cli.experiment import Settings, prepare
+from jaxpoac.formats.loading import load
+from jaxpoac.formats.models import save_model
+
+# Every grid run here has the same shapes, so they share one compilation.
+LOCK = "lock:horizon=3"
+GRID = ("learn", LOCK, "--steps", "20k", "--variants", 4)
+
+
+@pytest.fixture
+def candidates(tmp_path):
+    folder = tmp_path / "candidates"
+    folder.mkdir()
+    for seed in range(4):
+        save_model(load(f"{LOCK},seed={seed}"), folder / f"{seed}.npz")
+    (folder / "notes.txt").write_text("not a model")
+    (folder / "._0.npz").write_text("nor this")
+    return folder
+
+
+def test_a_run_is_learned_saved_and_evaluated(ask, tmp_path):
+    facts = ask(*GRID, "--out", tmp_path / "run")
+    assert (facts["value"], facts["status"], facts["model_used"]) == (1, "ok", True)
+    assert facts["uniform_value"] == pytest.approx(4**-3)
+    assert facts["reference_value"] == facts["best_in_grid"] == 1
+    assert 15_000 < facts["env_steps"] <= 20_000 and facts["seconds"] > 0
+    assert ask("evaluate", LOCK, tmp_path / "run")["value"] == 1
+    with np.load(tmp_path / "run" / "policy.npz") as saved:
+        assert saved["probs"].shape == (3, 2, 4)
+
+    record = json.loads((tmp_path / "run" / "run.json").read_text(), parse_constant=pytest.fail)
+    assert record["settings"] == facts.pop("settings") and record["summary"] == facts
+    assert record["rounds"]["env_steps"][-1] == facts["env_steps"]
+
+
+def test_recorded_settings_repeat_the_run_in_python(ask, tmp_path):
+    settings = ask(*GRID, "--seed", 2**32 - 1, "--out", tmp_path / "run")["settings"]
+    key = jax.random.key(np.uint32(settings.pop("seed")))
+    learner = prepare(Settings(**settings)).learner
+    history = learner.advance(learner.init(key), learner.rounds).history
+    saved = json.loads((tmp_path / "run" / "run.json").read_text())["rounds"]
+    np.testing.assert_array_equal(np.float32(saved["survivors"]), history.survivors)
+    np.testing.assert_array_equal(np.float32(saved["measured_return"]), history.measured_return)
+
+
+def test_the_summary_says_whether_the_model_was_used(say, candidates):
+    status, out, err = say(*GRID)
+    assert status == 0 and "the model was used" in out and "Pairs surviving" in out
+    assert "looks-alive" in out and "Round" in err
+    status, out, _ = say(*GRID[:4], "--candidates", candidates)
+    assert status == 0 and "1 (exact)" in out and "the model was used" not in out
+
+
+def test_an_unfit_candidate_is_named(say, candidates):
+    save_model(load("tiger"), candidates / "stray.pomdp")
+    status, _, err = say("learn", LOCK, "--candidates", candidates)
+    assert status == 2 and "stray.pomdp: This candidate has actions 3" in err
+
+
+def test_a_full_folder_is_refused_before_the_run(say, ask, tmp_path):
+    (tmp_path / "mine.txt").write_text("kept")
+    status, _, err = say(*GRID, "--out", tmp_path)
+    assert status == 2 and "--overwrite" in err and "Round" not in err
+    ask(*GRID, "--out", tmp_path, "--overwrite")
+    assert (tmp_path / "mine.txt").read_text() == "kept" and (tmp_path / "policy.npz").exists()
+
+
+@pytest.mark.parametrize(
+    ("shift", "exit_status", "label"),
+    [(50, 0, "empty-feasible-set"), (1e39, 1, "nonfinite-reward")],
+)
+def test_only_a_misbehaving_environment_exits_1(
+    say, candidates, monkeypatch, shift, exit_status, label
+):
+    def shifted(env, horizon):
+        model = load(env, horizon=horizon)
+        return dataclasses.replace(model, reward=model.reward + (shift if env == LOCK else 0))
+
+    monkeypatch.setattr(experiment, "load", shifted)
+    with np.errstate(over="ignore"):
+        status, out, _ = say(*GRID[:4], "--candidates", candidates, "--json")
+    assert (status, json.loads(out, parse_constant=pytest.fail)["status"]) == (exit_status, label)
+
+
+def test_flags_override_what_a_task_needs():
+    settings = Settings("t-maze:length=1", variants=2)
+    assert prepare(settings).settings.memory == 1
+    assert prepare(dataclasses.replace(settings, memory=0)).settings.memory == 0
