@@ -83,7 +83,7 @@ def _entries(chain: WindowChain) -> int:
 def _search(
     chain: WindowChain, bound: StateBound, starts: int, rng: np.random.Generator
 ) -> tuple[Int[np.ndarray, "H W"], float]:
-    """Climb from a guess, then in waves from random policies and from mutants of the best."""
+    """Climb from a guess, then from waves of mutants of the best policy so far."""
     guide = _guide(chain)
     choices, values = _climb(chain, guide, *_sweep(chain, list(guide[:, None])), bound)
     best, best_value = choices[0], values[0]
@@ -91,9 +91,8 @@ def _search(
     for done in range(1, starts, size):
         if best_value >= bound.value - bound.tolerance:
             break
-        shape = (min(size, starts - done), *best.shape)
-        choices = _mutants(best, shape[0], chain.model.actions, rng)
-        choices, values = _climb(chain, guide, choices, np.full(shape[0], -np.inf), bound)
+        mutants = _mutants(chain, best, min(size, starts - done), rng)
+        choices, values = _climb(chain, guide, *_improve(chain, guide, mutants), bound)
         # Ties move too, to drift along a plateau.
         if values.max() >= best_value:
             best, best_value = choices[values.argmax()], values.max()
@@ -101,16 +100,21 @@ def _search(
 
 
 def _mutants(
-    choices: Int[np.ndarray, "H W"], count: int, actions: int, rng: np.random.Generator
-) -> Int[np.ndarray, "B H W"]:
-    """Copies with some actions redrawn: anything from a few, over a few steps, to all."""
-    horizon = len(choices)
+    chain: WindowChain, choices: Int[np.ndarray, "H W"], count: int, rng: np.random.Generator
+) -> Float[np.ndarray, "B H W A"]:
+    """Copies with some actions redrawn: anything from a few, over a few steps, to all.
+
+    Each is then blurred, so that its first sweep sees paths that it would never take itself.
+    """
+    horizon, actions = len(choices), chain.model.actions
     centre = rng.integers(horizon, size=(count, 1, 1))
     reach = rng.integers(1, horizon + 1, size=(count, 1, 1))
     rate = np.minimum(rng.uniform(0, 2, size=(count, 1, 1)), 1)
     near = np.abs(np.arange(horizon)[:, None] - centre) < reach
     redrawn = near & (rng.random((count, *choices.shape)) < rate)
-    return np.where(redrawn, rng.integers(actions, size=redrawn.shape), choices)
+    mutants = np.where(redrawn, rng.integers(actions, size=redrawn.shape), choices)
+    blur = rng.random((count, 1, 1, 1)) ** 2
+    return (1 - blur) * chain.one_hot(mutants) + blur / actions
 
 
 def _guide(chain: WindowChain) -> Float[np.ndarray, "H W S"]:
@@ -142,12 +146,17 @@ def _climb(
     for _ in range(_MAX_SWEEPS):
         if not len(rising) or values.max() >= bound.value - bound.tolerance:
             break
-        occupancies = chain.occupancies(chain.one_hot(choices[rising]))
-        weights = [own + _TIE_BREAK * hint for own, hint in zip(occupancies, guide, strict=True)]
         before = values[rising]
-        choices[rising], values[rising] = _sweep(chain, weights)
+        choices[rising], values[rising] = _improve(chain, guide, chain.one_hot(choices[rising]))
         rising = rising[values[rising] > before + bound.tolerance]
     return choices, values
+
+
+def _improve(
+    chain: WindowChain, guide: Float[np.ndarray, "H W S"], probs: Float[np.ndarray, "B H W A"]
+) -> tuple[Int[np.ndarray, "B H W"], Float[np.ndarray, " B"]]:
+    pairs = zip(chain.occupancies(probs), guide, strict=True)
+    return _sweep(chain, [own + _TIE_BREAK * hint for own, hint in pairs])
 
 
 def _sweep(

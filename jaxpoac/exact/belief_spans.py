@@ -45,7 +45,7 @@ def _forgotten(
     kept, actions, _, states = beliefs.shape
     count = max(kept // observations, actions)
     pools = beliefs.reshape(-1, count, *beliefs.shape[2:])
-    occurs = pools.any(axis=3)
+    occurs = pools.sum(axis=3) > 0
     groups = {
         index: _independent(pools[:, index][occurs[:, index]])
         for index in np.flatnonzero(occurs.any(axis=(0, 2))).tolist()

@@ -5,7 +5,7 @@ from jaxtyping import Bool, Float
 
 from jaxpoac.exact.budget import Budget, product_work
 
-_TOLERANCE = 1e-11
+_TOLERANCE = 1e-10
 """A vector goes if it never wins by more than this share of the vectors' spread."""
 _CHUNK_ENTRIES = 2**19
 

@@ -104,6 +104,13 @@ def test_public_models_reach_the_best_known_values(shared, name, known):
     assert best.certified or name not in ("loadunload", "4x4", "tmaze5", "parr95")
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_few_starts_escape_the_plateau_of_a_sparse_maze(shared, seed):
+    model = load(str(shared / "pomdp/real/tmaze5.POMDP"), horizon=10)
+    best = best_memory_policy(model, 1, starts=128, seed=seed, certify=False)
+    assert best.value == pytest.approx(KNOWN_ONE_STEP_VALUES["tmaze5"], abs=5e-5)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [({"memory": 20}, "--memory"), ({"memory": -1}, "--memory"), ({"starts": 0}, "starts")],
