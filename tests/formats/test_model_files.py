@@ -122,6 +122,11 @@ def test_damaged_and_oversized_archives_are_refused(tmp_path, monkeypatch):
     path = tmp_path / "model.npz"
     save_model(load("tiger"), path)
     whole = path.read_bytes()
+    # A longer comment on the last but one directory entry swallows the last entry.
+    length_at = whole.rindex(b"PK\1\2", 0, whole.rindex(b"PK\1\2")) + 32
+    path.write_bytes(whole[:length_at] + b"\xff" + whole[length_at + 1 :])
+    with pytest.raises(InputError, match=r"lacks|not a readable"):
+        load(path)
     for damaged in (b"", whole[:300], whole[:70] + bytes(20) + whole[90:]):
         path.write_bytes(damaged)
         with pytest.raises(InputError, match="not a readable"):
