@@ -1,10 +1,13 @@
 """The `jaxpoac` command: parse, run one command, and turn what went wrong into a message."""
 
+import _thread
 import contextlib
 import importlib
 import os
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from jaxpoac.cli.flags import parse
 from jaxpoac.errors import InputError
@@ -18,8 +21,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         flags = parse(sys.argv[1:] if arguments is None else arguments)
         _use_compilation_cache()
-        # Imported only now, so that --help and a mistyped flag never wait for JAX.
-        report = importlib.import_module(f"jaxpoac.cli.{flags.command}").run(flags)
+        with _insistent_interrupts():
+            # Imported only now, so that --help and a mistyped flag never wait for JAX.
+            report = importlib.import_module(f"jaxpoac.cli.{flags.command}").run(flags)
         print(report.as_json() if flags.json else report.as_text(), flush=True)
         return int(report.failed)
     except BrokenPipeError:
@@ -37,6 +41,24 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _stop(message: str, exit_status: int) -> int:
     print(f"jaxpoac: {message}", file=sys.stderr)
     return exit_status
+
+
+@contextlib.contextmanager
+def _insistent_interrupts() -> Iterator[None]:
+    """Python drops a Ctrl-C that lands in JAX's garbage-collection callback. Send it again."""
+    usual = sys.unraisablehook
+
+    def hook(dropped: Any) -> None:
+        if dropped.exc_type is KeyboardInterrupt:
+            threading.Timer(0.1, _thread.interrupt_main).start()
+        else:
+            usual(dropped)
+
+    sys.unraisablehook = hook
+    try:
+        yield
+    finally:
+        sys.unraisablehook = usual
 
 
 def _use_compilation_cache() -> None:
