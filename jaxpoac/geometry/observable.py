@@ -1,0 +1,78 @@
+"""The fully observable case, where the value set is a union of polytopes."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float
+
+from jaxpoac.errors import InputError, check_count
+from jaxpoac.geometry.bellman import (
+    Tables,
+    action_values,
+    bellman_system,
+    check_points,
+    check_policies,
+    check_tables,
+    in_float64,
+    map_in_chunks,
+    real_array,
+)
+from jaxpoac.geometry.membership import default_tolerance, input_rounding
+
+
+def _observed(transition: Any, reward: Any, discount: Any) -> Tables:
+    transition = real_array("transition", transition)
+    states = transition.shape[-1] if transition.ndim else 1
+    return check_tables(transition, np.eye(states), reward, discount)
+
+
+@in_float64
+def contains_fully_observable(
+    transition: Float[ArrayLike, "S A S"],
+    reward: Float[ArrayLike, "S A"],
+    discount: Float[ArrayLike, ""],
+    points: Float[ArrayLike, "*batch S"],
+) -> Bool[Array, "*batch"]:
+    """Membership when the state is seen: each coordinate lies between its action values."""
+    model = _observed(transition, reward, discount)
+    checked = check_points(points, len(model.reward))
+
+    def excess(point: Array) -> Array:
+        q = action_values(model, point)
+        return jnp.maximum(q.min(axis=1) - point, point - q.max(axis=1)).max()
+
+    rounding = input_rounding(transition, reward, discount, points)
+    tolerance = default_tolerance(model, checked, rounding)
+    return map_in_chunks(excess, checked, 1, model.reward.size) <= tolerance
+
+
+@in_float64
+def value_line(
+    transition: Float[ArrayLike, "S A S"],
+    reward: Float[ArrayLike, "S A"],
+    discount: Float[ArrayLike, ""],
+    policy: Float[ArrayLike, "S A"],
+    state: int,
+    target: Float[ArrayLike, " A"],
+    fractions: Float[ArrayLike, "*batch"],
+) -> Float[Array, "*batch S"]:
+    """The line theorem: the values as `policy[state]` moves `fractions` of the way to `target`.
+
+    The move changes one row of the Bellman system, so one solve gives every point. They lie on a
+    segment, along which all coordinates rise together or fall together.
+    """
+    model = _observed(transition, reward, discount)
+    states, actions = model.reward.shape
+    state = check_count("state", state, 0, states - 1)
+    rows = check_policies(policy, (states, actions), "policy")
+    change = check_policies(target, (actions,), "target") - rows[..., state, :]
+    if change.ndim > 1:
+        raise InputError("policy and target must each be a single one; use jax.vmap for several.")
+    t = real_array("fractions", fractions)[..., None]
+
+    matrix, rewards = bellman_system(model, rows)
+    value, visits = jnp.linalg.solve(matrix, jnp.stack([rewards, jnp.eye(states)[state]], 1)).T
+    advantage = change @ action_values(model, value)[state]
+    feedback = model.discount * change @ model.transition[state] @ visits
+    return value + t * advantage / (1 - t * feedback) * visits
