@@ -4,10 +4,10 @@ import _thread
 import contextlib
 import importlib
 import os
+import signal
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from jaxpoac.cli.flags import parse
 from jaxpoac.errors import InputError
@@ -45,20 +45,27 @@ def _stop(message: str, exit_status: int) -> int:
 
 @contextlib.contextmanager
 def _insistent_interrupts() -> Iterator[None]:
-    """Python drops a Ctrl-C that lands in JAX's garbage-collection callback. Send it again."""
-    usual = sys.unraisablehook
+    """Repeat a Ctrl-C until it gets through. JAX's collector callback and imports can drop one."""
+    repeats, usual_hook = [], sys.unraisablehook
 
-    def hook(dropped: Any) -> None:
-        if dropped.exc_type is KeyboardInterrupt:
-            threading.Timer(0.1, _thread.interrupt_main).start()
-        else:
-            usual(dropped)
+    def interrupt(*_: object) -> None:
+        repeats.append(threading.Timer(0.5, _thread.interrupt_main))
+        repeats[-1].start()
+        raise KeyboardInterrupt
 
-    sys.unraisablehook = hook
+    usual_handler = signal.signal(signal.SIGINT, interrupt)
+    sys.unraisablehook = lambda dropped: None if repeats else usual_hook(dropped)
     try:
         yield
+    except ImportError:
+        if repeats:  # An extension module that is interrupted reports it as its own failure.
+            raise KeyboardInterrupt from None
+        raise
     finally:
-        sys.unraisablehook = usual
+        for repeat in repeats:
+            repeat.cancel()
+        signal.signal(signal.SIGINT, usual_handler)
+        sys.unraisablehook = usual_hook
 
 
 def _use_compilation_cache() -> None:

@@ -57,19 +57,16 @@ def test_bad_input_exits_2_with_its_cause(say, words, message):
     assert message in err and err.count("\n") == 1
 
 
-def test_ctrl_c_ends_quietly_even_where_python_would_drop_it(say, monkeypatch, request):
+def test_ctrl_c_ends_quietly_even_where_python_would_drop_it(say, monkeypatch):
     class Interrupted:
         def __del__(self):
-            raise KeyboardInterrupt
+            signal.raise_signal(signal.SIGINT)
 
     def work(flags):
         Interrupted()
         for _ in range(1000):
             time.sleep(0.01)
 
-    # Tests started in the background inherit an ignored SIGINT.
-    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     monkeypatch.setattr(envs, "run", work)
     assert say("envs") == (130, "", "jaxpoac: Interrupted.\n")
 
