@@ -94,3 +94,16 @@ def test_flags_override_what_a_task_needs():
     settings = Settings("t-maze:length=1", variants=2)
     assert prepare(settings).settings.memory == 1
     assert prepare(dataclasses.replace(settings, memory=0)).settings.memory == 0
+
+
+def test_by_default_a_lock_is_learned_without_its_model(ask):
+    facts = ask("learn", LOCK, "--steps", "30k")
+    assert facts["value"] > 0.95
+    assert (facts["settings"]["search"], facts["model_used"]) == ("linear", False)
+
+
+def test_the_baseline_takes_only_its_own_settings(say):
+    settings = prepare(Settings(LOCK, method="UCBVI")).settings
+    assert (settings.method, settings.search, settings.radius) == ("ucbvi", None, None)
+    status, _, err = say("learn", LOCK, "--method", "ucbvi", "--search", "grid")
+    assert status == 2 and "--search has no effect with --method ucbvi" in err
