@@ -51,7 +51,9 @@ def in_float64(function: Callable[Arguments, Result]) -> Callable[Arguments, Res
 
 
 def real_array(field: str, array: Any) -> Any:
-    return array.astype(jnp.float64) if is_traced(array) else finite_array(field, array)
+    # JAX remembers a NumPy array's conversion by its identity. Without the copy, ours to float64
+    # would break the caller's next float32 use of the same array.
+    return array.astype(jnp.float64) if is_traced(array) else finite_array(field, array).copy()
 
 
 def check_tables(transition: Any, emission: Any, reward: Any, discount: Any) -> Tables:
@@ -155,6 +157,18 @@ def policy_values(model: Tables, policies: Float[Array, "*batch O A"]) -> Float[
     return map_in_chunks(functools.partial(policy_value, model), policies, 2, model.transition.size)
 
 
+@jax.custom_vjp
+def _values_for_float32_callers(model: Tables, policies: Array) -> Array:
+    """JAX builds the backward pass after `in_float64` has returned, so it needs its own scope."""
+    return policy_values(model, policies)
+
+
+_values_for_float32_callers.defvjp(
+    in_float64(lambda *inputs: (policy_values(*inputs), inputs)),
+    in_float64(lambda inputs, cotangent: jax.vjp(policy_values, *inputs)[1](cotangent)),
+)
+
+
 def values(
     transition: Float[ArrayLike, "S A S"],
     emission: Float[ArrayLike, "S O"],
@@ -165,13 +179,15 @@ def values(
     """Each policy's discounted value in each state. Differentiable in every argument.
 
     The solve is in float64. Under a JAX transformation the result is then rounded to the caller's
-    precision, so that it mixes with the rest of the computation.
+    precision, so that it mixes with the rest of the computation. Forward-mode derivatives need
+    `jax_enable_x64`.
     """
+    evaluate = policy_values if jax.enable_x64.value else _values_for_float32_callers
 
     @in_float64
     def solve() -> Array:
         model = check_tables(transition, emission, reward, discount)
-        return policy_values(model, check_policies(policies, model.policy_shape))
+        return evaluate(model, check_policies(policies, model.policy_shape))
 
     result = solve()
     return result.astype(float) if is_traced(result) else result

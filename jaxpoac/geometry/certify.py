@@ -23,6 +23,7 @@ from jaxpoac.geometry.bellman import (
     bellman_system,
     check_policies,
     in_float64,
+    real_array,
     reward_scale,
     tables,
 )
@@ -74,7 +75,7 @@ def certify_optimum(
     The result's own `gap` says which happened. A good `policy` lets cells be dropped sooner.
     """
     check_certifiable(model)
-    arrays, start = tables(model), model.start
+    arrays, start = tables(model), real_array("start", model.start)
     observations, actions = arrays.policy_shape
     if finite_array("gap", gap).ndim or gap < 0:
         raise InputError(f"gap must be one number, at least 0, not {gap}.")
