@@ -11,9 +11,11 @@ from jaxpoac.errors import InputError, check_fits, unknown_name
 from jaxpoac.learn.budget import divide_budget
 from jaxpoac.learn.feasible import mask_bytes
 from jaxpoac.learn.grid import GridSearch
+from jaxpoac.learn.linear import LinearSearch
 from jaxpoac.learn.loop import Learner
 from jaxpoac.learn.radii import make_radius
 from jaxpoac.learn.search import Search
+from jaxpoac.learn.ucbvi import UCBVI
 
 SEARCHES = ("linear", "grid")
 OUTPUTS = ("best", "mixture")
@@ -27,6 +29,7 @@ def provable(
     search: str | None = None,
     policies: Members | None = None,
     critics: Members | None = None,
+    optimism: Float[ArrayLike, ""] = 1.0,
     radius: str | Float[ArrayLike, ""] = "studentized",
     delta: Float[ArrayLike, ""] = 0.05,
     batch: int | None = None,
@@ -43,6 +46,8 @@ def provable(
             considers `policies` × `critics`.
         policies: `[P,H,W,A]`, `[P,W,A]`, or functions `(step, window) -> probabilities`.
         critics: `[G,H,W]`, `[G,W]`, or functions `(step, window) -> value`.
+        optimism: For "linear": the weight of the exploration bonus, in units of the range of
+            the rewards seen.
         radius: For "grid": "studentized", "bernstein", "theorem", or a fixed bound on the size
             of the Bellman error.
         delta: The chance allowed of losing the true pair, and of the interval missing.
@@ -59,7 +64,8 @@ def provable(
     if search == "linear":
         if has_classes:
             raise InputError('search="linear" takes no policies or critics; use search="grid".')
-        raise InputError("linear is not built yet")
+        linear = LinearSearch(discount, _nonnegative("optimism", optimism), windows, env.horizon)
+        return _learner(env, linear, steps, delta, batch, rounds, output)
     if policies is None or critics is None:
         raise InputError(
             'search="grid" needs both policies and critics. '
@@ -74,6 +80,27 @@ def provable(
     )
     grid = GridSearch(*classes, make_radius(radius, delta), discount, windows)
     return _learner(env, grid, steps, delta, batch, rounds, output)
+
+
+def ucbvi(
+    env: Env,
+    *,
+    memory: int = 0,
+    steps: int = 1_000_000,
+    bonus: Float[ArrayLike, ""] = 1.0,
+    delta: Float[ArrayLike, ""] = 0.05,
+    batch: int | None = None,
+    rounds: int | None = None,
+    output: str = "best",
+) -> Learner:
+    """The baseline that takes windows for states. Shared arguments are as in `provable`.
+
+    A cell tried n times earns `bonus / sqrt(n)`, in units of the range of the rewards seen.
+    """
+    env, windows = _simulator_and_windows(env, memory)
+    discount = jnp.asarray(env.discount, jnp.float32)
+    search = UCBVI(discount, _nonnegative("bonus", bonus), windows, env.horizon)
+    return _learner(env, search, steps, _checked_delta(delta), batch, rounds, output)
 
 
 def _learner(
@@ -110,6 +137,12 @@ def _checked_delta(delta: Float[ArrayLike, ""]) -> Float[Array, ""]:
     if not isinstance(delta, jax.core.Tracer) and not 0 < delta < 1:  # type: ignore[operator]
         raise InputError(f"delta must lie strictly between 0 and 1, not {delta}.")
     return jnp.asarray(delta, jnp.float32)
+
+
+def _nonnegative(field: str, number: Float[ArrayLike, ""]) -> Float[Array, ""]:
+    if not isinstance(number, jax.core.Tracer) and not 0 <= number < jnp.inf:  # type: ignore[operator]
+        raise InputError(f"{field} must be a number from 0 up, not {number}.")
+    return jnp.asarray(number, jnp.float32)
 
 
 def _choice(field: str, given: str, known: tuple[str, ...]) -> str:

@@ -7,6 +7,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from jaxpoac.classes.policies import Policy
 from jaxpoac.learn.episodes import Episodes
 from jaxpoac.learn.probes import Probe
+from jaxpoac.pytrees import select
 
 
 class Measurement(NamedTuple):
@@ -16,6 +17,16 @@ class Measurement(NamedTuple):
     standard_error: Float[Array, ""]
     bounds: Float[Array, " 2"]
     """The least and the greatest return of the run so far."""
+
+
+class Best(NamedTuple):
+    """The policy with the highest measured return so far, in whatever form a search keeps it."""
+
+    policy: Any
+    measured_return: Float[Array, ""]
+
+    def challenged_by(self, policy: Any, measured_return: Float[Array, ""]) -> "Best":
+        return select(measured_return > self.measured_return, Best(policy, measured_return), self)
 
 
 class Round(NamedTuple):

@@ -26,16 +26,25 @@ def sum_by_cell(
     return sums.reshape(steps, *shape)
 
 
+def count_arrivals(samples: Transitions, windows: Windows) -> Int[Array, "H W A O"]:
+    cell = _arrival_cell(samples, windows)
+    shape = (windows.count, windows.actions, windows.observations)
+    return sum_by_cell(jnp.ones_like(cell, jnp.int32), cell, shape)
+
+
 def tally(samples: Transitions, windows: Windows) -> Tallies:
     """`samples` has a leading step axis."""
-    shape = (windows.count, windows.actions, windows.observations)
-    pair = samples.window * windows.actions + samples.action
-    cell = pair * windows.observations + samples.next_window % windows.observations
+    count, cell = count_arrivals(samples, windows), _arrival_cell(samples, windows)
     return Tallies(
-        sum_by_cell(jnp.ones_like(cell, jnp.int32), cell, shape),
-        sum_by_cell(samples.reward, cell, shape),
-        sum_by_cell(samples.reward**2, pair, shape[:2]),
+        count,
+        sum_by_cell(samples.reward, cell, count.shape[1:]),
+        sum_by_cell(samples.reward**2, cell // windows.observations, count.shape[1:3]),
     )
+
+
+def _arrival_cell(samples: Transitions, windows: Windows) -> Int[Array, "H m"]:
+    pair = samples.window * windows.actions + samples.action
+    return pair * windows.observations + samples.next_window % windows.observations
 
 
 def empty_tallies(windows: Windows, horizon: int) -> Tallies:

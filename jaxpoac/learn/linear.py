@@ -1,0 +1,141 @@
+"""PROVABLE over every critic of discrete windows, with no candidate models."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from jaxpoac.classes.policies import TablePolicy, uniform_policy
+from jaxpoac.classes.windows import Windows
+from jaxpoac.learn import annealing, operators, window_model
+from jaxpoac.learn.probes import NoProbe
+from jaxpoac.learn.search import Best, Finding, Round
+from jaxpoac.learn.sweeps import sweep
+from jaxpoac.pytrees import pytree_dataclass, static
+
+_CAUTION = 0.5
+_OPTIMISTIC_SHARE = 0.55
+"""The share of the learning rounds that passes before annealing may begin."""
+
+
+class LinearState(NamedTuple):
+    model: window_model.WindowModel
+    regression: operators.Regression
+    returns: annealing.Returns
+    playing: Float[Array, "H W A"]
+    optimistic: Bool[Array, ""]
+    """Whether `playing` came from the optimistic search."""
+    best: Best
+    cautious_actions: Int[Array, "H W"]
+    cautious_occupancy: Float[Array, "H W"]
+
+
+@pytree_dataclass
+class LinearSearch:
+    """Optimistic rounds find the rewards. Annealed rounds then guard against a missing link.
+
+    Every round feeds the same statistics, whichever kind of policy it played.
+    """
+
+    discount: Float[Array, ""]
+    optimism: Float[Array, ""]
+    windows: Windows = static()
+    horizon: int = static()
+
+    probe = NoProbe()
+    finalist_count = 4
+
+    @property
+    def starts(self) -> int:
+        """Sixteen, or as few as four where the operators are large."""
+        size = self.horizon * self.windows.count * self.windows.actions
+        return min(16, max(4, 2**24 // (size * self.windows.observations**2)))
+
+    def default_rounds(self) -> int:
+        return 4 * self.horizon + 48
+
+    def init(self, key: PRNGKeyArray) -> LinearState:
+        windows, horizon = self.windows, self.horizon
+        actions = jnp.zeros((horizon, windows.count), jnp.int32)
+        return LinearState(
+            window_model.empty_window_model(windows, horizon),
+            operators.empty_regression(windows, horizon),
+            annealing.no_returns(windows, horizon),
+            playing=uniform_policy(windows, horizon).probs,
+            optimistic=jnp.bool_(False),
+            best=Best(actions, jnp.float32(-jnp.inf)),
+            cautious_actions=actions,
+            cautious_occupancy=jnp.zeros(actions.shape, jnp.float32),
+        )
+
+    def policy(self, state: LinearState) -> TablePolicy:
+        return TablePolicy(state.playing, self.windows)
+
+    def update(
+        self, state: LinearState, key: PRNGKeyArray, evidence: Round
+    ) -> tuple[LinearState, Finding]:
+        windows = self.windows
+        model, fresh, steps = window_model.observe(
+            state.model, evidence.episodes, self.discount, windows
+        )
+        regression = operators.regress(state.regression, fresh, windows)
+
+        # Start 0 is cautious, and resumes from the last round. The others begin from the
+        # occupancy of all the data, or of the last round.
+        typical, recent = _occupancy(model.outcomes), _occupancy(fresh)
+        start = jnp.arange(self.starts)
+        optimism = jnp.where(start == 0, -_CAUTION, self.optimism)
+        origins = jnp.stack([state.cautious_occupancy, typical, recent], axis=-1)
+        occupancy = origins[..., jnp.where(start == 0, 0, 1 + start % 2)]
+        found = sweep(
+            key,
+            operators.operators(regression, model, windows),
+            typical,
+            occupancy,
+            optimism,
+            windows,
+        )
+        promises = (found.value + optimism * found.spread)[1:]
+        # About one uniform action per episode is the probe, at whichever step it falls.
+        stray = min(1 / self.horizon, 0.5)
+        intended = self._one_hot(found.actions[..., 1 + promises.argmax()])
+        optimistic = (1 - stray) * intended + stray / windows.actions
+
+        elapsed = (evidence.index + 1).astype(jnp.float32) / evidence.total
+        progress = jnp.maximum(elapsed - _OPTIMISTIC_SHARE, 0) / (1 - _OPTIMISTIC_SHARE)
+        returns = annealing.add_returns(state.returns, steps, fresh.visits, progress)
+        anneals = (progress > 0) & returns.informative
+        best = state.best.challenged_by(
+            state.playing.argmax(axis=-1).astype(jnp.int32),
+            jnp.where(state.optimistic, fresh.reward.sum(), -jnp.inf),
+        )
+        state = LinearState(
+            model,
+            regression,
+            returns,
+            playing=jnp.where(anneals, returns.soft_policy(progress), optimistic),
+            optimistic=~anneals,
+            best=best,
+            cautious_actions=found.actions[..., 0],
+            cautious_occupancy=found.occupancy[..., 0],
+        )
+        return state, model.finding(promises.max(), self.discount)
+
+    def finalists(self, state: LinearState) -> TablePolicy:
+        """Greedy for the links, greedy for the returns, best played, greedy for windows."""
+        actions = [
+            state.cautious_actions,
+            state.returns.advantages().argmax(axis=-1).astype(jnp.int32),
+            state.best.policy,
+            window_model.cautious_actions(state.model, self.windows),
+        ]
+        return TablePolicy(self._one_hot(jnp.stack(actions)), self.windows)
+
+    def _one_hot(self, actions: Int[Array, "*batch"]) -> Float[Array, "*batch A"]:
+        return jax.nn.one_hot(actions, self.windows.actions, dtype=jnp.float32)
+
+
+def _occupancy(outcomes: window_model.Outcomes) -> Float[Array, "H W"]:
+    visits = outcomes.visits.sum(axis=-1)
+    return visits / visits.sum(axis=-1, keepdims=True)

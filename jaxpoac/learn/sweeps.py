@@ -1,0 +1,141 @@
+"""Maximising the optimistic value by backward and forward sweeps, from many starts at once.
+
+The objective is a policy's estimated value plus `optimism * spread`. The spread is the root of
+the expected leverage summed over all steps: one ellipsoid for the whole critic. A separate bonus
+per step would let many slightly uncertain steps outbid the one step that reaches a new belief.
+
+The starts lie on the last axis of every array, where they vectorise best.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from jaxpoac.classes.windows import Windows
+from jaxpoac.learn.operators import Operators, own_observation
+from jaxpoac.learn.tallies import at_next_window
+
+_PASSES = 3
+# Up to this many observations, fused multiply-adds beat batches of tiny matrix products.
+_UNROLL_UP_TO = 8
+
+
+class Candidates(NamedTuple):
+    actions: Int[Array, "H W K"]
+    occupancy: Float[Array, "H W K"]
+    value: Float[Array, " K"]
+    """In the model's units, without the bonus."""
+    spread: Float[Array, " K"]
+
+
+def sweep(
+    key: PRNGKeyArray,
+    model: Operators,
+    typical: Float[Array, "H W"],
+    occupancy: Float[Array, "H W K"],
+    optimism: Float[Array, " K"],
+    windows: Windows,
+) -> Candidates:
+    """Alternate the best actions for an occupancy with the occupancy of those actions.
+
+    The spread's gradient is blind to beliefs that the occupancy does not reach, so the first
+    pass pushes each optimistic critic in a random direction instead. `typical` is the occupancy
+    of all the data: it starts the episodes, and stands in where a policy does not go.
+    """
+    horizon, starts = len(typical), len(optimism)
+    push_key, tie_key = jax.random.split(key)
+    pushes = jax.random.normal(push_key, (horizon, windows.observations, starts), jnp.float32)
+    pushes *= jnp.maximum(optimism, 0)[None, None] / jnp.linalg.norm(pushes, axis=1, keepdims=True)
+    ties = 1e-4 * jax.random.uniform(tie_key, (horizon, windows.actions, starts), jnp.float32)
+
+    def one_pass(index: Int[Array, ""], previous: Candidates) -> Candidates:
+        mixes = _mixes(previous.occupancy + 1e-3 * typical[..., None], windows)
+        push = jnp.where(index == 0, pushes, 0)
+        slope = jnp.where(index == 0, 0, optimism / (2 * previous.spread + 1e-6))
+        actions = _backward(model, mixes, push, slope, ties, windows)
+        return _forward(model, actions, typical[0], windows)
+
+    zeros = jnp.zeros_like(optimism)
+    blank = Candidates(jnp.zeros(occupancy.shape, jnp.int32), occupancy, zeros, zeros)
+    return jax.lax.fori_loop(0, _PASSES, one_pass, blank)
+
+
+def _backward(
+    model: Operators,
+    mixes: Float[Array, "H Z O K"],
+    pushes: Float[Array, "H O K"],
+    slope: Float[Array, " K"],
+    ties: Float[Array, "H A K"],
+    windows: Windows,
+) -> Int[Array, "H W K"]:
+    """The greedy actions, with the bonus linearised at `mixes`."""
+    own = own_observation(windows)[:, None, :, None]
+    slope = slope.reshape(1, 1, 1, -1)
+
+    def back_up(critic: Float[Array, "W K"], step: tuple) -> tuple[Array, Array]:
+        (flow, reward, root), mix, push, tie = step
+        share, mix = mix.reshape(windows.count, 1, 1, -1), _per_window(mix)
+        whitened = _apply(root.swapaxes(-1, -2), mix)
+        leverage = (whitened**2).sum(axis=2, keepdims=True)
+        # Each (window, action) contributes a vector to the link of its past.
+        parts = reward[..., None] + _apply(flow, at_next_window(critic, windows))
+        parts += _apply(root, 2 * slope * share * whitened + jnp.sqrt(share) * push[None, None])
+        parts += slope * leverage * (own - 2 * share)
+        scores = (parts * mix).sum(axis=2) + tie[None] * share[:, 0]
+        action = scores.argmax(axis=1).astype(jnp.int32)
+        chosen = jnp.where(_one_hot(action, windows)[:, :, None], parts, 0)
+        by_past = chosen.reshape(windows.pasts, -1, *chosen.shape[2:]).sum(axis=1)
+        return by_past.reshape(critic.shape), action
+
+    last = jnp.zeros((windows.count, mixes.shape[-1]), jnp.float32)
+    return jax.lax.scan(back_up, last, (model, mixes, pushes, ties), reverse=True)[1]
+
+
+def _forward(
+    model: Operators,
+    actions: Int[Array, "H W K"],
+    first_windows: Float[Array, " W"],
+    windows: Windows,
+) -> Candidates:
+    def advance(occupancy: Float[Array, "W K"], step: tuple) -> tuple[Array, tuple[Array, ...]]:
+        (flow, reward, root), action = step
+        mix = _mixes(occupancy, windows)
+        share, mix = mix.reshape(windows.count, 1, -1), _per_window(mix)
+        mass = jnp.where(_one_hot(action, windows), occupancy[:, None], 0)
+        value = (mass / share * (reward[..., None] * mix).sum(axis=2)).sum(axis=(0, 1))
+        leverage = (mass * (_apply(root.swapaxes(-1, -2), mix) ** 2).sum(axis=2)).sum(axis=(0, 1))
+        # Estimated flows can be negative, and optimism would exploit that step after step.
+        arrivals = jnp.maximum(_apply(flow.swapaxes(-1, -2), mix), 0) + 1e-12
+        arrivals *= (mass / arrivals.sum(axis=2))[:, :, None]
+        return arrivals.reshape(-1, *occupancy.shape).sum(axis=0), (occupancy, value, leverage)
+
+    first = jnp.broadcast_to(first_windows[:, None], actions.shape[1:])
+    _, (occupancy, values, leverages) = jax.lax.scan(advance, first, (model, actions))
+    return Candidates(actions, occupancy, values.sum(axis=0), jnp.sqrt(leverages.sum(axis=0)))
+
+
+def _mixes(occupancy: Float[Array, "*H W K"], windows: Windows) -> Float[Array, "*H Z O K"]:
+    """The distribution of the observation, given each past."""
+    blocks = occupancy.reshape(*occupancy.shape[:-2], windows.pasts, windows.observations, -1)
+    blocks += 1e-12
+    return blocks / blocks.sum(axis=-2, keepdims=True)
+
+
+def _per_window(by_past: Float[Array, "Z O K"]) -> Float[Array, "W 1 O K"]:
+    return jnp.repeat(by_past, by_past.shape[1], axis=0)[:, None]
+
+
+def _one_hot(action: Int[Array, "W K"], windows: Windows) -> Bool[Array, "W A K"]:
+    return jnp.arange(windows.actions, dtype=jnp.int32)[None, :, None] == action[:, None]
+
+
+def _apply(
+    matrices: Float[Array, "W A I J"], vectors: Float[Array, "W #A J K"]
+) -> Float[Array, "W A I K"]:
+    size = matrices.shape[-1]
+    if size > _UNROLL_UP_TO:
+        return jnp.matmul(matrices, vectors, precision="highest")
+    first, *rest = (matrices[..., j, None] * vectors[:, :, None, j] for j in range(size))
+    return sum(rest, first)

@@ -1,0 +1,112 @@
+"""The model that treats windows as states: pooled means, and planning on them."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from jaxpoac.classes.windows import Windows
+from jaxpoac.learn.episodes import Episodes, Transitions, discounts
+from jaxpoac.learn.search import Finding
+from jaxpoac.learn.status import Status
+from jaxpoac.learn.tallies import at_next_window, count_arrivals, sum_by_cell
+
+
+class Outcomes(NamedTuple):
+    """What followed each (step, window, action): next observations, and the sum of rewards."""
+
+    arrivals: Int[Array, "H W A O"]
+    reward: Float[Array, "H W A"]
+
+    @property
+    def visits(self) -> Float[Array, "H W A"]:
+        return self.arrivals.sum(axis=-1).astype(jnp.float32)
+
+
+class WindowModel(NamedTuple):
+    """Rewards are discounted, and counted from the first one seen at their step.
+
+    Shifting all rewards then changes nothing stored, and scaling them changes only the unit.
+    """
+
+    outcomes: Outcomes
+    origin: Float[Array, " H"]
+    bounds: Float[Array, "2 H"]
+
+    @property
+    def unit(self) -> Float[Array, ""]:
+        """The widest range of rewards at one step. Zero until two rewards have differed."""
+        return (self.bounds[1] - self.bounds[0]).max()
+
+    def in_units(self, rewards: Float[Array, "..."]) -> Float[Array, "..."]:
+        return rewards / jnp.where(self.unit > 0, self.unit, 1)
+
+    def finding(self, value: Float[Array, ""], discount: Float[Array, ""]) -> Finding:
+        """Report an optimistic value in units on the environment's own scale."""
+        offset = (discounts(discount, len(self.origin)) * self.origin).sum()
+        value = value * jnp.where(self.unit > 0, self.unit, 1) + offset
+        finite = jnp.isfinite(value) & jnp.isfinite(self.outcomes.reward.sum())
+        status = jnp.where(finite, Status.OK, Status.NONFINITE_ESTIMATE).astype(jnp.int32)
+        return Finding(value, jnp.float32(jnp.nan), status)
+
+    def means(self) -> tuple[Float[Array, "H W A O"], Float[Array, "H W A"]]:
+        """Next-observation frequencies and mean rewards, in units. Untried cells are average."""
+        arrivals, reward = self.outcomes
+        visits = self.outcomes.visits
+        tried, divisor = visits > 0, jnp.maximum(visits, 1)
+        average = reward.sum(axis=(1, 2), keepdims=True) / visits.sum(axis=(1, 2), keepdims=True)
+        frequency = arrivals.astype(jnp.float32) / divisor[..., None]
+        return (
+            jnp.where(tried[..., None], frequency, 1 / arrivals.shape[-1]),
+            self.in_units(jnp.where(tried, reward / divisor, average)),
+        )
+
+    def first_windows(self) -> Float[Array, " W"]:
+        visits = self.outcomes.visits[0].sum(axis=-1)
+        return visits / visits.sum()
+
+
+def empty_window_model(windows: Windows, horizon: int) -> WindowModel:
+    shape = (horizon, windows.count, windows.actions, windows.observations)
+    outcomes = Outcomes(jnp.zeros(shape, jnp.int32), jnp.zeros(shape[:3], jnp.float32))
+    return WindowModel(
+        outcomes, jnp.zeros(horizon, jnp.float32), jnp.zeros((2, horizon), jnp.float32)
+    )
+
+
+def observe(
+    model: WindowModel, episodes: Episodes, discount: Float[Array, ""], windows: Windows
+) -> tuple[WindowModel, Outcomes, Transitions]:
+    """Add whole episodes. Also return their own outcomes, and their steps with stored rewards."""
+    origin = jnp.where(model.outcomes.arrivals[0].any(), model.origin, episodes.reward[:, 0])
+    rewards = discounts(discount, len(origin))[:, None] * (episodes.reward - origin[:, None])
+    steps = Transitions(episodes.window[:-1], episodes.action, rewards, episodes.window[1:])
+    pair = steps.window * windows.actions + steps.action
+    fresh = Outcomes(
+        count_arrivals(steps, windows), sum_by_cell(rewards, pair, (windows.count, windows.actions))
+    )
+    low, high = model.bounds
+    bounds = jnp.stack([jnp.minimum(low, rewards.min(1)), jnp.maximum(high, rewards.max(1))])
+    return WindowModel(jax.tree.map(jnp.add, model.outcomes, fresh), origin, bounds), fresh, steps
+
+
+def action_values(
+    model: WindowModel, bonus: Float[Array, "H W A"], windows: Windows
+) -> Float[Array, "H W A"]:
+    """Optimal action values, in units, if windows were states and `bonus` were reward."""
+    frequency, reward = model.means()
+
+    def back_up(later: Float[Array, " W"], step: tuple[Array, Array]) -> tuple[Array, Array]:
+        frequency, reward = step
+        values = reward + (frequency * at_next_window(later, windows)).sum(axis=-1)
+        return values.max(axis=-1), values
+
+    last = jnp.zeros(windows.count, jnp.float32)
+    return jax.lax.scan(back_up, last, (frequency, reward + bonus), reverse=True)[1]
+
+
+def cautious_actions(model: WindowModel, windows: Windows) -> Int[Array, "H W"]:
+    """The greedy policy, with a small charge on cells that have been tried little."""
+    charge = 0.1 * jax.lax.rsqrt(model.outcomes.visits + 0.1)
+    return action_values(model, -charge, windows).argmax(axis=-1).astype(jnp.int32)
