@@ -1,1 +1,47 @@
 """Optimistic actor-critic learning under partial observability, in JAX."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jaxpoac import exact, geometry
+    from jaxpoac.envs.functions import make_env
+    from jaxpoac.envs.tabular import make_tabular
+    from jaxpoac.errors import InputError
+    from jaxpoac.formats.loading import load
+    from jaxpoac.formats.models import save_model
+    from jaxpoac.formats.policies import load_policy, save_policy
+    from jaxpoac.learn.bellman import bellman_errors
+    from jaxpoac.learn.episodes import Transitions
+    from jaxpoac.learn.learners import provable, ucbvi
+    from jaxpoac.learn.status import Status
+
+# Names load on first use, so that `jaxpoac --help` need not wait for JAX.
+_SUBPACKAGES = ("exact", "geometry")
+_HOMES = {
+    "InputError": "errors",
+    "Status": "learn.status",
+    "Transitions": "learn.episodes",
+    "bellman_errors": "learn.bellman",
+    "load": "formats.loading",
+    "load_policy": "formats.policies",
+    "make_env": "envs.functions",
+    "make_tabular": "envs.tabular",
+    "provable": "learn.learners",
+    "save_model": "formats.models",
+    "save_policy": "formats.policies",
+    "ucbvi": "learn.learners",
+}
+__all__ = [*_HOMES, *_SUBPACKAGES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return importlib.import_module(f"jaxpoac.{name}")
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"jaxpoac.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'jaxpoac' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -72,10 +72,11 @@ def _add_env(parser: _Parser) -> _Parser:
 def _add_learning(parser: _Parser) -> None:
     add = parser.add_argument
     add("--memory", type=count, metavar="M", help="past steps that the policy sees (0)")
+    add("--future", type=count, metavar="K", help="observations ahead that the critic sees (1)")
     add("--steps", type=count, metavar="N", help="environment steps, as in 150k or 2e6 (1M)")
     add("--seed", type=count, metavar="S", default=0, help="the learner's random seed (0)")
-    add("--method", metavar="NAME", help="provable (default) or ucbvi")
-    add("--search", metavar="NAME", help="linear (default) or grid")
+    add("--method", metavar="NAME", help="provable (default), disprovable or ucbvi")
+    add("--search", metavar="NAME", help="linear (default), grid or chain")
     add("--out", metavar="DIR", help="write policy.npz and run.json here")
     add("--overwrite", action="store_true", help="write even if --out is not empty")
 
@@ -85,6 +86,8 @@ def _add_learning(parser: _Parser) -> None:
     add("--radius", type=radius, metavar="R", help="studentized (default), bernstein, theorem, 0.1")
 
     add = parser.add_argument_group("fine control").add_argument
+    add("--optimism", type=float, metavar="X", help="linear's exploration weight (1)")
+    add("--bonus", type=float, metavar="X", help="ucbvi's exploration weight (1)")
     add("--delta", type=float, metavar="P", help="the chance allowed of a wrong bound (0.05)")
     add("--batch", type=count, metavar="N", help="episodes per batch (follows from --steps)")
     add("--rounds", type=count, metavar="N", help="rounds in all (follows from --steps)")

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxpoac.cli.effort import is_quick
 from jaxpoac.cli.output import Report, Rows, figure
 from jaxpoac.envs.tabular import Tabular
 from jaxpoac.errors import InputError
+from jaxpoac.exact.effort import is_quick
 from jaxpoac.exact.links import link_residual
 from jaxpoac.exact.window_chain import require_tables
 from jaxpoac.formats.loading import load

@@ -8,7 +8,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxpoac.cli.experiment import Experiment, Settings, exact_value, prepare, reference_values
 from jaxpoac.cli.output import Report, Rows, figure
 from jaxpoac.cli.policy_view import policy_section
 from jaxpoac.cli.progress import run_with_progress
@@ -16,6 +15,7 @@ from jaxpoac.errors import check_count
 from jaxpoac.formats.runs import POLICY_FILE, RECORD_FILE, check_run_folder, save_run
 from jaxpoac.learn.results import Result
 from jaxpoac.learn.status import Status
+from jaxpoac.sweep.experiment import Experiment, Settings, exact_value, prepare, reference_values
 
 
 def run(flags: argparse.Namespace) -> Report:

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from jaxpoac.cli import experiment
-from jaxpoac.cli.experiment import Settings, prepare
 from jaxpoac.formats.loading import load
 from jaxpoac.formats.models import save_model
+from jaxpoac.sweep.experiment import Settings, prepare
 
 # Every grid run here has the same shapes, so they share one compilation.
 LOCK = "lock:horizon=3"

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from jaxpoac.classes.finite import FiniteClasses
-from jaxpoac.cli.effort import is_quick
 from jaxpoac.envs.base import Env, horizon_of
 from jaxpoac.envs.tabular import Tabular
 from jaxpoac.envs.tasks import parse_task
 from jaxpoac.errors import InputError, unknown_name
 from jaxpoac.exact.ascent import best_memory_policy
 from jaxpoac.exact.candidates import classes_from_models, model_variants
+from jaxpoac.exact.effort import is_quick
 from jaxpoac.exact.evaluation import uniform_value, value
 from jaxpoac.formats.files import naming
 from jaxpoac.formats.loading import is_task, load
@@ -37,11 +37,14 @@ class Settings:
     env: str
     horizon: int | None = None
     memory: int | None = None
+    future: int | None = None
     steps: int | None = None
     method: str | None = None
     search: str | None = None
     candidates: str | None = None
     variants: int | None = None
+    optimism: float | None = None
+    bonus: float | None = None
     radius: str | float | None = None
     delta: float | None = None
     batch: int | None = None

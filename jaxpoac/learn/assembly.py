@@ -1,0 +1,63 @@
+"""Checks and assembly that every way of building a learner shares."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float
+
+from jaxpoac.classes.windows import Windows, make_windows
+from jaxpoac.envs.base import Env, horizon_of
+from jaxpoac.errors import InputError, check_fits, unknown_name
+from jaxpoac.learn.budget import divide_budget
+from jaxpoac.learn.loop import Learner
+from jaxpoac.learn.search import Search
+
+OUTPUTS = ("best", "mixture")
+
+
+def assemble(
+    env: Env,
+    search: Search,
+    steps: int,
+    delta: Float[Array, ""],
+    batch: int | None,
+    rounds: int | None,
+    output: str,
+) -> Learner:
+    mixture = choice("output", output, OUTPUTS) == "mixture"
+    budget = divide_budget(search, env.horizon, steps, batch, rounds, race=not mixture)
+    strata = search.probe.strata(env.horizon)
+    stepped = budget.batch * len(strata.length) * int(strata.length.max())
+    check_fits("One round's episodes", 48 * stepped, "Lower --batch or --horizon.")
+    learner = Learner(env, search, delta, budget, mixture)
+    state = jax.eval_shape(learner.init, jax.ShapeDtypeStruct((2,), jnp.uint32))
+    size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
+    check_fits("The learner's statistics", 3 * size, "Lower --memory or --horizon.")
+    return learner
+
+
+def simulator_and_windows(env: Env, memory: int) -> tuple[Env, Windows]:
+    if not isinstance(env, Env):
+        raise InputError(f"env must come from jaxpoac.load or jaxpoac.make_env, not be {env!r}.")
+    observations, actions = env.observations, env.actions
+    if not isinstance(observations, int) or not isinstance(actions, int):
+        raise InputError("This learner needs discrete observations and actions.")
+    return env.simulator(), make_windows(observations, actions, memory, horizon_of(env))
+
+
+def checked_delta(delta: Float[ArrayLike, ""]) -> Float[Array, ""]:
+    if not isinstance(delta, jax.core.Tracer) and not 0 < delta < 1:  # type: ignore[operator]
+        raise InputError(f"delta must lie strictly between 0 and 1, not {delta}.")
+    return jnp.asarray(delta, jnp.float32)
+
+
+def nonnegative(field: str, number: Float[ArrayLike, ""]) -> Float[Array, ""]:
+    if not isinstance(number, jax.core.Tracer) and not 0 <= number < jnp.inf:  # type: ignore[operator]
+        raise InputError(f"{field} must be a number from 0 up, not {number}.")
+    return jnp.asarray(number, jnp.float32)
+
+
+def choice(field: str, given: str, known: tuple[str, ...]) -> str:
+    name = str(given).strip().lower()
+    if name not in known:
+        raise unknown_name(field, name, known)
+    return name

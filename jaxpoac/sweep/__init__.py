@@ -1,0 +1,1 @@
+"""Many runs at once: batching, sharding, resuming and reports."""
