@@ -90,6 +90,19 @@ class WindowChain:
             return self.emission
         return np.broadcast_to(self.model.first_emission().T, self.emission.shape)
 
+    def futures_at(self, step: int, length: int) -> Float[np.ndarray, "A F S"]:
+        """The chance of each future's observations if its actions are forced.
+
+        A future is `length` observations from `step` on with the actions between, numbered like
+        a window. Past its tables' end, a model repeats its last step.
+        """
+        chances = self.emission_at(step + length - 1)
+        for now in reversed(range(step, step + length - 1)):
+            ahead = np.einsum("sat,aft->afs", self.model.transition_at(now), chances)
+            chances = self.emission_at(now)[:, :, None] * ahead.reshape(-1, self.model.states)
+            chances = chances.reshape(self.model.actions, -1, self.model.states)
+        return chances
+
     def before_observing(
         self, step: int, values: Float[np.ndarray, "B W S"]
     ) -> Float[np.ndarray, "B K A S"]:
