@@ -42,6 +42,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     evaluate = _add_env(command("evaluate", "compute a saved policy's exact value"))
     evaluate.add_argument("policy", metavar="POLICY", help="a policy file, or a folder from --out")
     _add_env(command("inspect", "show a model's sizes, names and diagnostics"))
+    _add_geometry(command("geometry", "show where policy gradient stops, and what values exist"))
     command("envs", "list the named tasks and their options")
 
     name, *rest = arguments or ["--help"]
@@ -92,6 +93,26 @@ def _add_learning(parser: _Parser) -> None:
     add("--batch", type=count, metavar="N", help="episodes per batch (follows from --steps)")
     add("--rounds", type=count, metavar="N", help="rounds in all (follows from --steps)")
     add("--output", metavar="NAME", help="return the best policy (default) or the mixture")
+
+
+def _add_geometry(parser: _Parser) -> None:
+    add = parser.add_argument
+    add("env", metavar="ENV", help="a .POMDP or .npz file, or a task such as tiger")
+    add("--discount", type=float, metavar="G", help="below 1; replaces the model's own")
+    add("--memory", type=count, metavar="M", default=0, help="past steps that the policy sees (0)")
+    add("--runs", type=count, metavar="N", default=50, help="runs of policy gradient (50)")
+    add("--seed", type=count, metavar="S", default=0, help="the seed of their first policies (0)")
+    add("--gap", type=float, metavar="E", default=1e-3, help="the optimum's accuracy (0.001)")
+    add("--max-cells", type=count, metavar="N", default=60_000, help="cells to prove it in (60k)")
+    add("--between", nargs=2, metavar="STATE", help="vary the start between these two states")
+    add("--plot", metavar="FILE", help="draw the value set as .png, .svg or .pdf")
+    add("--overwrite", action="store_true", help="replace an existing --plot file")
+
+    add = parser.add_argument_group("other questions, answered in place of those").add_argument
+    add("--point", nargs="+", action="append", metavar="V", help="has any policy these values?")
+    add("--polynomials", action="store_true", help="factor the boundary's polynomials")
+    # Otherwise argparse takes -1,2 or -1/3 for a flag.
+    parser._negative_number_matcher = re.compile(r"-\.?\d")
 
 
 def count(text: str) -> int:

@@ -80,29 +80,28 @@ def certify_optimum(
     if finite_array("gap", gap).ndim or gap < 0:
         raise InputError(f"gap must be one number, at least 0, not {gap}.")
     max_cells = check_count("max_cells", max_cells)
-    check_fits("The open cells", 16 * max_cells * observations * actions**2, "Allow fewer cells.")
+    check_fits("The cells", 8 * max_cells * (observations * actions**2 + 3), "Allow fewer cells.")
     best = np.full((observations, actions), 1 / actions) if policy is None else policy
     best = check_policies(best, arrays.policy_shape, "policy").reshape(arrays.policy_shape)
     lower, best = _polished(arrays, start, best)
 
-    cells = np.broadcast_to(np.eye(actions), (1, observations, actions, actions))
-    ceilings, dropped, examined = np.array([np.inf]), -np.inf, 0
-    while len(cells) and examined < max_cells:
-        count = min(_BATCH, len(cells), max_cells - examined)
-        taken, left = np.split(np.argpartition(-ceilings, count - 1), [count])
+    # Each cell examined leaves one half in its place and puts the other at the end.
+    cells = np.zeros((max_cells + 1, observations, actions, actions))
+    ceilings = np.full(max_cells + 1, -np.inf)
+    cells[0], ceilings[0], examined = np.eye(actions), np.inf, 0
+    while examined < max_cells and len(live := np.flatnonzero(ceilings - lower > gap)):
+        count = min(_BATCH, len(live), max_cells - examined)
+        taken = live[np.argpartition(-ceilings[live], count - 1)[:count]]
         # Repeating cells keeps the batch at its compiled size.
         bounds = _bound_cells(arrays, start, cells[np.resize(taken, _BATCH)])
         upper, objective, halves = (np.asarray(x)[:count] for x in bounds)
-        examined += count
         if objective.max() > lower:
             lower, best = _polished(arrays, start, cells[taken[objective.argmax()]].mean(axis=1))
-
-        cells = np.concatenate([cells[left], *halves.swapaxes(0, 1)])
-        ceilings = np.concatenate([ceilings[left], np.tile(np.minimum(upper, ceilings[taken]), 2)])
-        settled = ceilings - lower <= gap
-        dropped = ceilings[settled].max(initial=dropped)
-        cells, ceilings = cells[~settled], ceilings[~settled]
-    return Certificate(best, lower, float(ceilings.max(initial=max(dropped, lower))), examined)
+        added = examined + 1 + np.arange(count)
+        cells[taken], cells[added] = halves.swapaxes(0, 1)
+        ceilings[taken] = ceilings[added] = np.fmin(upper, ceilings[taken])
+        examined += count
+    return Certificate(best, lower, float(ceilings.max(initial=lower)), examined)
 
 
 def _polished(model: Tables, start: np.ndarray, policy: ArrayLike) -> tuple[float, np.ndarray]:

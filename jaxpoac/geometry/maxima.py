@@ -24,7 +24,7 @@ from jaxpoac.geometry.bellman import (
 MAX_STATES = 256
 # Both are in units of the largest reward.
 STATIONARITY_TOLERANCE = 1e-5
-_SAME_OBJECTIVE = 1e-3
+_SAME_OBJECTIVE = 1e-4
 
 
 class Maximum(NamedTuple):

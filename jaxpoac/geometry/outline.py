@@ -9,7 +9,6 @@ import itertools
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
@@ -18,11 +17,11 @@ from jaxpoac.geometry.ascent import softmax_ascent
 from jaxpoac.geometry.bellman import Tables, values
 
 _MAX_FACES = 2000
-_SAMPLES, _DIRECTIONS = 64, 48
+_SAMPLES, _DIRECTIONS = 64, 96
 
 
 class Outline(NamedTuple):
-    loops: Float[np.ndarray, "L K 2"]
+    loops: list[Float[np.ndarray, "K 2"]]
     deterministic: Float[np.ndarray, "D 2"]
     complete: bool
     """Whether the loops fill the whole set, or only part of it."""
@@ -43,7 +42,7 @@ def outline(model: Tables, plane: Float[np.ndarray, "2 S"], key: PRNGKeyArray) -
     along = np.linspace(0, 1, 48 if complete else 16, endpoint=False)[:, None, None]
     sides = (1 - along) * corners[:, :, None] + along * np.roll(corners, -1, axis=1)[:, :, None]
     loops = project(model, plane, sides).reshape(len(corners), -1, 2)
-    return Outline(loops, project(model, plane, deterministic), complete)
+    return Outline(list(loops), project(model, plane, deterministic), complete)
 
 
 def project(
@@ -70,7 +69,8 @@ def _slices(
     plane = plane / np.where(extent > 0, extent, 1)[:, None]
     angles = np.linspace(-np.pi, np.pi, _DIRECTIONS, endpoint=False)
     directions = np.column_stack([np.cos(angles), np.sin(angles)])
-    policies = np.concatenate([_furthest(model, directions @ plane), samples])
+    nearest = samples[(project(model, plane, samples) @ directions.T).argmax(axis=0)]
+    policies = np.concatenate([_furthest(model, directions @ plane, nearest), samples])
     points = project(model, plane, policies)
     rim = np.unique((points @ directions.T).argmax(axis=0))
 
@@ -83,7 +83,10 @@ def _slices(
 
 
 @jax.jit
-def _furthest(model: Tables, directions: Float[Array, "N S"]) -> Float[Array, "N O A"]:
+def _furthest(
+    model: Tables, directions: Float[Array, "N S"], logits: Float[Array, "N O A"]
+) -> Float[Array, "N O A"]:
     """Policy gradient with a direction in value space in place of the start distribution."""
-    logits, adam = jnp.zeros(model.policy_shape), optax.adam(0.3, b2=0.9)
-    return jax.vmap(lambda way: softmax_ascent(model, way, logits, adam, 60)[-1])(directions)
+    adam = optax.adam(0.3, b2=0.9)
+    climb = jax.vmap(lambda way, first: softmax_ascent(model, way, first, adam, 60)[-1])
+    return climb(directions, logits)

@@ -31,6 +31,9 @@ def picture(model: Tabular, key: PRNGKeyArray, found: Landscape | None = None) -
     seen = fully_observable(model)
     plane, labels = _plane(model, found)
     partial_set, full_set = (outline(tables(m), plane, for_outline) for m in (model, seen))
+    if not full_set.complete:
+        # Seeing the state loses no value, so each sample of the smaller set is one of the larger.
+        full_set = full_set._replace(loops=full_set.loops + partial_set.loops)
 
     left, right = figure.subplots(1, 2, sharex=True, sharey=True)
     _fill(left, full_set, _OBSERVABLE, "#bbbbbb")
@@ -88,7 +91,8 @@ def _draw_runs(axes: Any, model: Tabular, found: Landscape, plane: np.ndarray) -
     for index, (maximum, colour) in enumerate(zip(found.maxima, _BASINS, strict=False)):
         shown = paths[found.basin == index][:_PATHS_PER_MAXIMUM]
         axes.plot(*shown.T, color=colour, linewidth=0.8)
-        label = f"{'local' if index else 'best'} maximum, J = {maximum.objective:.4g}"
+        kind = "local maximum" if maximum.strict else "stationary point"
+        label = f"{kind if index else 'best found'}, J = {maximum.objective:.4g}"
         axes.plot(*plane @ maximum.values, "*", color=colour, markersize=13, label=label, zorder=4)
     if others := [plane @ maximum.values for maximum in found.maxima[len(_BASINS) :]]:
-        axes.plot(*np.transpose(others), "*", color=_INK, label=f"{len(others)} lower maxima")
+        axes.plot(*np.transpose(others), "*", color=_INK, label=f"{len(others)} lower ones")

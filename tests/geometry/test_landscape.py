@@ -1,4 +1,5 @@
 import dataclasses
+import itertools
 
 import jax
 import numpy as np
@@ -135,6 +136,18 @@ def test_the_basin_spread_matches_the_reference():
         assert abs(spread.mean() - 19.1) <= 3 * spread.std(ddof=1) / 50**0.5
 
 
+def test_a_fifth_of_small_flat_models_have_several_maxima():
+    """By enumeration: a deterministic policy is a strict maximum if all its edges go downhill."""
+    rng = np.random.default_rng(0)
+    corners = np.eye(3)[list(itertools.product(range(3), repeat=2))]
+    nudged = corners[:, None] + 1e-6 * (corners - corners[:, None])
+    several = []
+    for model in (geometry_spread.flat(rng, 4) for _ in range(600)):
+        heights = geometry.values(*geometry.tables(model), nudged) @ model.start
+        several.append(np.sum(heights.argmax(axis=1) == np.arange(9)) > 1)
+    assert np.mean(several) == pytest.approx(0.2, abs=0.05)
+
+
 def test_the_drawn_set_is_the_set_of_members(noisy):
     tables = geometry.tables(noisy)
     shape = outline(tables, np.eye(2), KEY)
@@ -162,7 +175,7 @@ def test_a_projection_spans_the_objectives_range():
         shape = outline(geometry.tables(model), np.eye(4)[:2], KEY)
     objectives = grid_objectives(model)
     assert not shape.complete
-    across = shape.loops[..., 0]
+    across = np.array(shape.loops)[..., 0]
     assert [across.min(), across.max()] == pytest.approx(
         [objectives.min(), objectives.max()], abs=0.01
     )
