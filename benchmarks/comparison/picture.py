@@ -26,14 +26,24 @@ def draw(summary: Summary, path: Path) -> None:
     tasks = summary["tasks"].values()
     rows = math.ceil(len(tasks) / _TASKS_PER_ROW)
     figure = Figure(figsize=(10, 0.7 + 2.05 * rows), layout="constrained")
-    panels = figure.add_gridspec(rows, _TASKS_PER_ROW, wspace=0.05)
+    panels = figure.add_gridspec(rows, _TASKS_PER_ROW, wspace=0.12, hspace=0.06)
     for index, task in enumerate(tasks):
-        _draw_task(task, *panels[index].subgridspec(1, 2).subplots(sharey=True))
+        pair = panels[index].subgridspec(1, 2)
+        by_steps = figure.add_subplot(pair[0])
+        _draw_task(task, by_steps, figure.add_subplot(pair[1], sharey=by_steps))
 
     key = [Line2D([], [], color=m.colour, lw=2.5, label=m.title) for m in plan.METHODS.values()]
     key.append(Line2D([], [], color=_GREY, marker="o", ls="", label="returned policy"))
-    key.append(Line2D([], [], color=_GREY, ls=":", label="best known with memory M"))
-    figure.legend(handles=key, loc="outside upper center", ncols=len(key), frameon=False)
+    key.append(Line2D([], [], color=_GREY, ls=":", label="best known at M"))
+    figure.legend(
+        handles=key,
+        loc="outside upper center",
+        ncols=len(key),
+        frameon=False,
+        columnspacing=1,
+        handlelength=1.3,
+        handletextpad=0.5,
+    )
     figure.supxlabel(
         "Lines: return of training episodes, exploration included. "
         f"Bands and bars: lowest to highest of {summary['seeds']} seeds.",
@@ -45,12 +55,13 @@ def draw(summary: Summary, path: Path) -> None:
 
 
 def _draw_task(task: dict[str, Any], by_steps: Axes, by_seconds: Axes) -> None:
-    for place, method in enumerate(plan.METHODS):
+    # Drawn last to first, so that the first method lies on top.
+    for place, method in reversed(list(enumerate(plan.METHODS))):
         if result := task["methods"].get(method):
             curves, colour = result["curves"], plan.METHODS[method].colour
             steps = np.mean([curve["steps"] for curve in curves], axis=0)
             # Returned policies stand side by side past the budget, so that ties stay visible.
-            _draw_method(by_steps, result, steps, task["steps"] * (1.06 + 0.06 * place), colour)
+            _draw_method(by_steps, result, steps, task["steps"] * (1.06 + 0.055 * place), colour)
             if result["timing"]:
                 seconds = curve_seconds(curves[0], result["timing"])
                 _draw_method(by_seconds, result, seconds, seconds[-1], colour)
@@ -63,6 +74,7 @@ def _draw_task(task: dict[str, Any], by_steps: Axes, by_seconds: Axes) -> None:
     by_steps.set_title(f"{task['title']}, M={task['memory']}", loc="left", fontweight="bold")
     by_steps.set(xlabel="steps", ylabel="return", xticks=np.linspace(0, task["steps"], 3))
     by_steps.xaxis.set_major_formatter(EngFormatter(sep=""))
+    by_seconds.tick_params(labelleft=False)
     by_seconds.set_xlabel("seconds, with compilation")
     for axes in (by_steps, by_seconds):
         axes.axhline(best, color=_GREY, ls=":", lw=1, zorder=0)

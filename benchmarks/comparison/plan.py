@@ -36,12 +36,12 @@ TASKS = {
 FRESH_PROCESS_TASK = "lock-20"
 """Timed first in each method's process, so that the peak memory is its own."""
 
+_UCBVI_GRID = _grid(bonus=(0.01, 0.1, 0.3, 1.0, 3.0))
 _PPO_GRID = _grid(learning_rate=(0.001, 0.005), entropy_bonus=(0.01, 0.1))
 METHODS = {
     "linear": Method("jaxpoac linear", "window_learners:LINEAR", [{}], "#0072B2"),
-    "ucbvi": Method(
-        "UCBVI", "window_learners:UCBVI", _grid(bonus=(0.03, 0.1, 0.3, 1.0)), "#009E73"
-    ),
+    "ucbvi": Method("UCBVI", "window_learners:UCBVI", _UCBVI_GRID, "#009E73"),
+    "probed": Method("UCBVI with probes", "probed_ucbvi:TRAINER", _UCBVI_GRID, "#8C6D31"),
     "rejax": Method("PPO (rejax)", "outside_ppo:TRAINER", _PPO_GRID, "#E69F00", outside=True),
     "recurrent": Method("PPO (GRU)", "recurrent_ppo:TRAINER", _PPO_GRID, "#CC79A7"),
 }

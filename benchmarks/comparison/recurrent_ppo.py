@@ -10,8 +10,8 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from benchmarks.comparison import training
-from jaxpoac.envs.base import Env, horizon_of
-from jaxpoac.envs.tabular import Tabular
+from jaxpoac.envs.base import horizon_of
+from jaxpoac.envs.tabular import Tabular, TabularSimulator
 from jaxpoac.pytrees import pytree_dataclass, static
 
 _WIDTH = 32
@@ -51,7 +51,7 @@ class _Episodes(NamedTuple):
 
 @pytree_dataclass
 class _RecurrentPPO:
-    env: Env
+    env: TabularSimulator
     learning_rate: float
     entropy_bonus: float
     rounds: int = static()
@@ -63,22 +63,31 @@ def _build(model: Tabular, memory: int, steps: int, **setting: float) -> _Recurr
     return _RecurrentPPO(model.simulator(), rounds=rounds, **setting)
 
 
+def _apply(env: TabularSimulator, params: Params, hidden: Array, inputs: Array) -> Any:
+    return _Network(env.actions).apply(params, hidden, inputs)
+
+
 def _inputs(
-    env: Env, observation: Int[Array, " N"], previous: Int[Array, " N"], step: Int[Array, ""]
+    env: TabularSimulator,
+    observation: Int[Array, " N"],
+    previous: Int[Array, " N"],
+    step: Int[Array, ""],
 ) -> Float[Array, "1 N F"]:
     indices = (observation, previous, jnp.full_like(observation, step))
-    codes = map(jax.nn.one_hot, indices, (env.observations, env.actions, env.horizon))
+    codes = map(jax.nn.one_hot, indices, (env.observations, env.actions, horizon_of(env)))
     return jnp.concatenate(list(codes), axis=-1)[None]
 
 
-def _play(env: Env, params: Params, key: PRNGKeyArray, count: int, noise: float) -> _Episodes:
+def _play(
+    env: TabularSimulator, params: Params, key: PRNGKeyArray, count: int, noise: float
+) -> _Episodes:
     """Whole episodes: `noise` 1 samples the policy, and 0 takes its likeliest action."""
 
     def act(carry: tuple, step: Int[Array, ""]) -> tuple[tuple, _Episodes]:
         state, observation, previous, hidden = carry
         for_action, for_env = jax.random.split(jax.random.fold_in(for_steps, step))
         inputs = _inputs(env, observation, previous, step)
-        hidden, (log_probs,), (values,) = _Network(env.actions).apply(params, hidden, inputs)
+        hidden, (log_probs,), (values,) = _apply(env, params, hidden, inputs)
         action = jnp.argmax(log_probs + noise * jax.random.gumbel(for_action, log_probs.shape), -1)
         state, observation, reward = env.step_batch(for_env, state, action)
         record = _Episodes(inputs[0], action, _chosen(log_probs, action), values, reward)
@@ -87,19 +96,22 @@ def _play(env: Env, params: Params, key: PRNGKeyArray, count: int, noise: float)
     for_reset, for_steps = jax.random.split(key)
     no_action = jnp.full(count, -1, jnp.int32)
     start = (*env.reset_batch(for_reset, count), no_action, jnp.zeros((count, _WIDTH)))
-    return jax.lax.scan(act, start, jnp.arange(env.horizon))[1]
+    return jax.lax.scan(act, start, jnp.arange(horizon_of(env)))[1]
 
 
 def _chosen(table: Float[Array, "*batch A"], action: Int[Array, "*batch"]) -> Array:
     return (table * jax.nn.one_hot(action, table.shape[-1])).sum(axis=-1)
 
 
-def _returns(env: Env, episodes: _Episodes) -> Float[Array, " N"]:
-    return (env.discount ** jnp.arange(env.horizon)[:, None] * episodes.rewards).sum(axis=0)
+def _returns(env: TabularSimulator, episodes: _Episodes) -> Float[Array, " N"]:
+    return (env.discount ** jnp.arange(horizon_of(env))[:, None] * episodes.rewards).sum(axis=0)
 
 
 def advantages(
-    rewards: Float[Array, "H N"], values: Float[Array, "H N"], discount: float, decay: float
+    rewards: Float[Array, "H N"],
+    values: Float[Array, "H N"],
+    discount: Float[Array, ""],
+    decay: float,
 ) -> Float[Array, "H N"]:
     """Generalised advantage estimates for episodes that end after the last row."""
     errors = rewards + discount * jnp.pad(values[1:], ((0, 1), (0, 0))) - values
@@ -114,7 +126,7 @@ def _loss(
     params: Params, ppo: _RecurrentPPO, played: _Episodes, advantage: Float[Array, "H N"]
 ) -> Float[Array, ""]:
     hidden = jnp.zeros((advantage.shape[1], _WIDTH))
-    _, log_probs, values = _Network(ppo.env.actions).apply(params, hidden, played.inputs)
+    _, log_probs, values = _apply(ppo.env, params, hidden, played.inputs)
     ratio = jnp.exp(_chosen(log_probs, played.actions) - played.log_probs)
     standard = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
     gain = jnp.minimum(ratio * standard, ratio.clip(1 - _CLIP, 1 + _CLIP) * standard)
@@ -123,7 +135,7 @@ def _loss(
     return jnp.mean(_CRITIC_WEIGHT * misfit - gain - ppo.entropy_bonus * entropy)
 
 
-def _initial_params(env: Env, key: PRNGKeyArray) -> Params:
+def _initial_params(env: TabularSimulator, key: PRNGKeyArray) -> Params:
     """Normal weights and a uniform policy. One draw compiles seconds faster than one a layer."""
     index = jnp.zeros(1, jnp.int32)
     example = (jnp.zeros((1, _WIDTH)), _inputs(env, index, index, index[0]))
@@ -173,11 +185,13 @@ def _train(ppo: _RecurrentPPO, key: PRNGKeyArray) -> training.Trained:
     params = _initial_params(env, for_params)
     start = (params, optimiser.init(params), jnp.float32(0))
     (params, *_), returns = jax.lax.scan(one_round, start, jax.random.split(for_rounds, ppo.rounds))
-    return training.ppo_trained(params, returns, env.horizon)
+    return training.ppo_trained(params, returns, horizon_of(env))
 
 
 @jax.jit
-def _mean_return(env: Env, params: Params, key: PRNGKeyArray, noise: float) -> Float[Array, ""]:
+def _mean_return(
+    env: TabularSimulator, params: Params, key: PRNGKeyArray, noise: float
+) -> Float[Array, ""]:
     return _returns(env, _play(env, params, key, _JUDGING_EPISODES, noise)).mean()
 
 

@@ -72,8 +72,9 @@ def markdown(summary: Summary) -> str:
         "## Value of the returned policy",
         f"Mean (lowest to highest) over {summary['seeds']} seeds, each with a fresh secret code. "
         "Values are exact, except the GRU's, which come from fresh episodes. The linear search "
-        "uses its defaults. Each baseline shows its best setting on these same seeds, and each PPO "
-        "the better of its greedy and stochastic policy. The reference is the best policy found "
+        "uses its defaults. Each baseline shows its best setting on these same seeds. The PPOs "
+        "and UCBVI with probes get the better of their greedy and their exploring policy, at no "
+        "cost in steps. The reference is the best policy found "
         "with memory M from the true model; the GRU can remember more, and so can beat it.",
         _table(["Task", "M", "Steps", "Reference", *titles], values),
         "## Seconds for one run",

@@ -7,7 +7,6 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxpoac.envs.tabular import Tabular
 from jaxpoac.errors import InputError
 
 PPO_EPISODES = 128
@@ -30,8 +29,8 @@ class Trainer(NamedTuple):
     build: Callable[..., Any]
     """`(model, memory=, steps=, **setting)` to a pytree, so that runs share one compilation."""
     train: Callable[[Any, PRNGKeyArray], Trained]
-    judge: Callable[[Tabular, Any, PRNGKeyArray], float]
-    """The value of a trained policy. It is charged neither steps nor seconds."""
+    judge: Callable[[Any, Any, PRNGKeyArray], float]
+    """`(model, policy, key)` to the policy's value. It is charged neither steps nor seconds."""
 
 
 def ppo_rounds(steps: int, horizon: int) -> int:

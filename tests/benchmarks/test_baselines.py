@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.comparison import plan, recurrent_ppo, training, worker
+from benchmarks.comparison import plan, probed_ucbvi, recurrent_ppo, training, worker
 from benchmarks.comparison.stacked import StackedWindows
 from jaxpoac.classes.windows import Windows
 from jaxpoac.envs.tabular import make_tabular
@@ -20,6 +20,13 @@ def test_the_recurrent_ppo_opens_five_step_locks_within_the_budget():
         assert run["value"] == 1
         assert 0.98 * task.steps < run["env_steps"] == run["curve"]["steps"][-1] <= task.steps
         assert run["curve"]["return"][0] < 0.05 and run["curve"]["return"][-1] > 0.9
+
+
+def test_probed_ucbvi_opens_twelve_step_locks_within_the_budget():
+    job = plan.job(plan.TASKS["lock-12"], [{"bonus": 0.1}], seeds=2)
+    for run in worker.learn(probed_ucbvi.TRAINER, job):
+        assert run["value"] > 0.85
+        assert run["env_steps"] == 60 * 32 * sum(range(1, 13)) <= 150_000
 
 
 def test_a_budget_below_one_round_is_refused():
