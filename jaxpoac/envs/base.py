@@ -4,7 +4,8 @@ import abc
 from typing import Any
 
 import jax
-from jaxtyping import Array, Float, PRNGKeyArray, Shaped
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, Shaped
 
 from jaxpoac.errors import InputError
 
@@ -59,3 +60,13 @@ def horizon_of(env: Env) -> int:
     if env.horizon is None:
         raise InputError("This model has no horizon. Pass --horizon (horizon= in Python).")
     return int(env.horizon)
+
+
+def as_member(value: ArrayLike, space: Space) -> Shaped[Array, "..."]:
+    """`value` in the dtype that learners use for `space`."""
+    return jnp.asarray(value, jnp.int32 if isinstance(space, int) else jnp.float32)
+
+
+def blank(space: Space) -> Shaped[Array, "..."]:
+    """The zero of `space`."""
+    return as_member(jnp.zeros(() if isinstance(space, int) else space), space)
