@@ -8,6 +8,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from jaxpoac.classes.windows import Windows
 from jaxpoac.envs.sampling import draw, thresholds
+from jaxpoac.errors import InputError
 from jaxpoac.pytrees import pytree_dataclass, static
 
 
@@ -28,9 +29,15 @@ class TablePolicy:
     probs: Float[Array, "H W A"]
     windows: Windows = static()
 
+    @jax.jit
     def act(
         self, key: PRNGKeyArray, step: Int[ArrayLike, ""], window: Int[ArrayLike, "*batch"]
     ) -> Int[Array, "*batch"]:
+        if self.probs.ndim != 3:
+            raise InputError(
+                f"probs has shape {self.probs.shape}, not [H,W,A]. From a batch of results, "
+                "take one policy with results.pick(index).policy."
+            )
         rows = jnp.asarray(window, jnp.int32)
         table = jnp.asarray(self.probs).at[step].get(mode="clip")
         return draw(thresholds(table), rows, jax.random.uniform(key, rows.shape, jnp.float32))
@@ -44,7 +51,7 @@ class Mixture:
 
     def draw(self, key: PRNGKeyArray) -> Policy:
         count = len(jax.tree.leaves(self.components)[0])
-        index = jax.random.randint(key, (), 0, count)
+        index = jax.random.randint(key, (), 0, count, jnp.int32)
         return jax.tree.map(lambda leaf: jnp.asarray(leaf)[index], self.components)
 
 

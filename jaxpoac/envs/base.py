@@ -70,3 +70,9 @@ def as_member(value: ArrayLike, space: Space) -> Shaped[Array, "..."]:
 def blank(space: Space) -> Shaped[Array, "..."]:
     """The zero of `space`."""
     return as_member(jnp.zeros(() if isinstance(space, int) else space), space)
+
+
+def is_real(dtype: Any, whole: bool = False) -> bool:
+    """Whether `dtype` holds real numbers or, if `whole`, integers. Booleans count as both."""
+    kinds = (jnp.bool_, jnp.integer) if whole else (jnp.bool_, jnp.integer, jnp.floating)
+    return any(jnp.issubdtype(dtype, kind) for kind in kinds)

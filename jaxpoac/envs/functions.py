@@ -7,16 +7,17 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, Shaped
 
-from jaxpoac.envs.base import Env, Space, State
-from jaxpoac.envs.tabular import MAX_HORIZON
+from jaxpoac.envs.base import Env, Space, State, as_member
+from jaxpoac.envs.signatures import check_signatures, interchangeable
+from jaxpoac.envs.tabular import MAX_HORIZON, checked_discount
 from jaxpoac.errors import InputError, check_count
 from jaxpoac.pytrees import pytree_dataclass, static
 
 
 @pytree_dataclass
-class FunctionEnv(Env):
-    reset_fn: jax.tree_util.Partial
-    step_fn: jax.tree_util.Partial
+class DeclaredEnv(Env):
+    """An environment whose sizes are stated, not read from tables."""
+
     discount: Float[ArrayLike, ""]
     horizon: int = static()
     action_space: Space = static()
@@ -30,19 +31,33 @@ class FunctionEnv(Env):
     def observations(self) -> Space:
         return self.observation_space
 
+
+@pytree_dataclass
+class FunctionEnv(DeclaredEnv):
+    reset_fn: jax.tree_util.Partial
+    step_fn: jax.tree_util.Partial
+
     def reset(self, key: PRNGKeyArray) -> tuple[State, Shaped[Array, "..."]]:
         state, observation = self.reset_fn(key)
-        return state, self._typed(observation)
+        return state, as_member(observation, self.observations)
 
     def step(
         self, key: PRNGKeyArray, state: State, action: Shaped[Array, "..."]
     ) -> tuple[State, Shaped[Array, "..."], Float[Array, ""]]:
-        state, observation, reward = self.step_fn(key, state, action)
-        return state, self._typed(observation), jnp.asarray(reward, jnp.float32)
+        later, observation, reward = self.step_fn(key, state, action)
+        later = jax.tree.map(_in_dtype_of, state, later)
+        return later, as_member(observation, self.observations), jnp.asarray(reward, jnp.float32)
 
-    def _typed(self, observation: ArrayLike) -> Array:
-        discrete = isinstance(self.observations, int)
-        return jnp.asarray(observation, jnp.int32 if discrete else jnp.float32)
+    def simulator(self) -> "FunctionEnv":
+        check_signatures(self.reset_fn, self.step_fn, self.actions, self.observations)
+        return self
+
+
+def _in_dtype_of(before: Any, after: Any) -> Any:
+    """`scan` needs one dtype throughout, which Python numbers and x64 would otherwise upset."""
+    old, new = jax.typeof(before), jax.typeof(after)
+    differs = old.dtype != new.dtype and not old.weak_type
+    return jnp.asarray(after, old.dtype) if differs and interchangeable(old, new) else after
 
 
 def make_env(
@@ -52,26 +67,32 @@ def make_env(
     horizon: int,
     actions: Space,
     observations: Space,
-    discount: float = 1.0,
+    discount: Float[ArrayLike, ""] = 1.0,
 ) -> Env:
     """Wrap `reset(key) -> (state, obs)` and `step(key, state, action) -> (state, obs, reward)`.
 
     Both are pure JAX functions of one episode. Bind parameters with `jax.tree_util.Partial`
     and they stay inputs of the compiled program: new values compile nothing.
     """
-    if not isinstance(discount, jax.core.Tracer) and not 0 <= discount <= 1:
-        raise InputError(f"discount must be a number from 0 to 1, not {discount}.")
-    return FunctionEnv(
-        _as_pytree(reset),
-        _as_pytree(step),
-        discount,
+    declaration = checked_declaration(discount, horizon, actions, observations)
+    return FunctionEnv(*declaration, _as_pytree("reset", reset), _as_pytree("step", step))
+
+
+def checked_declaration(
+    discount: Float[ArrayLike, ""], horizon: int, actions: Space, observations: Space
+) -> tuple[Float[ArrayLike, ""], int, Space, Space]:
+    """The fields of a `DeclaredEnv`."""
+    return (
+        checked_discount(discount),
         check_count("horizon", horizon, maximum=MAX_HORIZON),
         _checked_space("actions", actions),
         _checked_space("observations", observations),
     )
 
 
-def _as_pytree(function: Callable[..., Any]) -> jax.tree_util.Partial:
+def _as_pytree(field: str, function: Callable[..., Any]) -> jax.tree_util.Partial:
+    if not callable(function):
+        raise InputError(f"{field} must be a function, not {function!r}.")
     partial = jax.tree_util.Partial
     return function if isinstance(function, partial) else partial(function)
 

@@ -10,7 +10,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped
 
-from jaxpoac.envs.base import Env, Space, State, as_member, blank
+from jaxpoac.envs.base import Env, State, as_member, blank
+from jaxpoac.envs.functions import DeclaredEnv
 from jaxpoac.envs.options import parse_options
 from jaxpoac.envs.tabular import MAX_HORIZON
 from jaxpoac.errors import InputError, check_count, unknown_name
@@ -24,24 +25,11 @@ class HeldState(NamedTuple):
 
 
 @pytree_dataclass
-class GymnaxEnv(Env):
+class GymnaxEnv(DeclaredEnv):
     """gymnax starts afresh when an episode ends. This holds a terminal observation instead."""
 
     params: Any
     inner: Any = static()
-    horizon: int = static()
-    action_space: Space = static()
-    observation_space: Space = static()
-
-    discount = 1.0
-
-    @property
-    def actions(self) -> Space:
-        return self.action_space
-
-    @property
-    def observations(self) -> Space:
-        return self.observation_space
 
     def reset(self, key: PRNGKeyArray) -> tuple[HeldState, Shaped[Array, "..."]]:
         with _default_settings():
@@ -82,11 +70,12 @@ def from_gymnax(env: Any, params: Any = None, *, horizon: int | None = None) -> 
     # A declared box is not trusted: some observations break its bounds, and some its shape.
     counted = hasattr(declared, "n") and first.shape == ()
     held = GymnaxEnv(
-        params,
-        env,
+        1.0,
         MAX_HORIZON,
         int(actions.n) if hasattr(actions, "n") else tuple(actions.shape),
         int(declared.n) + 1 if counted else first.shape,
+        params,
+        env,
     )
     if horizon is None and (horizon := _fixed_length(held)) is None:
         raise InputError(

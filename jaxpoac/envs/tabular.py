@@ -1,7 +1,7 @@
 """POMDPs given by tables."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -103,22 +103,20 @@ def make_tabular(
     names: Names | None = None,
 ) -> Tabular:
     """A checked float64 model. A time-varying one takes its horizon from its tables."""
-    transition = finite_array("transition", transition)
-    emission = finite_array("emission", emission)
-    reward = finite_array("reward", reward)
-    start = finite_array("start", start)
+    transition = _table("transition", transition)
+    emission = _table("emission", emission)
+    reward = _table("reward", reward)
+    start = _table("start", start)
 
     sizes = check_shape("transition", transition, {}, "S A S", "H S A S")
     sizes = check_shape("emission", emission, sizes, "S O", "A S O")
     sizes = check_shape("reward", reward, sizes, "S A", "H S A")
     check_shape("start", start, sizes, "S")
-    check_distributions("transition", transition)
-    check_distributions("emission", emission)
-    check_distributions("start", start)
+    for field, table in (("transition", transition), ("emission", emission), ("start", start)):
+        if isinstance(table, np.ndarray):
+            check_distributions(field, table)
 
-    factor = finite_array("discount", discount)
-    if factor.ndim or not 0 <= factor <= 1:
-        raise InputError(f"discount must be one number from 0 to 1, not {discount}.")
+    discount = checked_discount(discount)
     if horizon is not None:
         horizon = check_count("horizon", horizon, maximum=MAX_HORIZON)
         if horizon > sizes.get("H", horizon):
@@ -129,7 +127,25 @@ def make_tabular(
         if given is not None and not len(given) == len(set(given)) == sizes[axis]:
             raise InputError(f"The names of the {field} must be {sizes[axis]} distinct words.")
     horizon = horizon or sizes.get("H")
-    return Tabular(transition, emission, reward, start, float(factor), horizon, names)
+    return Tabular(transition, emission, reward, start, discount, horizon, names)
+
+
+def checked_discount(discount: Any) -> Any:
+    factor = _table("discount", discount)
+    traced = isinstance(factor, jax.core.Tracer)
+    if factor.ndim or not (traced or 0 <= factor <= 1):
+        raise InputError(f"discount must be one number from 0 to 1, not {discount}.")
+    return factor if traced else float(factor)
+
+
+def _table(field: str, values: Any) -> Any:
+    """Under a transformation, only the shape of a table is there to be checked."""
+    try:
+        return finite_array(field, values)
+    except InputError:
+        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values)):
+            return jnp.asarray(values)
+        raise
 
 
 @pytree_dataclass

@@ -39,22 +39,32 @@ class Transitions(NamedTuple):
     next_window: Shaped[Array, "m ..."]
 
 
+def round_keys(plan: Plan, steps: int) -> tuple[PRNGKeyArray, Array]:
+    """A key for the reset, and for each step three: the policy's, the probe's and the step's."""
+    keys = jax.random.split(plan.key, 3 * steps + 1)
+    return keys[0], keys[1:].reshape(steps, 3, *keys.shape[1:])
+
+
+def choose(probe: Probe, plan: Plan, keys: Array, step: Int[Array, ""], window: Any) -> Array:
+    """The actions of the plan's episodes at one step, given that step's three keys."""
+    planned = plan.policy.act(keys[0], step, window)
+    return probe.act(keys[1], plan.switch - step, window, planned)
+
+
 def play(env: Env, probe: Probe, plan: Plan, steps: int) -> Episodes:
     """Step all of the plan's episodes together."""
     windows = plan.policy.windows
-    keys = jax.random.split(plan.key, 3 * steps + 1)
-    states, first_observation = env.reset_batch(keys[0], len(plan.switch))
+    reset_key, step_keys = round_keys(plan, steps)
+    states, first_observation = env.reset_batch(reset_key, len(plan.switch))
     first_window = windows.first(first_observation)
 
     def advance(carry: tuple[Any, Array], inputs: tuple[Array, Array]) -> tuple[Any, Episodes]:
-        (states, window), (step, (policy_key, probe_key, env_key)) = carry, inputs
-        planned = plan.policy.act(policy_key, step, window)
-        action = probe.act(probe_key, plan.switch - step, window, planned)
-        states, observation, reward = env.step_batch(env_key, states, action)
+        (states, window), (step, keys) = carry, inputs
+        action = choose(probe, plan, keys, step, window)
+        states, observation, reward = env.step_batch(keys[2], states, action)
         window = windows.advance(window, action, observation)
         return (states, window), Episodes(observation, window, action, reward)
 
-    step_keys = keys[1:].reshape(steps, 3, *keys.shape[1:])
     _, later = jax.lax.scan(
         advance, (states, first_window), (jnp.arange(steps, dtype=jnp.int32), step_keys)
     )

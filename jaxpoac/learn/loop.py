@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Shaped
 
 from jaxpoac.classes.policies import Mixture, Policy
 from jaxpoac.envs.base import Env
+from jaxpoac.errors import check_count
+from jaxpoac.learn.asking import Request, check_actions, checked_answer, told_episodes
 from jaxpoac.learn.budget import Budget
 from jaxpoac.learn.episodes import Episodes, Plan, discounts, fault, play
 from jaxpoac.learn.race import Standings, first_standings
@@ -70,9 +72,41 @@ class Learner:
     def step(self, state: LearnerState) -> tuple[LearnerState, RoundInfo]:
         """One round. Past the last round, the state stays as it is."""
         plan = self._plan(state)
-        steps = int(self.search.probe.strata(self.env.horizon).length.max())
-        state = self._absorb(state, plan, play(self.env, self.search.probe, plan, steps))
-        return state, take(state.history, state.round - 1)
+        episodes = play(self.env, self.search.probe, plan, self._longest_episode)
+        return self._finish_round(state, plan, episodes, plan.length.sum(dtype=jnp.int32))
+
+    @jax.jit
+    def ask(self, state: LearnerState) -> Request:
+        """The episodes that `step` would play. A round that needs none asks for no steps."""
+        plan = self._plan(state)
+        plan = plan._replace(length=jnp.where(self._active(state), plan.length, 0))
+        return Request(plan, self.search.probe, self._longest_episode)
+
+    def tell(
+        self,
+        state: LearnerState,
+        observations: Shaped[ArrayLike, "L+1 N ..."],
+        actions: Shaped[ArrayLike, "L N ..."],
+        rewards: Float[ArrayLike, "L N"],
+        *,
+        env_steps: Int[ArrayLike, ""] | None = None,
+    ) -> tuple[LearnerState, RoundInfo]:
+        """One round, as `step`, from the episodes that `ask(state)` requested.
+
+        Entries past an episode's length are ignored. `env_steps` is how many steps the simulator
+        took, if episodes that ended early made that fewer than were requested.
+        """
+        request = self.ask(state)
+        arrays = checked_answer(
+            self.env, request.steps, request.episodes, observations, actions, rewards
+        )
+        episodes = told_episodes(request.plan, *arrays)
+        check_actions(episodes.action, self.env.actions)
+        if env_steps is None:
+            env_steps = request.length.sum(dtype=jnp.int32)
+        elif not isinstance(env_steps, jax.core.Tracer):
+            env_steps = check_count("env_steps", np.asarray(env_steps).tolist(), minimum=0)
+        return self._finish_round(state, request.plan, episodes, jnp.int32(env_steps))
 
     @jax.jit
     def advance(self, state: LearnerState, count: Int[ArrayLike, ""]) -> LearnerState:
@@ -106,6 +140,16 @@ class Learner:
     def _episodes_per_round(self) -> int:
         return self.batch * len(self.search.probe.strata(self.env.horizon).switch)
 
+    @property
+    def _longest_episode(self) -> int:
+        return int(self.search.probe.strata(self.env.horizon).length.max())
+
+    def _active(self, state: LearnerState) -> Bool[Array, ""]:
+        """A failed search leaves the race to run; a failed environment stops everything."""
+        learning = state.round < self.budget.learning_rounds
+        stopped = jnp.where(learning, Status.EMPTY_FEASIBLE_SET, Status.NONFINITE_REWARD)
+        return (state.round < self.rounds) & (state.status < stopped.astype(jnp.int32))
+
     def _plan(self, state: LearnerState) -> Plan:
         horizon, learning_rounds = self.env.horizon, self.budget.learning_rounds
         learning = state.round < learning_rounds
@@ -119,7 +163,10 @@ class Learner:
         policy = select(learning, self.search.policy(state.search), finalist)
         return Plan(jax.random.fold_in(state.key, 2 * draw), policy, switch, length)
 
-    def _absorb(self, state: LearnerState, plan: Plan, episodes: Episodes) -> LearnerState:
+    @jax.jit
+    def _finish_round(
+        self, state: LearnerState, plan: Plan, episodes: Episodes, cost: Int[Array, ""]
+    ) -> tuple[LearnerState, RoundInfo]:
         horizon = self.env.horizon
         learning = state.round < self.budget.learning_rounds
         returns = self._measure(episodes, plan.switch == horizon, state.return_bounds)
@@ -132,12 +179,10 @@ class Learner:
         )
         updated = updated._replace(return_bounds=returns.bounds)
 
-        # A failed search leaves the race to run; a failed environment stops everything.
-        stopped = jnp.where(learning, Status.EMPTY_FEASIBLE_SET, Status.NONFINITE_REWARD)
-        active = (state.round < self.rounds) & (state.status < stopped.astype(jnp.int32))
+        active = self._active(state)
         env_status = fault(episodes, plan, self.env.observations)
         used = active & (env_status == Status.OK)
-        env_steps = state.env_steps + jnp.where(active, plan.length.sum(dtype=jnp.int32), 0)
+        env_steps = state.env_steps + jnp.where(active, cost, 0)
         figures = (
             finding.optimistic_value,
             returns.mean,
@@ -147,7 +192,7 @@ class Learner:
         info = RoundInfo(env_steps, *(jnp.where(used, figure, jnp.nan) for figure in figures))
         status = jnp.maximum(env_status, finding.status)
         changes = ("search", "kept", "standings", "return_bounds")
-        return state._replace(
+        state = state._replace(
             round=jnp.minimum(state.round + 1, self.rounds),
             status=jnp.maximum(state.status, jnp.where(active, status, 0)),
             env_steps=env_steps,
@@ -158,6 +203,7 @@ class Learner:
                 name: select(used, getattr(updated, name), getattr(state, name)) for name in changes
             },
         )
+        return state, take(state.history, state.round - 1)
 
     def _measure(
         self, episodes: Episodes, whole: Bool[Array, " N"], bounds: Float[Array, " 2"]

@@ -2,9 +2,12 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax.scipy.special import ndtri
 from jaxtyping import Array, Bool, Float, Int
+
+from jaxpoac.errors import InputError
 
 
 class RoundInfo(NamedTuple):
@@ -30,6 +33,18 @@ class Result(NamedTuple):
     """A confidence interval for that value, at level 1 - delta."""
     env_steps: Int[Array, ""]
     history: RoundInfo
+
+    def pick(self, *index: int | Int[Array, ""]) -> "Result":
+        """One run out of a batch that `vmap` made, with an index for each batch axis."""
+        shape = self.status.shape
+        fits = len(index) <= len(shape) and all(
+            isinstance(place, jax.core.Tracer) or -size <= place < size
+            for place, size in zip(index, shape, strict=False)
+        )
+        if not fits:
+            places = ", ".join(map(str, index))
+            raise InputError(f"There is no run {places} in results of batch shape {shape}.")
+        return jax.tree.map(lambda leaf: leaf[index], self)
 
 
 def empty_history(rounds: int) -> RoundInfo:

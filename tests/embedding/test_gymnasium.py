@@ -1,0 +1,93 @@
+import sys
+
+import jax
+import numpy as np
+import pytest
+
+import jaxpoac
+from jaxpoac import InputError
+from jaxpoac.envs.gymnasium import Copies, from_gymnasium
+from jaxpoac.learn.gymnasium import run_gymnasium
+
+gymnasium = pytest.importorskip("gymnasium")
+
+
+class Ledge(gymnasium.Env):
+    """Shows 7 or 8 and pays 1 for the action ten higher. Any other ends the episode."""
+
+    observation_space = gymnasium.spaces.Discrete(2, start=7)
+    action_space = gymnasium.spaces.Discrete(4, start=15)
+
+    def __init__(self, calls):
+        self.calls = calls
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.ended, self.shown = False, self.np_random.integers(7, 9)
+        return self.shown, {}
+
+    def step(self, action):
+        assert not self.ended
+        self.calls.append(action)
+        self.ended = action != self.shown + 10
+        self.shown = self.np_random.integers(7, 9)
+        return self.shown, int(not self.ended), self.ended, False, {}
+
+
+def test_a_run_learns_counts_real_steps_and_repeats(builders, assert_same):
+    calls = []
+    learner = builders["ucbvi"](from_gymnasium(lambda: Ledge(calls), horizon=3))
+    result = run_gymnasium(learner, jax.random.key(0), copies=32)
+    assert result.env_steps == len(calls) < learner.rounds * learner.batch * 3
+    assert (result.policy.probs.argmax(axis=-1) == np.array([2, 3])).all()
+    assert result.estimate == 3
+    assert_same(result, run_gymnasium(learner, jax.random.key(0), copies=32))
+    assert run_gymnasium(learner, jax.random.key(1), copies=32).env_steps != result.env_steps
+
+
+def test_truncated_boxes_hold_and_actions_are_clipped():
+    source = gymnasium.make("Pendulum-v1", max_episode_steps=2)
+    env = from_gymnasium(source)
+    assert (env.horizon, env.observations, env.actions) == (2, (3,), (1,))
+    copies = Copies(env, [5, 6, 7])
+    first = copies.reset(3)
+    steps = [copies.step(np.full((3, 1), 9.0), np.array([True, True, False])) for _ in range(4)]
+    observations, rewards = map(np.stack, zip(*steps, strict=True))
+    assert copies.steps == 4
+    assert (rewards[:2, :2] < 0).all() and not rewards[2:].any() and not rewards[:, 2].any()
+    assert (observations[2:] == observations[1]).all() and (observations[:, 2] == first[2]).all()
+
+    source.reset(seed=6)
+    assert (source.reset()[0] == first[1]).all()
+    assert (source.step(np.float32([2]))[0] == observations[0, 1]).all()
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("FrozenLak-v1", "Did you mean.*FrozenLake"),
+        (lambda: Ledge([]), "no time limit. Pass horizon="),
+        (3, "one Gymnasium environment"),
+        (lambda: gymnasium.make("Blackjack-v1", max_episode_steps=5), "FlattenObservation"),
+    ],
+)
+def test_an_unusable_source_is_refused(source, message):
+    with pytest.raises(InputError, match=message):
+        from_gymnasium(source)
+
+
+def test_copies_must_be_distinct():
+    only = Ledge([])
+    with pytest.raises(InputError, match="same environment twice"):
+        Copies(from_gymnasium(lambda: only, horizon=3), [0, 1])
+
+
+def test_other_environments_are_refused(lock):
+    with pytest.raises(InputError, match="from_gymnasium"):
+        run_gymnasium(jaxpoac.ucbvi(lock), jax.random.key(0))
+
+
+def test_a_missing_extra_says_how_to_install_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "gymnasium", None)
+    with pytest.raises(InputError, match=r"pip install .*\[gymnasium\]"):
+        from_gymnasium("FrozenLake-v1")
