@@ -1,0 +1,63 @@
+"""How near the grid search comes to the machine's limit: `python -m benchmarks.grid_speed`."""
+
+import dataclasses
+import functools
+
+import jax
+import jax.numpy as jnp
+
+import jaxpoac
+from benchmarks.kernels import ACTIONS, SAMPLES, WINDOWS, matmul, random_grid
+from benchmarks.timing import best_seconds
+from jaxpoac.learn import feasible
+from jaxpoac.learn.grid import GridSearch
+from jaxpoac.pytrees import pytree_dataclass
+
+
+def one_step(size: int = 8192) -> None:
+    """A whole round at H=1 with every pair alive: episodes, errors, radii, mask and argmax."""
+    learner = random_grid(size, horizon=1, rounds=1, batch=SAMPLES)
+    ours = best_seconds(functools.partial(learner.step, learner.init(jax.random.key(0))))
+    inner = WINDOWS * ACTIONS
+    left, right = jnp.ones((size, inner)), jnp.ones((inner, size))
+    plain = best_seconds(functools.partial(jax.jit(matmul), left, right))
+    # The round takes two such products: one for the errors, one for their variances.
+    flops = 2 * size * size * inner / 1e9
+    print(
+        f"grid step, P=G={size}: {2 * flops / ours:.0f} GFLOP/s; plain product "
+        f"{flops / plain:.0f} GFLOP/s; {2 * plain / ours:.0%}"
+    )
+
+
+@pytree_dataclass
+class TestsEveryPair(GridSearch):
+    def _eliminate(self, state, rounds):
+        everyone = feasible.full_mask(len(self.policies), len(self.critics))
+        mask, finite = GridSearch._eliminate(self, state._replace(mask=everyone), rounds)
+        return mask & state.mask, finite
+
+
+def dead_pairs() -> None:
+    for task, memory in (("tiger", 1), ("random", 0), ("lock:horizon=12,noise=0.3", 0)):
+        model = jaxpoac.load(task)
+        classes = jaxpoac.exact.classes_from_models(
+            jaxpoac.exact.model_variants(model, 128), memory
+        )
+        learner = jaxpoac.provable(
+            model, memory=memory, **classes._asdict(), steps=3_000_000, rounds=37
+        )
+        assert learner.budget.learning_rounds == 30
+        plain = dataclasses.replace(learner, search=TestsEveryPair(**vars(learner.search)))
+        runs = [functools.partial(each.run, jax.random.key(0)) for each in (learner, plain)]
+        survivors = [int(run().history.survivors[29]) for run in runs]
+        assert survivors[0] == survivors[1]
+        ours, theirs = (best_seconds(run, repeats=2) for run in runs)
+        print(
+            f"30 rounds, {task}, 128 candidates, {survivors[0] / 128**3:.1%} of pairs left: "
+            f"{ours:.2f} s; testing every pair {theirs:.2f} s; {theirs / ours:.1f}x"
+        )
+
+
+if __name__ == "__main__":
+    one_step()
+    dead_pairs()

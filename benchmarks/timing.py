@@ -1,0 +1,17 @@
+"""Timing that the benchmarks share."""
+
+import time
+from collections.abc import Callable
+
+import jax
+
+
+def best_seconds(function: Callable[[], object], repeats: int = 5, at_least: float = 0.3) -> float:
+    """The fastest call after a warm-up one, over `repeats` calls and `at_least` seconds."""
+    jax.block_until_ready(function())
+    times: list[float] = []
+    while len(times) < repeats or sum(times) < at_least:
+        began = time.perf_counter()
+        jax.block_until_ready(function())
+        times.append(time.perf_counter() - began)
+    return min(times)

@@ -1,0 +1,121 @@
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import jaxpoac
+from jaxpoac import InputError, Status, exact
+from jaxpoac.learn.budget import divide_budget
+from jaxpoac.learn.race import Race, first_standings
+
+MODEL = jaxpoac.load("random:horizon=3")
+CLASSES = {"policies": np.full((1, 5, 3), 1 / 3), "critics": np.zeros((1, 5))}
+LEARNERS = {
+    "linear": jaxpoac.provable(MODEL, steps=20_000),
+    "grid": jaxpoac.provable(MODEL, steps=20_000, **CLASSES),
+    "ucbvi": jaxpoac.ucbvi(MODEL, steps=20_000),
+}
+
+
+@pytest.mark.parametrize("output", ["best", "mixture"])
+def test_the_interval_covers_the_exact_value(output):
+    learner = jaxpoac.provable(MODEL, steps=20_000, output=output)
+    results = [learner.run(jax.random.key(seed)) for seed in range(100)]
+    values = np.array([exact.value(MODEL, result.policy) for result in results])
+    low, high = np.array([result.interval for result in results]).T
+    assert ((low <= values) & (values <= high)).mean() >= 0.92
+    assert (high - low).max() < (values.mean() - exact.uniform_value(MODEL))
+
+
+def test_chunks_reach_the_result_of_one_run_and_stop_there():
+    learner, key = LEARNERS["linear"], jax.random.key(3)
+    state = learner.init(key)
+    for count in (1, 7, 10_000, 5):
+        state = learner.advance(state, count)
+    whole, chunked = learner.run(key), learner.result(state)
+    assert state.round == learner.rounds
+    np.testing.assert_array_equal(whole.policy.probs, chunked.policy.probs)
+    np.testing.assert_allclose(whole.history, chunked.history, rtol=1e-5)
+    np.testing.assert_array_equal(
+        whole.history.env_steps, 3 * learner.batch * np.arange(1, learner.rounds + 1)
+    )
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+def test_a_run_lowers_for_cuda_and_tpu_with_full_precision(name):
+    run = jax.jit(type(LEARNERS[name]).run)
+    exported = jax.export.export(run, platforms=["cuda", "tpu"])(LEARNERS[name], jax.random.key(0))
+    text = exported.mlir_module()
+    products = [line for line in text.splitlines() if "dot_general" in line and "=" in line]
+    assert all("HIGHEST" in line for line in products if "stablehlo." in line)
+    assert products or name != "grid"
+    assert not re.search(r"callback|[<x]f64>", text)
+
+
+def faulty_reset(faults, key):
+    return faults, jnp.int32(0)
+
+
+def faulty_step(key, faults, action):
+    rare = jax.random.uniform(key) < 0.002
+    return faults, jnp.where(rare, faults[0], action), jnp.where(rare, faults[1], 1.0 * action)
+
+
+def faulty(observation, reward):
+    """One step in five hundred gives this observation and reward."""
+    reset = jax.tree_util.Partial(faulty_reset, (jnp.int32(observation), jnp.float32(reward)))
+    return jaxpoac.make_env(reset, faulty_step, horizon=3, actions=2, observations=2)
+
+
+@pytest.mark.parametrize(
+    ("observation", "reward", "status"),
+    [
+        (1, 0.0, Status.OK),
+        (1, np.nan, Status.NONFINITE_REWARD),
+        (1, -np.inf, Status.NONFINITE_REWARD),
+        (2, 0.0, Status.INVALID_OBSERVATION),
+        (-1, 0.0, Status.INVALID_OBSERVATION),
+    ],
+)
+def test_a_faulty_environment_stops_the_run_with_a_status(observation, reward, status):
+    result = jaxpoac.provable(faulty(observation, reward), steps=20_000).run(jax.random.key(0))
+    assert result.status == status
+    assert (result.env_steps < 10_000) == (status != Status.OK)
+    np.testing.assert_allclose(result.policy.probs.sum(axis=-1), 1)
+
+
+@settings(max_examples=200)
+@given(
+    name=st.sampled_from(list(LEARNERS)),
+    steps=st.integers(18, 10**4) | st.integers(18, 2**31 - 1),
+    race=st.booleans(),
+)
+def test_a_budget_is_never_exceeded_and_mostly_used(name, steps, race):
+    search = LEARNERS[name].search
+    budget = divide_budget(search, 3, steps, None, None, race)
+    learning, racing = (9, 12) if name == "grid" else (3, 3)
+    used = budget.batch * (budget.learning_rounds * learning + budget.race.rounds * racing)
+    assert 0.6 * steps < used <= steps
+
+
+def test_set_sizes_are_kept_or_refused():
+    learner = jaxpoac.provable(MODEL, batch=10, rounds=20)
+    assert (learner.batch, learner.rounds) == (10, 20)
+    with pytest.raises(InputError, match="steps is 599, too few for 20 rounds"):
+        jaxpoac.provable(MODEL, batch=10, rounds=20, steps=599)
+
+
+@given(st.permutations(range(4)), st.integers(7, 12))
+def test_the_race_ends_by_measuring_the_best_finalist(values, rounds):
+    race, standings = Race.within(rounds, 4), first_standings(4)
+    played = []
+    for index in range(rounds):
+        played.append(values[standings.order[race.heat(index)[2]]])
+        standings = race.record(standings, index, played[-1] - 10.0)
+    assert race.rounds == rounds and sorted(played[:4]) == [0, 1, 2, 3]
+    assert played[-race.measuring_rounds :] == [3] * race.measuring_rounds
+    assert values[standings.order[0]] == 3
