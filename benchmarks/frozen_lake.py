@@ -35,7 +35,7 @@ def lake_value(horizon: int, probs: np.ndarray | None = None) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--horizon", type=int, default=100)
+    parser.add_argument("--horizon", type=int, default=30)
     parser.add_argument("--steps", type=int, default=1_000_000)
     parser.add_argument("--seeds", type=int, default=10)
     flags = parser.parse_args()
