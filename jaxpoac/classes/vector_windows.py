@@ -7,7 +7,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
+from jaxpoac.classes.windows import Windows, make_windows
 from jaxpoac.envs.base import Space
+from jaxpoac.errors import InputError, check_fits
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,3 +52,20 @@ def _encode(values: ArrayLike, space: Space) -> Float[Array, "*batch K"]:
         return jax.nn.one_hot(values, space, dtype=jnp.float32)
     array = jnp.asarray(values, jnp.float32)
     return array.reshape(*array.shape[: array.ndim - len(space)], width(space))
+
+
+def every_window(vectors: VectorWindows, horizon: int) -> tuple[Windows, Float[Array, "H W D"]]:
+    """The numbered windows of the same discrete spaces, and each one's vector at each step."""
+    observations, actions, memory = vectors.observations, vectors.actions, vectors.memory
+    if not isinstance(observations, int) or not isinstance(actions, int):
+        raise InputError("A table needs discrete observations and actions.")
+    windows = make_windows(observations, actions, memory, horizon)
+    size = 4 * horizon * windows.count * vectors.size
+    check_fits(f"The windows of --memory {memory}", size, "Lower --memory.")
+    counts = [observations, actions] * memory + [observations]
+    digits = jnp.unravel_index(jnp.arange(windows.count, dtype=jnp.int32), counts)
+    whole = jnp.concatenate(list(map(_encode, digits, counts)), axis=-1)
+    # Numbered windows fill the time before the start with zeros as values, vectors as blanks.
+    blanks = (memory - jnp.arange(horizon)) * (observations + actions)
+    shown = jnp.arange(vectors.size)[None] >= blanks[:, None]
+    return windows, jnp.where(shown[:, None], whole[None], 0)

@@ -1,0 +1,56 @@
+"""Fitting the map from windows or features to well-scaled inputs, as the data arrives.
+
+A coordinate gets its gain, and a slot of its own, when it first varies at a step. Until then it
+contributed zero, so the samples already stored stay valid. Constant coordinates cost nothing, and
+neither do the entries of a wide one-hot vector that a step never reaches.
+"""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from jaxpoac.classes.actors import InputMap
+
+# A change this small, relative to the value, is rounding.
+_ROUNDING = 4e-7
+# No standardised value in the data exceeds this, however rare it is.
+_LARGEST = 3.0
+
+
+def empty_map(horizon: int, size: int, slots: int) -> InputMap:
+    wide, narrow = (jnp.zeros((horizon, width), jnp.float32) for width in (size, slots))
+    projection = jnp.zeros((horizon, size, slots), jnp.float32) if slots < size else None
+    return InputMap(wide, wide, projection, narrow, narrow + 1)
+
+
+def admit(
+    inputs: InputMap, key: PRNGKeyArray, values: Float[Array, "H N D"], first: Bool[Array, ""]
+) -> InputMap:
+    """Take in the coordinates that vary for the first time in `values`."""
+    origin = jnp.where(first, values[:, 0], inputs.origin)
+    reach = jnp.abs(values - origin[:, None]).max(axis=1)
+    known = inputs.gain > 0
+    new = ~known & (reach > _ROUNDING * jnp.abs(origin))
+    inputs = inputs._replace(origin=origin, gain=jnp.where(new, 1 / reach, inputs.gain))
+    if inputs.projection is None:
+        return inputs
+    size, slots = inputs.projection.shape[1:]
+    # The current observation ends a window, and has first claim.
+    place = jax.lax.cumsum(new.astype(jnp.int32), axis=1, reverse=True) - 1
+    place = (place + known.sum(axis=1, keepdims=True, dtype=jnp.int32))[..., None]
+    # Once the slots run out, a coordinate is spread over all of them at random.
+    spread = jax.random.normal(key, (1, size, slots), jnp.float32) * slots**-0.5
+    own = jax.nn.one_hot(place[..., 0], slots, dtype=jnp.float32)
+    rows = jnp.where(place < slots, own, spread)
+    return inputs._replace(projection=jnp.where(new[..., None], rows, inputs.projection))
+
+
+def refit(inputs: InputMap, packed: Float[Array, "H N S"], present: Bool[Array, " N"]) -> InputMap:
+    """Centre and scale the slots by the `present` samples."""
+    share = (present.astype(jnp.float32) / present.sum(dtype=jnp.float32))[None, :, None]
+    centre = (share * packed).sum(axis=1)
+    deviation = jnp.where(present[None, :, None], packed - centre[:, None], 0)
+    largest = jnp.abs(deviation).max(axis=1)
+    scale = jnp.maximum(jnp.sqrt((share * deviation**2).sum(axis=1)), largest / _LARGEST)
+    # A slot that has varied only in samples kept elsewhere did so by about one.
+    return inputs._replace(centre=centre, scale=jnp.where(largest > 1e-4, scale, 1 / _LARGEST))
