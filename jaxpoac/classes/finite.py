@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
+from jaxpoac.classes.futures import critic_windows
 from jaxpoac.classes.windows import Windows
 from jaxpoac.envs.checks import check_distributions, check_shape, finite_array
 from jaxpoac.errors import InputError
@@ -24,12 +25,14 @@ class FiniteClasses(NamedTuple):
 
 
 def tabulate_classes(
-    policies: Members, critics: Members, windows: Windows, horizon: int
+    policies: Members, critics: Members, windows: Windows, horizon: int, future: int = 1
 ) -> FiniteClasses:
     """Checked float32 tables. A table without the step axis serves every step."""
     sizes = {"H": horizon, "W": windows.count, "A": windows.actions}
     policy_table = _table("policies", policies, sizes, "P H W A")
-    critic_table = _table("critics", critics, sizes, "G H W")
+    critic_table = _table(
+        "critics", critics, sizes | {"W": critic_windows(windows, future).count}, "G H W"
+    )
     if isinstance(policy_table, np.ndarray):
         check_distributions("policies", policy_table)
     return FiniteClasses(
@@ -37,12 +40,29 @@ def tabulate_classes(
     )
 
 
+def tabulate_discriminators(
+    members: Members, windows: Windows, horizon: int
+) -> Float[Array, "H F C"]:
+    """A checked float32 table over the pasts or the windows. Functions take (step, past)."""
+    sizes = {"H": horizon, "W": windows.pasts}
+    if isinstance(members, Sequence) and members and all(map(callable, members)):
+        members = _evaluate("discriminators", members, sizes)
+    table = _array("discriminators", members)
+    sizes = {"H": horizon, "Z": windows.pasts, "W": windows.count}
+    check_shape("discriminators", table, sizes, "F H Z", "F Z", "F H W", "F W")
+    table = jnp.asarray(table, jnp.float32).reshape(len(table), -1, table.shape[-1])
+    return jnp.broadcast_to(table.swapaxes(0, 1), (horizon, len(table), table.shape[-1]))
+
+
+def _array(field: str, members: Members) -> Any:
+    # Inside a caller's jit or vmap only the shape can be checked.
+    return members if isinstance(members, jax.core.Tracer) else finite_array(field, members)
+
+
 def _table(field: str, members: Members, sizes: dict[str, int], layout: str) -> np.ndarray | Array:
     if isinstance(members, Sequence) and members and all(map(callable, members)):
         members = _evaluate(field, members, sizes)
-    # Inside a caller's jit or vmap only the shape can be checked.
-    traced = isinstance(members, jax.core.Tracer)
-    table: Any = members if traced else finite_array(field, members)
+    table = _array(field, members)
     check_shape(field, table, sizes, layout, layout.replace("H ", ""))
     if table.ndim < len(layout.split()):
         table = table[:, None].repeat(sizes["H"], axis=1)

@@ -8,6 +8,7 @@ from jaxtyping import Float, Int
 from jaxpoac.classes.policies import TablePolicy
 from jaxpoac.classes.windows import make_windows
 from jaxpoac.envs.base import Env, horizon_of
+from jaxpoac.envs.psr import SignedTables
 from jaxpoac.errors import InputError, check_count
 from jaxpoac.exact.enumeration import better_policies
 from jaxpoac.exact.evaluation import value
@@ -45,6 +46,10 @@ def best_memory_policy(
     chain = WindowChain(model, make_windows(model.observations, model.actions, memory, horizon))
     chain.check_fits(4 * horizon)
     bound = StateBound(model)
+    # A PSR has no state whose sight would bound the value.
+    bounded = not isinstance(model, SignedTables)
+    if not bounded:
+        bound.value, bound.tolerance = np.inf, 1e-11 * horizon * np.abs(model.reward).max()
     if starts is None:
         starts = affordable_starts(chain, _DEFAULT_STARTS)
     rng = np.random.default_rng(check_count("seed", seed, 0))
@@ -53,7 +58,7 @@ def best_memory_policy(
     certificate = ""
     if best >= bound.value - bound.tolerance:
         certificate = "meets the fully observed bound"
-    elif certify and (better := better_policies(chain, bound, best)) is not None:
+    elif certify and bounded and (better := better_policies(chain, bound, best)) is not None:
         choices = better[0] if len(better) else choices
         certificate = "enumeration"
     elif certify and best >= _global_optimum(model) - bound.tolerance:
@@ -125,6 +130,9 @@ def _guide(chain: WindowChain) -> Float[np.ndarray, "H W S"]:
     """
     actions = chain.model.actions
     uniform = np.full((1, chain.windows.count, actions), 1 / actions)
+    if isinstance(chain.model, SignedTables):
+        steps = uniform[:, None].repeat(horizon_of(chain.model), axis=1)
+        return np.concatenate(list(chain.occupancies(steps)))
     guide, occupancy = [], chain.first()
     for step in range(horizon_of(chain.model)):
         mass = occupancy.sum(axis=1, keepdims=True)

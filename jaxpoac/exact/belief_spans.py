@@ -4,6 +4,7 @@ import numpy as np
 import scipy.linalg
 from jaxtyping import Float
 
+from jaxpoac.envs.psr import IMPOSSIBLE, SignedTables
 from jaxpoac.errors import check_fits
 from jaxpoac.exact.window_chain import WindowChain
 
@@ -57,7 +58,8 @@ def _observed(beliefs: Float[np.ndarray, "k A R S"], chain: WindowChain, step: i
     """Spanning beliefs after the observation, by the part of the window that will be kept."""
     emission = chain.emission_at(step)
     chances = emission @ beliefs.swapaxes(2, 3)
-    possible = np.stack(np.nonzero(chances))
+    least = IMPOSSIBLE if isinstance(chain.model, SignedTables) else 0
+    possible = np.stack(np.nonzero(chances > least))
     kept = np.ravel_multi_index(tuple(possible[:3]), chances.shape[:3]) % chain.kept
     order = np.argsort(kept, kind="stable")
     labels, firsts = np.unique(kept[order], return_index=True)

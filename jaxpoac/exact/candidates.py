@@ -4,44 +4,61 @@ import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import ArrayLike, Float, Int
 
 from jaxpoac.classes.finite import FiniteClasses
+from jaxpoac.classes.futures import critic_windows
 from jaxpoac.classes.windows import make_windows
 from jaxpoac.envs.base import Env, horizon_of
+from jaxpoac.envs.psr import SignedTables
 from jaxpoac.envs.tabular import Tabular
 from jaxpoac.errors import InputError, check_count, check_fits
 from jaxpoac.exact.ascent import affordable_starts, best_memory_policy
 from jaxpoac.exact.links import link_functions
+from jaxpoac.exact.residuals import window_values
 from jaxpoac.exact.window_chain import WindowChain, require_tables
 
 _STARTS = 128
 
 
-def classes_from_models(models: Sequence[Env], memory: int) -> FiniteClasses:
+def classes_from_models(
+    models: Sequence[Env],
+    memory: int,
+    *,
+    future: int = 1,
+    future_policy: Float[ArrayLike, "... A"] | None = None,
+    decodable: bool = False,
+) -> FiniteClasses:
     """Each candidate's best policy, and the link of each such policy under each candidate.
 
     With N candidates, `critics[i * N + j]` is the link of `policies[j]` under candidate i. So if
-    candidate i is the truth, the true pair is `(i, i * N + i)`.
+    candidate i is the truth, the true pair is `(i, i * N + i)`. For `decodable` models the
+    critics are expected returns given the window, as discriminators of the window require.
     """
+    if decodable and future != 1:
+        raise InputError("A decodable model needs no future. Use --future 1.")
     tables = _comparable(models)
     first, count = tables[0], len(tables)
     horizon = horizon_of(first)
     windows = make_windows(first.observations, first.actions, memory, horizon)
+    inputs = critic_windows(windows, future).count
     check_fits(
         f"The classes of {count:,} candidates with --memory {memory}",
-        count * horizon * windows.count * (4 * count + 20 * first.actions),
-        "Use fewer candidates, or lower --memory.",
+        count * horizon * (4 * count * inputs + 20 * windows.count * first.actions),
+        "Use fewer candidates, or lower --memory" + (" or --future." if future > 1 else "."),
     )
     policies = np.empty((count, horizon, windows.count, first.actions), np.float32)
-    critics = np.empty((count, count, horizon, windows.count), np.float32)
+    critics = np.empty((count, count, horizon, inputs), np.float32)
     for index, model in enumerate(tables):
         starts = affordable_starts(WindowChain(model, windows), _STARTS)
         best = best_memory_policy(model, memory, starts=starts, certify=False)
         policies[index] = best.policy.probs
     for index, model in enumerate(tables):
-        critics[index] = link_functions(model, policies).critics
-    return FiniteClasses(policies, critics.reshape(-1, horizon, windows.count))
+        if decodable:
+            critics[index] = window_values(model, policies)
+        else:
+            critics[index] = link_functions(model, policies, future, future_policy).critics
+    return FiniteClasses(policies, critics.reshape(-1, horizon, inputs))
 
 
 def _comparable(models: Sequence[Env]) -> list[Tabular]:
@@ -64,19 +81,22 @@ def model_variants(model: Env, count: int = 64, seed: int = 0) -> list[Tabular]:
 
     A rival relabels the actions and blurs the tables. Where transitions vary with time, it
     relabels afresh at each step from a random one on, so that rivals agree with the model for a
-    while and only deep exploration tells them apart. Each keeps the model's shapes.
+    while and only deep exploration tells them apart. Each keeps the model's shapes,
+    and transitions of low rank keep their rank.
     """
     model = require_tables(model)
     count = check_count("candidates", count)
     size = model.transition.size + model.emission.size + model.reward.size
     check_fits(f"{count:,} variants of this model", 8 * count * size, "Use fewer candidates.")
     rng = np.random.default_rng(check_count("seed", seed, 0))
-    variants = [_variant(model, rng) for _ in range(count - 1)]
+    moves = model.transition.reshape(-1, model.states)
+    factored = isinstance(model, SignedTables) or 4 * np.linalg.matrix_rank(moves) <= model.states
+    variants = [_variant(model, rng, bool(factored)) for _ in range(count - 1)]
     variants.insert(rng.integers(count), model)
     return variants
 
 
-def _variant(model: Tabular, rng: np.random.Generator) -> Tabular:
+def _variant(model: Tabular, rng: np.random.Generator, factored: bool) -> Tabular:
     transition, emission, reward = model.transition, model.emission, model.reward
     if transition.ndim == 4 and reward.ndim == 3:
         labels = _labels_by_step(len(reward), horizon_of(model), model.actions, rng)
@@ -93,7 +113,7 @@ def _variant(model: Tabular, rng: np.random.Generator) -> Tabular:
         emission = emission[..., rng.permutation(model.observations)]
     return dataclasses.replace(
         model,
-        transition=_blurred(transition, rng),
+        transition=transition if factored else _blurred(transition, rng),
         emission=_blurred(emission, rng),
         reward=reward,
     )

@@ -2,18 +2,25 @@
 
 A link satisfies E[g_h(z, o_h) | history before o_h] = E[return from h on | the same history] for
 every history that can occur, whatever policy produced it. With a future of K steps, the critic also
-sees the next K-1 actions, which are uniform, and the observations that follow them.
+sees the next K-1 actions, which are uniform unless a future policy is given, and the observations
+that follow them.
 """
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import ArrayLike, Float
 
+from jaxpoac.classes.futures import (
+    Scripts,
+    action_chances,
+    check_future_fits,
+    critic_windows,
+    future_scripts,
+)
 from jaxpoac.classes.windows import make_windows
 from jaxpoac.envs.base import Env, horizon_of
-from jaxpoac.errors import check_count, check_fits
 from jaxpoac.exact.belief_spans import spanning_beliefs
 from jaxpoac.exact.evaluation import Tables, checked_policies
 from jaxpoac.exact.window_chain import WindowChain, require_tables
@@ -35,19 +42,27 @@ class Links(NamedTuple):
     residual: Any
 
 
-def link_functions(model: Env, policy: Tables, future: int = 1) -> Links:
+def link_functions(
+    model: Env,
+    policy: Tables,
+    future: int = 1,
+    future_policy: Float[ArrayLike, "... A"] | None = None,
+) -> Links:
     """Each policy's link of least norm, or the least-squares fit where it has none."""
     chain, probs, batch = checked_policies(model, policy)
     chain.check_fits(4 * len(probs))
-    count = _critic_inputs(chain, future, probs.shape[1] * len(probs))
+    scripts = _checked_scripts(chain, future, future_policy, probs.shape[1] * len(probs))
+    count = critic_windows(chain.windows, future).count
     critics, residual = np.empty((*probs.shape[:2], count)), np.zeros(len(probs))
-    for step, fit in _fits(chain, probs, future):
+    for step, fit in _fits(chain, probs, scripts):
         critics[:, step], residual = fit.critics, np.maximum(residual, fit.error)
     critics = critics.reshape(*batch, *critics.shape[1:])
     return Links(critics, residual.reshape(batch) if batch else float(residual[0]))
 
 
-def link_residual(model: Env, memory: int, future: int = 1) -> float:
+def link_residual(
+    model: Env, memory: int, future: int = 1, future_policy: Float[ArrayLike, "... A"] | None = None
+) -> float:
     """Zero, up to rounding, if every policy with this memory has a link.
 
     Otherwise it is the error as a share of the values at its step. Errors are polynomials in the
@@ -57,23 +72,21 @@ def link_residual(model: Env, memory: int, future: int = 1) -> float:
     horizon = horizon_of(model)
     chain = WindowChain(model, make_windows(model.observations, model.actions, memory, horizon))
     chain.check_fits(_GENERIC_POLICIES * (horizon + 4))
-    _critic_inputs(chain, future, _GENERIC_POLICIES)
+    scripts = _checked_scripts(chain, future, future_policy, _GENERIC_POLICIES)
     shape = (_GENERIC_POLICIES, horizon, chain.windows.count)
     probs = np.random.default_rng(0).dirichlet(np.full(model.actions, 0.5), shape)
-    fits = _fits(chain, probs, future)
+    fits = _fits(chain, probs, scripts)
     return max(float(fit.error.max()) / (fit.scale + _UNDERFLOW) for _, fit in fits)
 
 
-def _critic_inputs(chain: WindowChain, future: int, tables: int) -> int:
-    """How many (past, future) pairs a critic tells apart, if so many tables of them fit."""
-    model = chain.model
-    tails = (model.actions * model.observations) ** (check_count("--future", future, 1, 1000) - 1)
-    check_fits(
-        f"Link functions with --memory {chain.windows.memory} and --future {future}",
-        8 * chain.windows.count * tails * (tables + 4 * model.actions * model.states),
-        "Lower --future or --memory.",
-    )
-    return int(chain.windows.count * tails)
+def _checked_scripts(
+    chain: WindowChain, future: int, policy: Float[ArrayLike, "... A"] | None, tables: int
+) -> Scripts:
+    """The future policy, if so many tables of critics fit besides the work of one step."""
+    tables += 4 * chain.model.actions * chain.model.states
+    size = 8 * tables * critic_windows(chain.windows, future).count
+    check_future_fits("Link functions", chain.windows, future, size)
+    return future_scripts(policy, chain.windows, int(future))
 
 
 class _Fit(NamedTuple):
@@ -83,13 +96,13 @@ class _Fit(NamedTuple):
 
 
 def _fits(
-    chain: WindowChain, probs: Float[np.ndarray, "B H W A"], future: int
+    chain: WindowChain, probs: Float[np.ndarray, "B H W A"], scripts: Scripts
 ) -> Iterator[tuple[int, _Fit]]:
-    values = chain.no_future()
+    values, chances = chain.no_future(), action_chances(scripts)[:, None]
     for step, beliefs in reversed(list(enumerate(spanning_beliefs(chain, probs.shape[1])))):
         values = chain.values(chain.action_values(step, values), probs[:, step])
         returns = chain.before_observing(step, values)
-        futures = chain.futures_at(step, future) / chain.model.actions ** (future - 1)
+        futures = chain.futures_at(step, scripts.shape[1] + 1) * chances
         yield step, _fit(beliefs, futures, returns, chain.windows.pasts)
 
 

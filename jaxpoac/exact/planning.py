@@ -6,13 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxpoac.envs.base import Env, horizon_of
-from jaxpoac.errors import InputError, memory_limit
+from jaxpoac.envs.psr import SignedTables
+from jaxpoac.errors import InputError, check_fits, memory_limit
 from jaxpoac.exact.alpha_vectors import back_up, look_ahead
 from jaxpoac.exact.belief_tree import BeliefTree
 from jaxpoac.exact.budget import Budget, OverBudget
 from jaxpoac.exact.window_chain import require_tables
 
 _WORK = 2e10
+_HISTORY_ENTRIES = 2e8
 
 
 class Optimum(NamedTuple):
@@ -31,6 +33,8 @@ def optimal_value(model: Env, *, effort: float = 1.0) -> Optimum:
     horizon = horizon_of(model)
     if not 0 < effort < math.inf:
         raise InputError(f"effort must be a positive number, not {effort}.")
+    if isinstance(model, SignedTables):
+        return Optimum(_best_over_histories(model, horizon, effort), "every history")
     tree, budget = BeliefTree(model), Budget(effort * _WORK)
     vectors, step = np.zeros((1, model.states)), horizon
     try:
@@ -52,6 +56,29 @@ def optimal_value(model: Env, *, effort: float = 1.0) -> Optimum:
         raise _out_of_reach(tree, len(vectors), step, horizon) from None
     used = [("belief tree", tree.depth > 0 or step == horizon), ("alpha vectors", step < horizon)]
     return Optimum(tree.root_value(values), " and ".join(name for name, ran in used if ran))
+
+
+def _best_over_histories(model: SignedTables, horizon: int, effort: float) -> float:
+    """For a PSR, whose states fill no simplex that alpha vectors could be pruned over."""
+    histories = model.observations * (model.actions * model.observations) ** (horizon - 1)
+    if histories * model.states > effort * _HISTORY_ENTRIES:
+        raise InputError(
+            f"The global optimum at horizon {horizon} is out of reach: this PSR has about "
+            f"10^{math.log10(histories):.0f} histories. Lower --horizon, or ask for the best "
+            "policy of a given --memory."
+        )
+    check_fits("This PSR's histories", 16 * histories * model.states, "Lower --horizon.")
+    joints, rewards = model.start[None], []
+    for step in range(horizon):
+        if step:
+            joints = np.tensordot(joints, model.transition, 1)
+        joints = (joints[..., None, :] * model.emission.T).reshape(-1, model.states)
+        rewards.append(joints @ model.reward)
+    values = np.zeros(rewards[-1].size)
+    for reward in reversed(rewards):
+        best = (reward + model.discount * values.reshape(reward.shape)).max(axis=1)
+        values = best.reshape(-1, model.observations).sum(axis=1)
+    return float(values[0])
 
 
 def _out_of_reach(tree: BeliefTree, vectors: int, step: int, horizon: int) -> InputError:

@@ -8,12 +8,15 @@ from jaxtyping import Float, Int
 
 from jaxpoac.classes.windows import Windows
 from jaxpoac.envs.base import Env
+from jaxpoac.envs.psr import PSR, signed_tables
 from jaxpoac.envs.tabular import Tabular
 from jaxpoac.errors import InputError, check_fits
 
 
 def require_tables(model: Env) -> Tabular:
     """`model` with float64 NumPy tables; the same object if it has them already."""
+    if isinstance(model, PSR) and np.ndim(model.start) == 1:
+        return signed_tables(jax.tree.map(lambda leaf: np.asarray(leaf, np.float64)[()], model))
     if not isinstance(model, Tabular):
         raise InputError(f"Exact answers need a tabular model, not a {type(model).__name__}.")
     if np.ndim(model.start) != 1:
@@ -114,7 +117,12 @@ class WindowChain:
         self, step: int, next_values: Float[np.ndarray, "B W S"]
     ) -> Float[np.ndarray, "B K A S"]:
         """The return from `step` on, given the kept part, the action and the state."""
-        arrival = self.before_observing(step + 1, next_values)
+        return self.before_acting(step, self.before_observing(step + 1, next_values))
+
+    def before_acting(
+        self, step: int, arrival: Float[np.ndarray, "B K A S"]
+    ) -> Float[np.ndarray, "B K A S"]:
+        """The same, from the return after `step` given the next state."""
         future = _per_action(arrival, self.model.transition_at(step).transpose(1, 2, 0))
         return self.model.reward_at(step).T + self.model.discount * future
 

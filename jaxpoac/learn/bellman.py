@@ -1,6 +1,8 @@
 """Importance-weighted Bellman errors of every policy-critic pair, as matrix products."""
 
 import functools
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -28,9 +30,36 @@ def bellman_errors(
     whatever their number. It is differentiable in policies, critics and rewards. A window or
     action out of range makes every error NaN.
     """
-    sizes = check_shape("policies", policies, {}, "P W A")
-    sizes = check_shape("critics", critics, sizes, "G W")
-    check_shape("next_critics", next_critics, sizes, "G W")
+    sums, counts, scale = target_sums(policies, critics, next_critics, batch)
+    _, windows, actions = policies.shape
+    baseline = matmul(critics.astype(sums.dtype), counts(windows))
+    # A column of ones carries the baseline, so that the [P,G] result is written only once.
+    targets = jnp.concatenate([actions * sums, -baseline[None]])
+    weights = jnp.pad(
+        policies.reshape(len(policies), -1).astype(sums.dtype), ((0, 0), (0, 1)), constant_values=1
+    )
+    return matmul(weights, targets * scale)
+
+
+def target_sums(
+    policies: Float[Array, "P W A"],
+    critics: Float[Array, "G W"],
+    next_critics: Float[Array, "G W"],
+    batch: Transitions,
+) -> tuple[Float[Array, "W*A G"], Callable[[int], Float[Array, " C"]], Float[Array, ""]]:
+    """Check a kernel's arguments, and sum `r + g_next(w_next)` per (window, action).
+
+    Also return a function that counts the samples in C equal runs of those pairs, and 1/m, which
+    is NaN if a window or action is out of range.
+    """
+    column: Any
+    sizes: dict[str, int] = {}
+    for field, column, layout in (
+        ("policies", policies, "P W A"),
+        ("critics", critics, "G W"),
+        ("next_critics", next_critics, "G W"),
+    ):
+        sizes = check_shape(field, column, sizes, layout)
     for field, column in zip(batch._fields, batch, strict=True):
         sizes = check_shape(f"batch.{field}", column, sizes, "m")
         if field != "reward" and not jnp.issubdtype(column.dtype, jnp.integer):
@@ -52,17 +81,15 @@ def bellman_errors(
         # With this many windows, a table of arrivals would be mostly zeros.
         arrivals = jax.ops.segment_sum(later[next_window], pair, windows * actions)
     rewards = sum_by_cell(batch.reward.astype(dtype)[None], pair[None], (windows * actions, 1))[0]
-    baseline = matmul(critics.astype(dtype), counts(window, windows))
 
     in_range = (jnp.minimum(jnp.minimum(window, next_window), action).min() >= 0) & (
         (jnp.maximum(window, next_window).max() < windows) & (action.max() < actions)
     )
-    # A column of ones carries the baseline, so that the [P,G] result is written only once.
-    targets = jnp.concatenate([actions * (rewards + arrivals), -baseline[None]])
-    weights = jnp.pad(
-        policies.reshape(len(policies), -1).astype(dtype), ((0, 0), (0, 1)), constant_values=1
+    return (
+        rewards + arrivals,
+        lambda runs: counts(pair // (windows * actions // runs), runs),
+        jnp.where(in_range, 1 / samples, jnp.nan).astype(dtype),
     )
-    return matmul(weights, targets * jnp.where(in_range, 1 / samples, jnp.nan).astype(dtype))
 
 
 def residual_sums(

@@ -10,8 +10,8 @@ from jaxpoac.classes.policies import TablePolicy
 from jaxpoac.classes.windows import Windows
 from jaxpoac.learn import feasible
 from jaxpoac.learn.bellman import matmul, residual_sums
-from jaxpoac.learn.episodes import probed_transitions
-from jaxpoac.learn.probes import UniformProbe
+from jaxpoac.learn.episodes import Episodes, Transitions, probed_transitions
+from jaxpoac.learn.probes import Probe, UniformProbe
 from jaxpoac.learn.radii import Radius
 from jaxpoac.learn.results import margin
 from jaxpoac.learn.search import Finding, Round
@@ -38,6 +38,19 @@ class GridState(NamedTuple):
     """Each policy's rounds played, and their sums of mean returns and squared standard errors."""
 
 
+def within_radius(
+    mean: Float[Array, "P G"],
+    square: Float[Array, "P G"],
+    samples: Float[Array, ""],
+    multiple: Float[Array, ""],
+    allowance: Float[Array, " G"],
+) -> Bool[Array, "P G"]:
+    """Whether the mean loss is within `multiple` standard errors and `allowance` of zero."""
+    excess = jnp.maximum(jnp.abs(mean) - allowance[None], 0)
+    variance = jnp.maximum(square - mean**2, 0)
+    return excess**2 <= variance * (multiple**2 / (samples - 1))
+
+
 @pytree_dataclass
 class GridSearch:
     policies: Float[Array, "P H W A"]
@@ -49,8 +62,12 @@ class GridSearch:
     finalist_count = 4
 
     @property
-    def probe(self) -> UniformProbe:
+    def probe(self) -> Probe:
         return UniformProbe(self.windows.actions)
+
+    @property
+    def critic_windows(self) -> Windows:
+        return self.windows
 
     @property
     def horizon(self) -> int:
@@ -66,8 +83,8 @@ class GridSearch:
             # No critic can be ranked before first observations have been seen.
             playing=jax.random.randint(key, (), 0, policies, jnp.int32),
             repeats=jnp.int32(0),
-            tallies=empty_tallies(self.windows, self.horizon),
-            first_windows=jnp.zeros(self.windows.count, jnp.int32),
+            tallies=empty_tallies(self.critic_windows, self.horizon),
+            first_windows=jnp.zeros(self.critic_windows.count, jnp.int32),
             reward_bounds=jnp.stack([infinite, -infinite]),
             twins=jnp.zeros(policies, bool),
             record=jnp.zeros((3, policies), jnp.float32),
@@ -79,15 +96,14 @@ class GridSearch:
     def update(
         self, state: GridState, key: PRNGKeyArray, evidence: Round
     ) -> tuple[GridState, Finding]:
-        samples = probed_transitions(evidence.episodes, self.horizon)
-        first = evidence.episodes.window[:1]
+        samples, first = self._samples(evidence.episodes)
         (low, high), returns = state.reward_bounds, evidence.returns
         same = (self.policies == self.policies[state.playing][None]).all(axis=(1, 2, 3))
         state = state._replace(
             repeats=state.repeats + 1,
-            tallies=jax.tree.map(jnp.add, state.tallies, tally(samples, self.windows)),
+            tallies=jax.tree.map(jnp.add, state.tallies, tally(samples, self.critic_windows)),
             first_windows=state.first_windows
-            + sum_by_cell(jnp.ones_like(first), first, (self.windows.count,))[0],
+            + sum_by_cell(jnp.ones_like(first), first, state.first_windows.shape)[0],
             reward_bounds=jnp.stack(
                 [jnp.minimum(low, samples.reward.min(1)), jnp.maximum(high, samples.reward.max(1))]
             ),
@@ -98,7 +114,7 @@ class GridSearch:
         )
         mask, finite = self._eliminate(state, evidence.total)
 
-        visits = state.first_windows.astype(jnp.float32)
+        visits = self._first_inputs(state)
         promises = matmul(self.critics[:, 0], visits / visits.sum())
         hopes = feasible.best_feasible(mask, promises, len(self.policies))
         survives = (hopes > -jnp.inf).any()
@@ -127,7 +143,15 @@ class GridSearch:
         plays, sums, _ = state.record
         score = jnp.where(plays > 0, sums / plays, -jnp.inf)
         _, best = jax.lax.top_k(score, min(self.finalist_count, len(score)))
-        return TablePolicy(self.policies[jnp.resize(best, self.finalist_count)], self.windows)
+        return TablePolicy(self.policies[jnp.resize(best, (self.finalist_count,))], self.windows)
+
+    def _samples(self, episodes: Episodes) -> tuple[Transitions, Int[Array, "1 m"]]:
+        """The probed samples, and what the critics see at the first step."""
+        return probed_transitions(episodes, self.horizon), episodes.window[:1]
+
+    def _first_inputs(self, state: GridState) -> Float[Array, " W"]:
+        """The law of what the critics see at the first step, up to a factor."""
+        return state.first_windows.astype(jnp.float32)
 
     def _ceilings(self, state: GridState, evidence: Round, batch: int) -> Float[Array, " P"]:
         """Upper confidence bounds on the values of the policies played so far."""
@@ -158,7 +182,8 @@ class GridSearch:
             critics = jnp.moveaxis(self.critics[chosen], 0, -1)
             later = self.discount * jnp.concatenate([critics[1:], jnp.zeros_like(critics[:1])])
             first, second = jax.lax.map(
-                lambda step: residual_sums(*step, windows), (state.tallies, critics, later)
+                lambda step: residual_sums(step[0], step[1], step[2], windows),
+                (state.tallies, critics, later),
             )
             return first * (actions / samples), second * (actions**2 / samples), allowance[chosen].T
 
@@ -166,9 +191,7 @@ class GridSearch:
             def test_step(alive: Array, step: tuple[Array, ...]) -> tuple[Array, None]:
                 weights, first, second, slack = step
                 mean, square = matmul(weights, first), matmul(weights**2, second)
-                excess = jnp.maximum(jnp.abs(mean) - slack[None], 0)
-                variance = jnp.maximum(square - mean**2, 0)
-                return alive & (excess**2 <= variance * (multiple**2 / (samples - 1))), None
+                return alive & within_radius(mean, square, samples, multiple, slack), None
 
             weights = jnp.moveaxis(policies.reshape(*policies.shape[:2], -1), 1, 0)
             everyone = jnp.ones((len(policies), prepared[0].shape[-1]), bool)

@@ -11,7 +11,7 @@ from jaxpoac.classes.windows import Windows
 from jaxpoac.learn import annealing, operators, window_model
 from jaxpoac.learn.probes import NoProbe
 from jaxpoac.learn.search import Best, Finding, Round
-from jaxpoac.learn.sweeps import sweep
+from jaxpoac.learn.sweeps import Candidates, sweep
 from jaxpoac.pytrees import pytree_dataclass, static
 
 _CAUTION = 0.5
@@ -46,12 +46,6 @@ class LinearSearch:
     probe = NoProbe()
     finalist_count = 4
 
-    @property
-    def starts(self) -> int:
-        """Sixteen, or as few as four where the operators are large."""
-        size = self.horizon * self.windows.count * self.windows.actions
-        return min(16, max(4, 2**24 // (size * self.windows.observations**2)))
-
     def default_rounds(self) -> int:
         return 4 * self.horizon + 48
 
@@ -81,22 +75,13 @@ class LinearSearch:
         )
         regression = operators.regress(state.regression, fresh, windows)
 
-        # Start 0 is cautious, and resumes from the last round. The others begin from the
-        # occupancy of all the data, or of the last round.
-        typical, recent = _occupancy(model.outcomes), _occupancy(fresh)
-        start = jnp.arange(self.starts)
-        optimism = jnp.where(start == 0, -_CAUTION, self.optimism)
-        origins = jnp.stack([state.cautious_occupancy, typical, recent], axis=-1)
-        occupancy = origins[..., jnp.where(start == 0, 0, 1 + start % 2)]
-        found = sweep(
+        found, promises = optimistic_sweep(
             key,
             operators.operators(regression, model, windows),
-            typical,
-            occupancy,
-            optimism,
+            (state.cautious_occupancy, _occupancy(model.outcomes), _occupancy(fresh)),
+            self.optimism,
             windows,
         )
-        promises = (found.value + optimism * found.spread)[1:]
         # About one uniform action per episode is the probe, at whichever step it falls.
         stray = min(1 / self.horizon, 0.5)
         intended = self._one_hot(found.actions[..., 1 + promises.argmax()])
@@ -134,6 +119,26 @@ class LinearSearch:
 
     def _one_hot(self, actions: Int[Array, "*batch"]) -> Float[Array, "*batch A"]:
         return jax.nn.one_hot(actions, self.windows.actions, dtype=jnp.float32)
+
+
+def optimistic_sweep(
+    key: PRNGKeyArray,
+    model: operators.Operators,
+    origins: tuple[Float[Array, "H W"], Float[Array, "H W"], Float[Array, "H W"]],
+    optimism: Float[Array, ""],
+    windows: Windows,
+) -> tuple[Candidates, Float[Array, " K-1"]]:
+    """A cautious policy and then optimistic ones, with the optimistic values of those.
+
+    `origins` are occupancies. The cautious start resumes from the first, its own of the last
+    round. The others begin from that of all the data, or of the last round.
+    """
+    # Sixteen starts, or as few as four where the operators are large.
+    start = jnp.arange(min(16, max(4, 2**24 // model.flow.size)))
+    optimism = jnp.where(start == 0, -_CAUTION, optimism)
+    occupancy = jnp.stack(origins, axis=-1)[..., jnp.where(start == 0, 0, 1 + start % 2)]
+    found = sweep(key, model, origins[1], occupancy, optimism, windows)
+    return found, (found.value + optimism * found.spread)[1:]
 
 
 def _occupancy(outcomes: window_model.Outcomes) -> Float[Array, "H W"]:

@@ -6,6 +6,8 @@ observation o under action a to each next observation, and its reward. Regressin
 `c` gives an operator per (step, window, action) that backs up any critic. It is the paper's
 Bellman constraints, summed in squares, with one constraint per action so that every step of
 every episode counts.
+
+With K-step futures, the axes marked O run over futures instead of observations.
 """
 
 from typing import NamedTuple
@@ -34,19 +36,28 @@ class Operators(NamedTuple):
     root: Float[Array, "H W A O O"]
 
 
-def empty_regression(windows: Windows, horizon: int) -> Regression:
-    size = windows.observations
+def empty_regression(windows: Windows, horizon: int, futures: int | None = None) -> Regression:
+    size = futures or windows.observations
     shape = (horizon, windows.count, windows.actions, size)
     root = jnp.broadcast_to(jnp.eye(size, dtype=jnp.float32) * RIDGE**-0.5, (*shape, size))
     return Regression(root, jnp.zeros((*shape, size + 1), jnp.float32))
 
 
-def regress(regression: Regression, fresh: Outcomes, windows: Windows) -> Regression:
-    """Add one round: a rank-one update of every cell (Potter's form)."""
+def regress(
+    regression: Regression,
+    fresh: Outcomes,
+    windows: Windows,
+    mix: Float[Array, "H Z O"] | None = None,
+) -> Regression:
+    """Add one round: a rank-one update of every cell (Potter's form).
+
+    `mix` is the round's law of the future given each past; by default, of the observation.
+    """
     visits = fresh.visits
-    seen = visits.sum(axis=-1).reshape(len(visits), windows.pasts, windows.observations)
-    mix = seen / jnp.maximum(seen.sum(axis=-1, keepdims=True), 1)
-    share = mix.reshape(len(visits), -1, 1)
+    if mix is None:
+        seen = visits.sum(axis=-1).reshape(len(visits), windows.pasts, windows.observations)
+        mix = seen / jnp.maximum(seen.sum(axis=-1, keepdims=True), 1)
+    share = mix.reshape(len(visits), windows.count, -1).sum(axis=-1, keepdims=True)
     mix = jnp.repeat(mix, windows.observations, axis=1)[:, :, None]
     # The group's size times the action's observed frequency at this observation.
     weight = jnp.where(share > 0, visits / share, 0)[..., None]
@@ -67,7 +78,8 @@ def regress(regression: Regression, fresh: Outcomes, windows: Windows) -> Regres
 def operators(regression: Regression, model: WindowModel, windows: Windows) -> Operators:
     """In directions that the data has not reached, these treat windows as states."""
     root, coefficients = regression
-    own_row = (root * own_observation(windows)[None, :, None, :, None]).sum(axis=-2, keepdims=True)
+    own = own_observation(windows, root.shape[-1])
+    own_row = (root * own[None, :, None, :, None]).sum(axis=-2, keepdims=True)
     unexplained = RIDGE * (root * own_row).sum(axis=-1)
     frequency, reward = model.means()
     return Operators(
@@ -77,6 +89,7 @@ def operators(regression: Regression, model: WindowModel, windows: Windows) -> O
     )
 
 
-def own_observation(windows: Windows) -> Float[Array, "W O"]:
-    """Each window's current observation, one-hot."""
-    return jnp.tile(jnp.eye(windows.observations, dtype=jnp.float32), (windows.pasts, 1))
+def own_observation(windows: Windows, futures: int) -> Float[Array, "W O"]:
+    """For each window, ones at the futures that begin with its current observation."""
+    own = jnp.eye(windows.observations, dtype=jnp.float32)
+    return jnp.tile(own.repeat(futures // windows.observations, axis=1), (windows.pasts, 1))

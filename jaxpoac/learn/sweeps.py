@@ -4,10 +4,11 @@ The objective is a policy's estimated value plus `optimism * spread`. The spread
 the expected leverage summed over all steps: one ellipsoid for the whole critic. A separate bonus
 per step would let many slightly uncertain steps outbid the one step that reaches a new belief.
 
-The starts lie on the last axis of every array, where they vectorise best.
+The starts lie on the last axis of every array, where they vectorise best. With K-step futures,
+the axes marked O run over futures, and occupancies and critics are of a past and a future.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -46,7 +47,7 @@ def sweep(
     """
     horizon, starts = len(typical), len(optimism)
     push_key, tie_key = jax.random.split(key)
-    pushes = jax.random.normal(push_key, (horizon, windows.observations, starts), jnp.float32)
+    pushes = jax.random.normal(push_key, (horizon, model.root.shape[-1], starts), jnp.float32)
     pushes *= jnp.maximum(optimism, 0)[None, None] / jnp.linalg.norm(pushes, axis=1, keepdims=True)
     ties = 1e-4 * jax.random.uniform(tie_key, (horizon, windows.actions, starts), jnp.float32)
 
@@ -58,7 +59,9 @@ def sweep(
         return _forward(model, actions, typical[0], windows)
 
     zeros = jnp.zeros_like(optimism)
-    blank = Candidates(jnp.zeros(occupancy.shape, jnp.int32), occupancy, zeros, zeros)
+    blank = Candidates(
+        jnp.zeros((horizon, windows.count, starts), jnp.int32), occupancy, zeros, zeros
+    )
     return jax.lax.fori_loop(0, _PASSES, one_pass, blank)
 
 
@@ -71,12 +74,12 @@ def _backward(
     windows: Windows,
 ) -> Int[Array, "H W K"]:
     """The greedy actions, with the bonus linearised at `mixes`."""
-    own = own_observation(windows)[:, None, :, None]
+    own = own_observation(windows, mixes.shape[2])[:, None, :, None]
     slope = slope.reshape(1, 1, 1, -1)
 
     def back_up(critic: Float[Array, "W K"], step: tuple) -> tuple[Array, Array]:
         (flow, reward, root), mix, push, tie = step
-        share, mix = mix.reshape(windows.count, 1, 1, -1), _per_window(mix)
+        share, mix = _by_window(mix, windows)[:, None, None], _per_window(mix, windows)
         whitened = _apply(root.swapaxes(-1, -2), mix)
         leverage = (whitened**2).sum(axis=2, keepdims=True)
         # Each (window, action) contributes a vector to the link of its past.
@@ -89,7 +92,7 @@ def _backward(
         by_past = chosen.reshape(windows.pasts, -1, *chosen.shape[2:]).sum(axis=1)
         return by_past.reshape(critic.shape), action
 
-    last = jnp.zeros((windows.count, mixes.shape[-1]), jnp.float32)
+    last = jnp.zeros((windows.pasts * mixes.shape[2], mixes.shape[-1]), jnp.float32)
     return jax.lax.scan(back_up, last, (model, mixes, pushes, ties), reverse=True)[1]
 
 
@@ -99,11 +102,11 @@ def _forward(
     first_windows: Float[Array, " W"],
     windows: Windows,
 ) -> Candidates:
-    def advance(occupancy: Float[Array, "W K"], step: tuple) -> tuple[Array, tuple[Array, ...]]:
+    def advance(occupancy: Float[Array, "W K"], step: tuple) -> tuple[Array, Any]:
         (flow, reward, root), action = step
         mix = _mixes(occupancy, windows)
-        share, mix = mix.reshape(windows.count, 1, -1), _per_window(mix)
-        mass = jnp.where(_one_hot(action, windows), occupancy[:, None], 0)
+        share, mix = _by_window(mix, windows)[:, None], _per_window(mix, windows)
+        mass = jnp.where(_one_hot(action, windows), _by_window(occupancy, windows)[:, None], 0)
         value = (mass / share * (reward[..., None] * mix).sum(axis=2)).sum(axis=(0, 1))
         leverage = (mass * (_apply(root.swapaxes(-1, -2), mix) ** 2).sum(axis=2)).sum(axis=(0, 1))
         # Estimated flows can be negative, and optimism would exploit that step after step.
@@ -111,20 +114,25 @@ def _forward(
         arrivals *= (mass / arrivals.sum(axis=2))[:, :, None]
         return arrivals.reshape(-1, *occupancy.shape).sum(axis=0), (occupancy, value, leverage)
 
-    first = jnp.broadcast_to(first_windows[:, None], actions.shape[1:])
+    first = jnp.broadcast_to(first_windows[:, None], (len(first_windows), actions.shape[-1]))
     _, (occupancy, values, leverages) = jax.lax.scan(advance, first, (model, actions))
     return Candidates(actions, occupancy, values.sum(axis=0), jnp.sqrt(leverages.sum(axis=0)))
 
 
 def _mixes(occupancy: Float[Array, "*H W K"], windows: Windows) -> Float[Array, "*H Z O K"]:
     """The distribution of the observation, given each past."""
-    blocks = occupancy.reshape(*occupancy.shape[:-2], windows.pasts, windows.observations, -1)
+    blocks = occupancy.reshape(*occupancy.shape[:-2], windows.pasts, -1, occupancy.shape[-1])
     blocks += 1e-12
     return blocks / blocks.sum(axis=-2, keepdims=True)
 
 
-def _per_window(by_past: Float[Array, "Z O K"]) -> Float[Array, "W 1 O K"]:
-    return jnp.repeat(by_past, by_past.shape[1], axis=0)[:, None]
+def _by_window(masses: Float[Array, "... K"], windows: Windows) -> Float[Array, "W K"]:
+    """Sum over whatever follows the current observation."""
+    return masses.reshape(windows.count, -1, masses.shape[-1]).sum(axis=1)
+
+
+def _per_window(by_past: Float[Array, "Z O K"], windows: Windows) -> Float[Array, "W 1 O K"]:
+    return jnp.repeat(by_past, windows.observations, axis=0)[:, None]
 
 
 def _one_hot(action: Int[Array, "W K"], windows: Windows) -> Bool[Array, "W A K"]:

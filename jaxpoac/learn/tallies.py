@@ -57,9 +57,12 @@ def empty_tallies(windows: Windows, horizon: int) -> Tallies:
 
 
 def at_next_window(values: Float[Array, "W ..."], windows: Windows) -> Float[Array, "W A O ..."]:
-    """`values` at the window that each (window, action, next observation) leads to."""
+    """`values` at the window that each (window, action, next observation) leads to.
+
+    For values of a past and a future, the next future takes the next observation's place.
+    """
     # The next past is the pair's index modulo the number of pasts: a tiling, not a gather.
-    by_past = values.reshape(1, windows.pasts, windows.observations, *values.shape[1:])
+    by_past = values.reshape(1, windows.pasts, len(values) // windows.pasts, *values.shape[1:])
     repeats = windows.observations * windows.actions
     tiled = jnp.broadcast_to(by_past, (repeats, *by_past.shape[1:]))
     return tiled.reshape(windows.count, windows.actions, *by_past.shape[2:])

@@ -67,8 +67,9 @@ class WindowModel(NamedTuple):
         return visits / visits.sum()
 
 
-def empty_window_model(windows: Windows, horizon: int) -> WindowModel:
-    shape = (horizon, windows.count, windows.actions, windows.observations)
+def empty_window_model(windows: Windows, horizon: int, futures: int | None = None) -> WindowModel:
+    """Arrivals are counted by next observation, or by each of so many next `futures`."""
+    shape = (horizon, windows.count, windows.actions, futures or windows.observations)
     outcomes = Outcomes(jnp.zeros(shape, jnp.int32), jnp.zeros(shape[:3], jnp.float32))
     return WindowModel(
         outcomes, jnp.zeros(horizon, jnp.float32), jnp.zeros((2, horizon), jnp.float32)
@@ -79,12 +80,22 @@ def observe(
     model: WindowModel, episodes: Episodes, discount: Float[Array, ""], windows: Windows
 ) -> tuple[WindowModel, Outcomes, Transitions]:
     """Add whole episodes. Also return their own outcomes, and their steps with stored rewards."""
-    origin = jnp.where(model.outcomes.arrivals[0].any(), model.origin, episodes.reward[:, 0])
-    rewards = discounts(discount, len(origin))[:, None] * (episodes.reward - origin[:, None])
-    steps = Transitions(episodes.window[:-1], episodes.action, rewards, episodes.window[1:])
-    pair = steps.window * windows.actions + steps.action
+    steps = Transitions(episodes.window[:-1], episodes.action, episodes.reward, episodes.window[1:])
+    return observe_steps(model, steps, discount, windows)
+
+
+def observe_steps(
+    model: WindowModel, steps: Transitions, discount: Float[Array, ""], windows: Windows
+) -> tuple[WindowModel, Outcomes, Transitions]:
+    """Add samples of every step. `windows` are the samples' own, which may include a future."""
+    arrivals, reward = model.outcomes
+    origin = jnp.where(arrivals[0].any(), model.origin, steps.reward[:, 0])
+    rewards = discounts(discount, len(origin))[:, None] * (steps.reward - origin[:, None])
+    steps = steps._replace(reward=rewards)
+    pair = (steps.window * windows.actions + steps.action) // (windows.count // reward.shape[1])
     fresh = Outcomes(
-        count_arrivals(steps, windows), sum_by_cell(rewards, pair, (windows.count, windows.actions))
+        count_arrivals(steps, windows).reshape(arrivals.shape),
+        sum_by_cell(rewards, pair, reward.shape[1:]),
     )
     low, high = model.bounds
     bounds = jnp.stack([jnp.minimum(low, rewards.min(1)), jnp.maximum(high, rewards.max(1))])

@@ -1,0 +1,206 @@
+"""Building PROVABLE with K-step futures or a user's probe, and DISPROVABLE."""
+
+import jax.numpy as jnp
+from jaxtyping import ArrayLike, Float
+
+from jaxpoac.classes.finite import Members, tabulate_classes, tabulate_discriminators
+from jaxpoac.classes.futures import (
+    Scripts,
+    action_chances,
+    check_future_fits,
+    critic_windows,
+    future_scripts,
+)
+from jaxpoac.classes.windows import Windows
+from jaxpoac.envs.base import Env
+from jaxpoac.errors import InputError, check_fits
+from jaxpoac.learn.assembly import (
+    assemble,
+    checked_delta,
+    choice,
+    nonnegative,
+    simulator_and_windows,
+)
+from jaxpoac.learn.discriminators import Discriminators
+from jaxpoac.learn.feasible import mask_bytes
+from jaxpoac.learn.loop import Learner
+from jaxpoac.learn.probed_grid import ProbedGridSearch
+from jaxpoac.learn.probed_linear import DecodableSearch, FutureLinearSearch
+from jaxpoac.learn.radii import Radius, make_radius
+from jaxpoac.learn.scripted_probe import ScriptedProbe, importance_weights, make_probe
+from jaxpoac.learn.search import Search
+
+SEARCHES = ("linear", "grid")
+TABULAR_DISCRIMINATORS = ("past", "window")
+
+
+def provable_with_futures(
+    env: Env,
+    *,
+    memory: int = 0,
+    future: int = 1,
+    steps: int = 1_000_000,
+    search: str | None = None,
+    policies: Members | None = None,
+    critics: Members | None = None,
+    future_policy: Float[ArrayLike, "... A"] | None = None,
+    estimation_policy: Float[ArrayLike, "*W A"] | None = None,
+    optimism: Float[ArrayLike, ""] = 1.0,
+    radius: str | Float[ArrayLike, ""] = "studentized",
+    delta: Float[ArrayLike, ""] = 0.05,
+    batch: int | None = None,
+    rounds: int | None = None,
+    output: str = "best",
+) -> Learner:
+    """PROVABLE with an explicit probe at every step. Other arguments are as in `provable`.
+
+    Args:
+        future: How many observations, from the current one on, the critics see.
+        future_policy: What acts between them: `[A]`, `[O,A]`, `[K-1,O,A]`, or `[J,K-1,O,A]` for a
+            uniform mixture of J such policies. Uniform by default.
+        estimation_policy: What acts at the probed step: `[A]` or `[W,A]`. Uniform by default.
+    """
+    env, windows = simulator_and_windows(env, memory)
+    delta = checked_delta(delta)
+    scripts = _checked_scripts(future_policy, windows, future, env.horizon)
+    probe = make_probe(estimation_policy, scripts, windows, env.horizon)
+    found: Search
+    if _search_name(search, policies, critics) == "grid":
+        found = _grid(env, windows, probe, scripts, policies, critics, make_radius(radius, delta))
+    else:
+        chances = jnp.asarray(action_chances(scripts), jnp.float32)
+        cells = env.horizon * windows.count * windows.actions
+        check_future_fits("The linear search", windows, future, 32 * cells * len(chances) ** 2)
+        discount = jnp.asarray(env.discount, jnp.float32)
+        optimism = nonnegative("optimism", optimism)
+        found = FutureLinearSearch(discount, optimism, probe, chances, windows)
+    return assemble(env, found, steps, delta, batch, rounds, output)
+
+
+def disprovable(
+    env: Env,
+    *,
+    memory: int = 0,
+    future: int = 1,
+    steps: int = 1_000_000,
+    search: str | None = None,
+    policies: Members | None = None,
+    critics: Members | None = None,
+    discriminators: str | Members | None = None,
+    span: bool = False,
+    future_policy: Float[ArrayLike, "... A"] | None = None,
+    estimation_policy: Float[ArrayLike, "*W A"] | None = None,
+    optimism: Float[ArrayLike, ""] = 1.0,
+    radius: str | Float[ArrayLike, ""] = "studentized",
+    delta: Float[ArrayLike, ""] = 0.05,
+    batch: int | None = None,
+    rounds: int | None = None,
+    output: str = "best",
+) -> Learner:
+    """DISPROVABLE: optimism over the pairs whose residual no discriminator can predict.
+
+    To probe a step, the estimation policy acts there and at the `memory` steps before it. Other
+    arguments are as in `provable`.
+
+    Args:
+        search: "grid", the default when classes are given, considers `policies` × `critics`.
+            "linear" considers every policy, critic and discriminator of the window.
+        discriminators: "past", the default for "grid", is every function of the last `memory`
+            observation-action pairs. "window" also sees the current observation, which is sound
+            only if the window reveals the state. A finite class is `[F,H,C]` or `[F,C]`, where C
+            counts the pasts or the windows, or functions `(step, past) -> value`.
+        span: Use all linear combinations of a finite class.
+        radius: A number bounds the root of twice the loss, in the units of the rewards.
+    """
+    env, windows = simulator_and_windows(env, memory)
+    delta = checked_delta(delta)
+    scripts = _checked_scripts(future_policy, windows, future, env.horizon)
+    tabular = _search_name(search, policies, critics) == "linear"
+    if discriminators is None:
+        discriminators = "window" if tabular else "past"
+    family = _discriminators(discriminators, span, windows, env.horizon)
+    of_windows = family.cells > windows.pasts or windows.observations == 1
+    if tabular and (future > 1 or family.table is not None or not of_windows):
+        raise InputError(
+            "Without candidates, --method disprovable takes every discriminator of the window, "
+            "and --future 1. Use --search grid, or --method provable, whose linear search already "
+            "tests every function of the past."
+        )
+    if future > 1 and family.cells > windows.pasts:
+        raise InputError(
+            "Discriminators of the window need a decodable model, and that needs no future. Use "
+            "--future 1, or discriminators of the past."
+        )
+    probe = make_probe(estimation_policy, scripts, windows, env.horizon, windows.memory, tabular)
+    found: Search
+    if tabular:
+        discount = jnp.asarray(env.discount, jnp.float32)
+        bonus = nonnegative("optimism", optimism)
+        found = DecodableSearch(discount, bonus, windows, env.horizon, probe)
+    else:
+        rule = make_radius(radius, delta)
+        found = _grid(env, windows, probe, scripts, policies, critics, rule, family)
+    return assemble(env, found, steps, delta, batch, rounds, output)
+
+
+def _search_name(search: str | None, policies: Members | None, critics: Members | None) -> str:
+    has_classes = policies is not None or critics is not None
+    search = choice("search", search or ("grid" if has_classes else "linear"), SEARCHES)
+    if search == "linear" and has_classes:
+        raise InputError('search="linear" takes no policies or critics; use search="grid".')
+    return search
+
+
+def _checked_scripts(
+    future_policy: Float[ArrayLike, "... A"] | None, windows: Windows, future: int, horizon: int
+) -> Scripts:
+    cells = horizon * critic_windows(windows, future).count * windows.actions * windows.observations
+    check_future_fits("The counts of outcomes", windows, future, 12 * cells)
+    return future_scripts(future_policy, windows, int(future))
+
+
+def _discriminators(
+    members: str | Members, span: bool, windows: Windows, horizon: int
+) -> Discriminators:
+    if isinstance(members, str):
+        of_past = choice("discriminators", members, TABULAR_DISCRIMINATORS) == "past"
+        return Discriminators(None, windows.pasts if of_past else windows.count)
+    table = tabulate_discriminators(members, windows, horizon)
+    if span:
+        count = table.shape[1]
+        check_fits(f"The span of {count:,} discriminators", 16 * count**2, "Use fewer.")
+    return Discriminators(table, table.shape[-1], bool(span))
+
+
+def _grid(
+    env: Env,
+    windows: Windows,
+    probe: ScriptedProbe,
+    scripts: Scripts,
+    policies: Members | None,
+    critics: Members | None,
+    radius: Radius,
+    family: Discriminators | None = None,
+) -> ProbedGridSearch:
+    if policies is None or critics is None:
+        raise InputError(
+            'search="grid" needs both policies and critics. '
+            "jaxpoac.exact.classes_from_models builds them from candidate models."
+        )
+    classes = tabulate_classes(policies, critics, windows, env.horizon, probe.future)
+    sizes = jnp.shape(classes.policies)[0], jnp.shape(classes.critics)[0]
+    check_fits(
+        "A grid of {:,} policies and {:,} critics".format(*sizes),
+        3 * mask_bytes(*sizes),
+        "Use fewer policies or critics.",
+    )
+    return ProbedGridSearch(
+        jnp.asarray(classes.policies),
+        jnp.asarray(classes.critics),
+        radius,
+        jnp.asarray(env.discount, jnp.float32),
+        windows,
+        probe,
+        importance_weights(probe, scripts),
+        family,
+    )
