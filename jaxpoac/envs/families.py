@@ -120,8 +120,10 @@ def low_rank(
     members = np.eye(rank)[cluster].T * rng.uniform(0.5, 1, states)
     members /= members.sum(axis=1, keepdims=True)
     signs = np.arange(observations) % rank == np.arange(rank)[:, None] % observations
+    # Every cluster moves alike, so no action gathers the states unless it depends on what is seen.
+    shifts = rng.dirichlet(np.full(rank, 0.3), actions)
     return make_low_rank(
-        features=scattered(rng.dirichlet(np.full(rank, 0.3), (rank, actions))),
+        features=scattered(np.stack([np.roll(shifts, by, axis=1) for by in range(rank)])),
         arrivals=members,
         emission=scattered(signs / signs.sum(axis=1, keepdims=True)),
         reward=scattered(np.eye(actions)[np.resize(rng.permutation(actions), rank)]),

@@ -135,7 +135,10 @@ def _finite_loss(
         losses = matmul(flat, tile.T) - matmul(tile**2, mass)[None] / 2
         return jnp.maximum(best, losses.max(axis=1)), None
 
-    return jax.lax.scan(challenge, jnp.zeros_like(flat[:, 0]), tiles)[0].reshape(moments.shape[:2])
+    best, _ = jax.lax.scan(challenge, jnp.zeros_like(flat[:, 0]), tiles)
+    # A vectorised maximum may skip NaNs, and zero would then pass for a perfect fit.
+    valid = jnp.isfinite(flat).all(axis=1) & jnp.isfinite(table).all()
+    return jnp.where(valid, best, jnp.nan).reshape(moments.shape[:2])
 
 
 def _inverse_gram(features: Float[Array, "F C"], mass: Float[Array, " C"]) -> Float[Array, "F F"]:
