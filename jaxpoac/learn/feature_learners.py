@@ -29,6 +29,7 @@ from jaxpoac.learn.feature_sweeps import STARTS
 from jaxpoac.learn.loop import Learner
 from jaxpoac.learn.population_grid import PopulationGrid
 from jaxpoac.learn.radii import make_radius
+from jaxpoac.learn.slots import HINGES
 
 Features = Callable[[jax.Array], ArrayLike] | tuple[nn.Module, Variables]
 """A function of one window, or a Linen module with its frozen variables."""
@@ -57,7 +58,8 @@ def provable_features(
     Args:
         actor: A Linen module from one standardised window to a logit per action.
         optimizer: Any Optax optimiser; Adam by default.
-        features: What critics are linear in, besides a constant; the window by default.
+        features: What critics are linear in, besides a constant. By default the window, and
+            its distances from 16 random planes.
         width: How many varying coordinates a step's critic, and the default actor, keep apart.
             Any more are mixed in at random.
     """
@@ -86,7 +88,7 @@ def provable_features(
     # The search keeps every probed step, so the budget fixes the shape of its state.
     race = choice("output", output, OUTPUTS) == "best"
     budget = divide_budget(search, horizon, steps, batch, rounds, race)
-    kept = budget.learning_rounds * budget.batch * (8 * slots + 3 * inputs + 8 * STARTS)
+    kept = budget.learning_rounds * budget.batch * (8 * (slots + HINGES) + 3 * inputs + 8 * STARTS)
     stepped = 3 * (horizon + 1) ** 2 * budget.batch * windows.size
     check_fits(
         "The learner's samples",

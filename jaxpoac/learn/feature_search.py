@@ -55,7 +55,7 @@ class FeatureSearch:
     """Each round the actor, or a linear start that promises more, is trained and then played."""
 
     features: Callable[[Array], Array] | None
-    """A `jax.tree_util.Partial` of one window, or None for the window itself."""
+    """A `jax.tree_util.Partial` of one window, or None for the window and some hinges of it."""
     discount: Float[Array, ""]
     optimism: Float[Array, ""]
     module: nn.Module = static()
@@ -111,9 +111,8 @@ class FeatureSearch:
         present = jnp.arange(self.shapes.groups, dtype=jnp.int32) <= evidence.index
         state = self._store(state, store_key, evidence, present)
         design, offset, unit = self._design(state, present)
-        inputs = _flat(design.features)
-        if state.packed_inputs is not None:
-            inputs = state.input_map.standardise(_flat(state.packed_inputs))
+        packed = state.samples.window if state.packed_inputs is None else state.packed_inputs
+        inputs = state.input_map.standardise(_flat(packed))
 
         # Until two rewards have differed there is nothing to exploit.
         elapsed = (evidence.index + 1).astype(jnp.float32) / (_OPTIMISTIC_SHARE * evidence.total)
@@ -187,17 +186,19 @@ class FeatureSearch:
         reward = jnp.where(present[None, :, None], weights[:, None, None] * (reward - origin), 0)
         unit = jnp.ptp(reward, axis=(1, 2)).sum()
 
-        now = state.feature_map
-        later = now._replace(centre=jnp.roll(now.centre, -1, 0), scale=jnp.roll(now.scale, -1, 0))
-        samples = Transitions(
-            now.standardise(_flat(features)).reshape(features.shape),
-            action,
-            reward / jnp.where(unit > 0, unit, 1),
-            later.standardise(_flat(next_features)).reshape(features.shape),
-        )
+        fitted = state.feature_map
+        now = fitted.standardise(_flat(features))
+        # Rolling the maps, not the samples, lines each step's arrivals up with the next step.
+        later = jax.tree.map(lambda leaf: jnp.roll(leaf, -1, axis=0), fitted)
+        arrivals = later.standardise(_flat(next_features))
+        varying = jnp.minimum((fitted.gain > 0).sum(axis=1, dtype=jnp.float32), self.shapes.slots)
+        if self.features is None:
+            now, arrivals = slots.add_hinges(now, arrivals, jnp.repeat(present, self.shapes.batch))
+            varying += slots.HINGES
+        now, arrivals = (rows.reshape(*action.shape, -1) for rows in (now, arrivals))
+        samples = Transitions(now, action, reward / jnp.where(unit > 0, unit, 1), arrivals)
         # From step to step, noise in a mean grows by about actions × features over the weight
         # behind the regression. This much pooling keeps that factor below one.
-        varying = jnp.minimum((now.gain > 0).sum(axis=1, dtype=jnp.float32), self.shapes.slots)
         count = self.shapes.batch * present.sum(dtype=jnp.float32)
         pooling = jnp.minimum(self.shapes.actions * varying / count, 1)
         design = make_design(samples, present, self.shapes.actions, 1.0, pooling)

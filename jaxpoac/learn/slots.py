@@ -7,6 +7,7 @@ neither do the entries of a wide one-hot vector that a step never reaches.
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxpoac.classes.actors import InputMap
@@ -15,6 +16,7 @@ from jaxpoac.classes.actors import InputMap
 _ROUNDING = 4e-7
 # No standardised value in the data exceeds this, however rare it is.
 _LARGEST = 3.0
+HINGES = 16
 
 
 def empty_map(horizon: int, size: int, slots: int) -> InputMap:
@@ -54,3 +56,21 @@ def refit(inputs: InputMap, packed: Float[Array, "H N S"], present: Bool[Array, 
     scale = jnp.maximum(jnp.sqrt((share * deviation**2).sum(axis=1)), largest / _LARGEST)
     # A slot that has varied only in samples kept elsewhere did so by about one.
     return inputs._replace(centre=centre, scale=jnp.where(largest > 1e-4, scale, 1 / _LARGEST))
+
+
+def add_hinges(
+    now: Float[Array, "H N S"], arrivals: Float[Array, "H N S"], present: Bool[Array, " N"]
+) -> tuple[Float[Array, "H N S+16"], Float[Array, "H N S+16"]]:
+    """Append centred distances from fixed random planes, so that a critic can have a peak."""
+    normals = np.random.default_rng(0).normal(size=(now.shape[-1], HINGES))
+    normals = (normals / np.linalg.norm(normals, axis=0)).astype(np.float32)
+    offsets = np.linspace(-1.5, 1.5, HINGES, dtype=np.float32)[None, None]
+    bent, bent_arrivals = (
+        jnp.abs(jnp.matmul(rows, normals, precision="highest") + offsets)
+        for rows in (now, arrivals)
+    )
+    centre = bent.mean(axis=1, keepdims=True, where=present[None, :, None])
+    return (
+        jnp.concatenate([now, bent - centre], axis=-1),
+        jnp.concatenate([arrivals, bent_arrivals - jnp.roll(centre, -1, axis=0)], axis=-1),
+    )

@@ -35,3 +35,12 @@ def assert_same():
             np.testing.assert_array_equal(one, other, err_msg=jax.tree_util.keystr(path))
 
     return check
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_compilation():
+    """These runs are tiny, so optimising them would take far longer than running them."""
+    before = jax.config.values["jax_disable_most_optimizations"]
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", before)

@@ -49,14 +49,15 @@ def test_the_same_episodes_reach_the_same_state(builders, lock, assert_same, nam
     assert np.nanmax(told.history.measured_return) > 0
 
 
-def test_episodes_can_be_run_one_at_a_time(builders):
+def test_episodes_can_be_run_one_at_a_time_or_in_groups(builders):
     learner = builders["grid"](OUTSIDE)
     request = learner.ask(learner.init(KEY))
-    planned = int(request.plan.policy.probs[0, 1].argmax())
-    actions = np.array([request.act(0, 1, episode) for episode in range(request.episodes)])
-    # The first stratum probes step 0 with its own draws; the others follow the policy.
-    assert set(actions[: learner.batch]) == {0, 1, 2, 3}
-    assert set(actions[learner.batch :]) == {planned}
+    windows = np.random.default_rng(0).integers(2, size=request.episodes)
+    together = np.asarray(request.act(0, windows))
+    assert set(together) == {0, 1, 2, 3}
+    assert [request.act(0, window, i) for i, window in enumerate(windows)] == together.tolist()
+    some = np.array([200, 3, 70, 0])
+    assert (request.act(0, windows[some], some) == together[some]).all()
     with pytest.raises(InputError, match=r"each of 256 episodes.*episode="):
         request.act(0, 1)
 

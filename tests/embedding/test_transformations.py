@@ -158,7 +158,9 @@ def test_seeds_shard_over_devices():
         assert automatic.addressable_shards[0].data.shape[0] == 2
         assert (automatic == manual).all() and len({row.tobytes() for row in manual}) > 1
     """
-    run_python(code, JAX_NUM_CPU_DEVICES="2", JAX_PLATFORMS="cpu")
+    run_python(
+        code, JAX_NUM_CPU_DEVICES="2", JAX_PLATFORMS="cpu", JAX_DISABLE_MOST_OPTIMIZATIONS="1"
+    )
 
 
 def test_importing_changes_no_setting_and_loads_no_optional_package():
