@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from jaxpoac.errors import InputError, unknown_name
-
-_MAGNITUDES = str.maketrans({"k": "e3", "m": "e6", "g": "e9"})
+from jaxpoac.formats.counts import parse_count
 
 
 class _Parser(argparse.ArgumentParser):
@@ -34,7 +33,9 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         added.add_argument("--json", action="store_true", help="print one JSON object")
         return added
 
-    _add_learning(_add_env(command("learn", "learn a policy from interaction")))
+    learn = _add_learning(_add_env(command("learn", "learn a policy from interaction")))
+    _add_out(learn, "write policy.npz and run.json here, or resume from here")
+    learn.add_argument("--overwrite", action="store_true", help="write even if --out is not empty")
     solve = _add_env(command("solve", "compute the best value from the model"))
     solve.add_argument(
         "--memory", type=count, metavar="M", help="the best policy with this memory, not with all"
@@ -43,6 +44,13 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     evaluate.add_argument("policy", metavar="POLICY", help="a policy file, or a folder from --out")
     _add_env(command("inspect", "show a model's sizes, names and diagnostics"))
     _add_geometry(command("geometry", "show where policy gradient stops, and what values exist"))
+    _add_sweep(command("sweep", "learn with many seeds and settings, on every device"))
+    report = command("report", "draw a sweep's figures, and a page that holds them")
+    report.add_argument("folder", metavar="DIR", help="the --out of a sweep")
+    report.add_argument(
+        "--target", type=float, metavar="V", help="the value that counts as a success"
+    )
+    _add_profile(_add_learning(_add_env(command("profile", "show where a run's time goes"))))
     command("envs", "list the named tasks and their options")
 
     name, *rest = arguments or ["--help"]
@@ -70,7 +78,7 @@ def _add_env(parser: _Parser) -> _Parser:
     return parser
 
 
-def _add_learning(parser: _Parser) -> None:
+def _add_learning(parser: _Parser) -> _Parser:
     add = parser.add_argument
     add("--memory", type=count, metavar="M", help="past steps that the policy sees (0)")
     add("--future", type=count, metavar="K", help="observations ahead that the critic sees (1)")
@@ -78,8 +86,6 @@ def _add_learning(parser: _Parser) -> None:
     add("--seed", type=count, metavar="S", default=0, help="the learner's random seed (0)")
     add("--method", metavar="NAME", help="provable (default), disprovable or ucbvi")
     add("--search", metavar="NAME", help="linear (default), grid or chain")
-    add("--out", metavar="DIR", help="write policy.npz and run.json here")
-    add("--overwrite", action="store_true", help="write even if --out is not empty")
 
     add = parser.add_argument_group("grid search").add_argument
     add("--candidates", metavar="DIR", help="build the classes from this folder of models")
@@ -93,6 +99,33 @@ def _add_learning(parser: _Parser) -> None:
     add("--batch", type=count, metavar="N", help="episodes per batch (follows from --steps)")
     add("--rounds", type=count, metavar="N", help="rounds in all (follows from --steps)")
     add("--output", metavar="NAME", help="return the best policy (default) or the mixture")
+    return parser
+
+
+def _add_out(parser: _Parser, summary: str) -> None:
+    add = parser.add_argument
+    add("--out", metavar="DIR", help=summary)
+    add("--checkpoint-seconds", type=seconds, metavar="T", default=5, help="between saves (5)")
+
+
+def _add_sweep(parser: _Parser) -> None:
+    add = parser.add_argument
+    add("sweep", metavar="SWEEP.toml", help="env, seeds and the flags of learn; a list is an axis")
+    _add_out(parser, "write the results here, or resume from here")
+    add("--dry-run", action="store_true", help="show the runs, compilations and memory, and stop")
+    add("--runs-per-batch", type=count, metavar="N", help="hold at most this many runs at once")
+
+    add = parser.add_argument_group("several processes, each given the same command").add_argument
+    add("--coordinator", metavar="HOST:PORT", help="where process 0 listens")
+    add("--processes", type=count, metavar="N", help="how many there are")
+    add("--process-id", type=count, metavar="I", help="which one this is, from 0")
+
+
+def _add_profile(parser: _Parser) -> None:
+    add = parser.add_argument_group("profiling").add_argument
+    add("--scale", metavar="KEY=A,B,...", help="time these too, as in memory=0,1 or runs=1,64")
+    add("--trace", metavar="FILE.json.gz", help="write a trace that Perfetto opens")
+    add("--overwrite", action="store_true", help="replace an existing --trace file")
 
 
 def _add_geometry(parser: _Parser) -> None:
@@ -116,15 +149,17 @@ def _add_geometry(parser: _Parser) -> None:
 
 
 def count(text: str) -> int:
-    """A whole number as people type it: 2000000, 2_000_000, 2,000,000, 2e6, 2M or 150k."""
-    digits = text.replace(",", "") if re.fullmatch(r"\d{1,3}(,\d{3})+", text) else text
-    try:
-        number = float(digits.lower().replace(" ", "").translate(_MAGNITUDES))
-        if number.is_integer():
-            return int(number)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"expected a whole number such as 20 or 150k, not {text!r}")
+    if (number := parse_count(text)) is None:
+        raise argparse.ArgumentTypeError(
+            f"expected a whole number such as 20 or 150k, not {text!r}"
+        )
+    return number
+
+
+def seconds(text: str) -> float:
+    if not float(text) >= 0:
+        raise argparse.ArgumentTypeError(f"expected 0 or more seconds, not {text!r}")
+    return float(text)
 
 
 def radius(text: str) -> float | str:

@@ -3,75 +3,103 @@
 import argparse
 import dataclasses
 import time
+from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxpoac.cli.output import Report, Rows, figure
 from jaxpoac.cli.policy_view import policy_section
-from jaxpoac.cli.progress import run_with_progress
+from jaxpoac.cli.progress import progress_bar
 from jaxpoac.errors import check_count
-from jaxpoac.formats.runs import POLICY_FILE, RECORD_FILE, check_run_folder, save_run
+from jaxpoac.formats.policies import load_policy
+from jaxpoac.formats.runs import POLICY_FILE, RECORD_FILE, save_run
 from jaxpoac.learn.results import Result
 from jaxpoac.learn.status import Status
-from jaxpoac.sweep.experiment import Experiment, Settings, exact_value, prepare, reference_values
+from jaxpoac.sweep.batch import Batch
+from jaxpoac.sweep.experiment import Experiment, Settings, prepare, reference_values
+from jaxpoac.sweep.identity import digest, identity, run_name
+from jaxpoac.sweep.outcomes import outcome, pair_count, status_of
+from jaxpoac.sweep.single import checkpoint_in, finished_record, run_single
+from jaxpoac.sweep.spec import MAX_SEED
 
 
 def run(flags: argparse.Namespace) -> Report:
-    # JAX would silently keep only the low 32 bits.
-    seed = check_count("--seed", flags.seed, 0, 2**32 - 1)
-    if flags.out is not None:
-        check_run_folder(flags.out, overwrite=flags.overwrite)
-    fields = dataclasses.fields(Settings)
-
+    given, seed = given_settings(flags)
     began = time.perf_counter()
-    experiment = prepare(Settings(**{field.name: getattr(flags, field.name) for field in fields}))
-    result = run_with_progress(experiment.learner, jax.random.key(np.uint32(seed)))
-    seconds = time.perf_counter() - began
-
-    status = Status(int(result.status))
-    summary = _summary(experiment, result) | {"status": status.label, "seconds": seconds}
+    experiment = prepare(given)
     settings = dataclasses.asdict(experiment.settings) | {"seed": seed}
-    if flags.out is not None:
-        record = {"settings": settings, "summary": summary, "rounds": result.history._asdict()}
-        names = getattr(experiment.env, "names", None)
-        save_run(flags.out, result.policy, record, overwrite=flags.overwrite, names=names)
+    if flags.out is None:
+        result, summary = _learn(experiment, flags, None, began)
+        return _report(experiment, settings, summary, result.policy, [])
 
-    title = "{env}: {method}, horizon {horizon}, memory {memory}, seed {seed}".format(**settings)
-    rows = [*_value_rows(experiment, summary), *_run_rows(experiment, summary, status)]
-    if flags.out is not None:
-        rows.append(("Saved", f"{POLICY_FILE} and {RECORD_FILE} in {flags.out}"))
-    sections = {title: rows, **policy_section(experiment.env, result.policy)}
-    return Report(summary | {"settings": settings}, sections, failed=status.environment_fault)
+    folder, name = Path(flags.out), run_name(digest(identity(experiment.settings)), seed)
+    files = f"{POLICY_FILE} and {RECORD_FILE} in {flags.out}"
+    if not flags.overwrite and (record := finished_record(folder, name)):
+        policy = load_policy(folder / POLICY_FILE, experiment.env)
+        return _report(experiment, settings, record["summary"], policy, [("Reused", files)])
+    with checkpoint_in(folder, name, flags.overwrite) as checkpoint:
+        result, summary = _learn(experiment, flags, checkpoint, began)
+        rounds, names = result.history._asdict(), getattr(experiment.env, "names", None)
+        record = {"run": name, "settings": settings, "summary": summary, "rounds": rounds}
+        save_run(folder, result.policy, record, overwrite=True, names=names)
+    return _report(experiment, settings, summary, result.policy, [("Saved", files)])
 
 
-def _summary(experiment: Experiment, result: Result) -> dict[str, Any]:
-    value, references = exact_value(experiment.env, result.policy), reference_values(experiment)
-    if value is not None and references["reference_value"] is not None:
-        references["reference_value"] = max(references["reference_value"], value)
-    survivors = np.asarray(result.history.survivors)
-    survivors = survivors[np.isfinite(survivors)]
-    classes = experiment.classes
-    return {
-        "value": float(result.estimate) if value is None else value,
-        "value_is_exact": value is not None,
-        "estimate": float(result.estimate),
-        "interval": np.asarray(result.interval).tolist(),
-        **references,
-        "pairs": classes and len(classes.policies) * len(classes.critics),  # type: ignore[arg-type]
+def given_settings(flags: argparse.Namespace) -> tuple[Settings, int]:
+    fields = dataclasses.fields(Settings)
+    settings = Settings(**{field.name: getattr(flags, field.name) for field in fields})
+    return settings, check_count("--seed", flags.seed, 0, MAX_SEED)
+
+
+def title(settings: dict[str, Any]) -> str:
+    return "{env}: {method}, horizon {horizon}, memory {memory}, seed {seed}".format(**settings)
+
+
+def _learn(
+    experiment: Experiment, flags: argparse.Namespace, checkpoint: Path | None, began: float
+) -> tuple[Result, dict[str, Any]]:
+    with progress_bar("Round") as show:
+
+        def watch(batch: Batch) -> None:
+            history, latest = batch.history(), (0, batch.round - 1)
+            steps, mean = history.env_steps[latest], history.measured_return[latest]
+            measured = f", return {mean:.4g}" if np.isfinite(mean) else ""
+            show(batch.round, batch.rounds, f"{steps:,} steps{measured}")
+
+        learner = experiment.learner
+        show(0, learner.rounds, "compiling")
+        result = run_single(learner, flags.seed, watch, checkpoint, flags.checkpoint_seconds)
+    seconds = time.perf_counter() - began
+    survivors = result.history.survivors[np.isfinite(result.history.survivors)]
+    return result, outcome(experiment, result, reference_values(experiment)) | {
+        "pairs": pair_count(experiment),
         "survivors": int(survivors[-1]) if len(survivors) else None,
         "model_used": experiment.model_used,
-        "env_steps": int(result.env_steps),
+        "seconds": seconds,
     }
+
+
+def _report(
+    experiment: Experiment,
+    settings: dict[str, Any],
+    summary: dict[str, Any],
+    policy: Any,
+    files: Rows,
+) -> Report:
+    status = status_of(summary["status"])
+    rows = [*_value_rows(experiment, summary), *_run_rows(experiment, summary, status), *files]
+    sections = {title(settings): rows, **policy_section(experiment.env, policy)}
+    return Report(summary | {"settings": settings}, sections, failed=status.environment_fault)
 
 
 def _value_rows(experiment: Experiment, summary: dict[str, Any]) -> Rows:
     rows = []
     if summary["value_is_exact"]:
         rows.append(("Value", f"{figure(summary['value'])} (exact)"))
-    if np.isfinite(summary["estimate"]):
-        low, high = summary["interval"]
+    # A saved summary has None for NaN.
+    low, high = np.array(summary["interval"], float)
+    if np.isfinite(low):
         rows.append(("Measured", f"{summary['estimate']:.4g}, within [{low:.4g}, {high:.4g}]"))
     labels = {
         "uniform_value": "Uniform policy",
@@ -91,7 +119,8 @@ def _run_rows(experiment: Experiment, summary: dict[str, Any], status: Status) -
     elif settings.candidates is not None:
         rows.append(("Classes", f"from the models in {settings.candidates}"))
     if summary["survivors"] is not None:
-        rows.append(("Pairs surviving", f"{summary['survivors']:,} of {summary['pairs']:,}"))
+        of_all = f" of {summary['pairs']:,}" if summary["pairs"] else ""
+        rows.append(("Pairs surviving", f"{summary['survivors']:,}{of_all}"))
     explanation = "" if status is Status.OK else f". {status.explanation}"
     return [
         *rows,

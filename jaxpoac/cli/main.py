@@ -21,6 +21,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         flags = parse(sys.argv[1:] if arguments is None else arguments)
         _use_compilation_cache()
+        if flags.command in ("sweep", "profile") and not getattr(flags, "coordinator", None):
+            _use_every_core()
         with _insistent_interrupts():
             # Imported only now, so that --help and a mistyped flag never wait for JAX.
             report = importlib.import_module(f"jaxpoac.cli.{flags.command}").run(flags)
@@ -34,6 +36,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _stop(str(error), _BAD_INPUT)
     except MemoryError:
         return _stop("Out of memory. Lower --memory, --horizon or --batch.", _BAD_INPUT)
+    except RuntimeError as error:
+        if "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        remedy = "Lower --memory, --batch or, in a sweep, --runs-per-batch."
+        return _stop(f"The device is out of memory. {remedy}", _BAD_INPUT)
     except KeyboardInterrupt:
         return _stop("Interrupted.", _INTERRUPTED)
 
@@ -79,3 +86,11 @@ def _use_compilation_cache() -> None:
     with contextlib.suppress(OSError):
         os.makedirs(folder, exist_ok=True)
         os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
+
+
+def _use_every_core() -> None:
+    """A small run keeps one core busy, so each core becomes a device with runs of its own."""
+    if "jax" not in sys.modules and "device_count" not in os.environ.get("XLA_FLAGS", ""):
+        # A job on a cluster may use only some of its machine's cores.
+        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+        os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(cores))

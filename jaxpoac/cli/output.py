@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from rich import filesize
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -36,6 +37,10 @@ class Report:
 
 def figure(value: float | None) -> str:
     return "unknown" if value is None else f"{value + 0.0:.6g}"
+
+
+def size(count: int) -> str:
+    return filesize.decimal(count)
 
 
 def _table(rows: Rows) -> Table:

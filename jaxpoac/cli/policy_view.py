@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from jaxpoac.classes.policies import Mixture, TablePolicy
+from jaxpoac.classes.policies import TablePolicy
 from jaxpoac.classes.windows import Windows
 from jaxpoac.cli.output import Rows
 from jaxpoac.envs.base import Env
@@ -16,7 +16,7 @@ _MOST_CELLS, _MOST_STEPS, _MOST_ROWS = 10**6, 50, 16
 _RARE = 0.005
 
 
-def policy_section(model: Env, policy: TablePolicy | Mixture) -> dict[str, Rows]:
+def policy_section(model: Env, policy: object) -> dict[str, Rows]:
     """One line for each history that the policy often meets; nothing if that would be long."""
     if not isinstance(model, Tabular) or not isinstance(policy, TablePolicy):
         return {}

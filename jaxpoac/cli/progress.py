@@ -1,24 +1,21 @@
-"""Running a learner in compiled chunks, with a progress bar on standard error."""
+"""A progress bar on standard error, or now and then a line where that is a log."""
 
+import contextlib
 import time
+from collections.abc import Callable, Iterator
 
-import jax
-import numpy as np
-from jaxtyping import PRNGKeyArray
 from rich import progress
 from rich.console import Console
 
-from jaxpoac.learn.loop import Learner
-from jaxpoac.learn.results import Result
-
-_CHUNK_SECONDS = 0.2
+_LOG_SECONDS = 30
 
 
-def run_with_progress(learner: Learner, key: PRNGKeyArray) -> Result:
-    """What `learner.run(key)` returns, as NumPy arrays."""
+@contextlib.contextmanager
+def progress_bar(unit: str) -> Iterator[Callable[..., None]]:
+    """Gives `show(done, total, note="")`. Nothing appears before its first call."""
     console = Console(stderr=True)
     bar = progress.Progress(
-        progress.TextColumn("Round"),
+        progress.TextColumn(unit),
         progress.MofNCompleteColumn(),
         progress.BarColumn(bar_width=24),
         progress.TimeElapsedColumn(),
@@ -27,20 +24,16 @@ def run_with_progress(learner: Learner, key: PRNGKeyArray) -> Result:
         transient=console.is_terminal,
         redirect_stdout=False,
     )
-    with bar:
-        task = bar.add_task("compiling", total=learner.rounds)
-        state, done, chunk = learner.init(key), 0, 1
-        while done < learner.rounds:
-            began = time.perf_counter()
-            state = learner.advance(state, chunk)
-            done = int(state.round)
-            chunk = max(
-                min(int(chunk * _CHUNK_SECONDS / (time.perf_counter() - began)), 4 * chunk), 1
-            )
-            steps, latest = (
-                np.asarray(column)[done - 1]
-                for column in (state.history.env_steps, state.history.measured_return)
-            )
-            measured = f", return {latest:.4g}" if np.isfinite(latest) else ""
-            bar.update(task, completed=done, description=f"{steps:,} steps{measured}")
-        return jax.device_get(learner.result(state))
+    task, logged = bar.add_task("", total=None), time.monotonic()
+
+    def show(done: float, total: int, note: str = "") -> None:
+        nonlocal logged
+        bar.update(task, completed=done, total=total, description=note)
+        if not bar.live.is_started:
+            stack.enter_context(bar)
+        if not console.is_terminal and time.monotonic() > logged + _LOG_SECONDS:
+            logged = time.monotonic()
+            console.print(bar.get_renderable())
+
+    with contextlib.ExitStack() as stack:
+        yield show

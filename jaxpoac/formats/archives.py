@@ -16,12 +16,21 @@ Arrays = dict[str, np.ndarray]
 NAME_KEYS = ("state_names", "action_names", "observation_names")
 
 
-def write_arrays(path: PathLike, arrays: Mapping[str, Any], *, overwrite: bool) -> None:
+def write_arrays(
+    path: PathLike,
+    arrays: Mapping[str, Any],
+    *,
+    overwrite: bool,
+    durable: bool = False,
+    compress: bool = True,
+) -> None:
     """Store the entries of `arrays` that are not None. List the required ones first."""
     # Damage to a zip's directory can hide its last members, so those must be ones that are missed.
     present = {key: arrays[key] for key in reversed(list(arrays)) if arrays[key] is not None}
-    with atomic_write(path, overwrite=overwrite) as file:
-        np.savez_compressed(file, format_version=FORMAT_VERSION, **present)
+    with atomic_write(path, overwrite=overwrite, durable=durable) as file:
+        (np.savez_compressed if compress else np.savez)(
+            file, format_version=FORMAT_VERSION, **present
+        )
 
 
 def read_arrays(path: PathLike) -> Arrays:

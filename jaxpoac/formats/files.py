@@ -13,6 +13,13 @@ FORMAT_VERSION = 1
 
 PathLike = str | os.PathLike[str]
 
+_DRAFTS = f".{'[0-9a-f]' * 32}.part"
+_LOCK_FILE = ".lock"
+
+
+class FileError(InputError):
+    """The system refused a read or a write, whatever the file's contents."""
+
 
 def check_version(version: int) -> None:
     if version > FORMAT_VERSION:
@@ -28,14 +35,18 @@ def naming(path: PathLike) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{os.fspath(path)}: {error}") from None
+        kind = FileError if isinstance(error, FileError) else InputError
+        raise kind(f"{os.fspath(path)}: {error}") from None
     except OSError as error:
-        raise InputError(f"{os.fspath(path)}: {error.strerror or error}.") from error
+        raise FileError(f"{os.fspath(path)}: {error.strerror or error}.") from error
 
 
 @contextlib.contextmanager
-def atomic_write(path: PathLike, *, overwrite: bool) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once it is whole."""
+def atomic_write(path: PathLike, *, overwrite: bool, durable: bool = False) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once it is whole.
+
+    A `durable` one waits for the disk, and so is whole even after a power cut.
+    """
     # Writing through a link updates the file that it points to.
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".{uuid.uuid4().hex}.part")
@@ -46,6 +57,42 @@ def atomic_write(path: PathLike, *, overwrite: bool) -> Iterator[BinaryIO]:
         try:
             with file:
                 yield file
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
             os.replace(draft, target)
         finally:
             draft.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Create `folder` and keep other commands out of it. The system frees a killed one's lock."""
+    import fcntl  # POSIX only, so the rest of the package must import without it
+
+    lock = folder / _LOCK_FILE
+    with contextlib.ExitStack() as stack:
+        with naming(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            file = stack.enter_context(lock.open("ab"))
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                # A holder that left between the last two lines took this file with it.
+                held = os.path.samestat(os.fstat(file.fileno()), lock.stat())
+            except (BlockingIOError, FileNotFoundError):
+                held = False
+            if not held:
+                raise InputError("This folder is in use by another jaxpoac command.")
+        stack.callback(lock.unlink, missing_ok=True)
+        yield
+
+
+def remove_drafts(folder: Path) -> None:
+    """Delete what killed writes left behind, in a folder that is locked."""
+    for draft in folder.glob(_DRAFTS):
+        draft.unlink()
+
+
+def visible_files(folder: Path) -> list[Path]:
+    """Hidden files are drafts, locks, or the system's own."""
+    return sorted(folder.glob("[!.]*"))

@@ -7,10 +7,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from jaxpoac.classes.policies import Mixture, TablePolicy
 from jaxpoac.envs.tabular import Names
 from jaxpoac.errors import InputError
-from jaxpoac.formats.files import FORMAT_VERSION, PathLike, atomic_write, naming
+from jaxpoac.formats.files import (
+    FORMAT_VERSION,
+    PathLike,
+    atomic_write,
+    check_version,
+    naming,
+    visible_files,
+)
 from jaxpoac.formats.policies import save_policy
 
 POLICY_FILE = "policy.npz"
@@ -26,13 +32,13 @@ def check_run_folder(folder: PathLike, *, overwrite: bool) -> None:
             raise InputError(f"--out needs a folder, and {nearest.name} is not one.")
         if not os.access(nearest, os.W_OK | os.X_OK):
             raise InputError(f"--out needs a folder to write in, and {nearest} is read-only.")
-        if nearest == path and not overwrite and any(path.iterdir()):
+        if nearest == path and not overwrite and visible_files(path):
             raise InputError("--out is not empty. Choose another folder, or pass --overwrite.")
 
 
 def save_run(
     folder: PathLike,
-    policy: TablePolicy | Mixture,
+    policy: Any,
     record: Mapping[str, Any],
     *,
     overwrite: bool = False,
@@ -44,6 +50,18 @@ def save_run(
     with atomic_write(Path(folder, RECORD_FILE), overwrite=overwrite) as file:
         file.write(f"{text}\n".encode())
         save_policy(policy, Path(folder, POLICY_FILE), overwrite=overwrite, names=names)
+
+
+def read_record(path: PathLike) -> dict[str, Any]:
+    """A versioned JSON object, such as `run.json` or a sweep's manifest."""
+    with naming(path):
+        try:
+            record = json.loads(Path(path).read_bytes())
+            version = int(record["format_version"])
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"This file is damaged, or not from jaxpoac ({error}).") from None
+        check_version(version)
+        return record
 
 
 def strict_json(record: Mapping[str, Any]) -> str:

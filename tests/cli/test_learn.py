@@ -5,9 +5,11 @@ import jax
 import numpy as np
 import pytest
 
-from jaxpoac.cli import experiment
 from jaxpoac.formats.loading import load
 from jaxpoac.formats.models import save_model
+from jaxpoac.formats.runs import read_record
+from jaxpoac.sweep import experiment
+from jaxpoac.sweep.batch import Batch
 from jaxpoac.sweep.experiment import Settings, prepare
 
 # Every grid run here has the same shapes, so they share one compilation.
@@ -107,3 +109,34 @@ def test_the_baseline_takes_only_its_own_settings(say):
     assert (settings.method, settings.search, settings.radius) == ("ucbvi", None, None)
     status, _, err = say("learn", LOCK, "--method", "ucbvi", "--search", "grid")
     assert status == 2 and "--search has no effect with --method ucbvi" in err
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_an_interrupted_run_goes_on(say, ask, tmp_path, monkeypatch, caplog, damaged):
+    advance, starts = Batch.advance, []
+
+    def interrupted_once(batch, count):
+        starts.append(batch.round)
+        if len(starts) == 2:
+            raise KeyboardInterrupt
+        advance(batch, count)
+
+    ask(*GRID, "--out", tmp_path / "whole")
+    monkeypatch.setattr(Batch, "advance", interrupted_once)
+    out = ("--out", tmp_path / "cut")
+    assert say(*GRID, *out, "--checkpoint-seconds", 0)[0] == 130
+    assert "--overwrite" in say(*GRID, *out, "--seed", 1)[2]
+    (checkpoint,) = (tmp_path / "cut").iterdir()
+    if damaged:
+        checkpoint.write_bytes(checkpoint.read_bytes()[:100])
+    ask(*GRID, *out)
+    assert starts[2] == (0 if damaged else 1) and (checkpoint.name in caplog.text) == damaged
+    whole, cut = (read_record(tmp_path / name / "run.json") for name in ("whole", "cut"))
+    assert cut["rounds"] == whole["rounds"]
+    assert sorted(path.name for path in (tmp_path / "cut").iterdir()) == ["policy.npz", "run.json"]
+
+
+def test_a_finished_run_is_reused_and_never_replaced_unasked(say, ask, tmp_path):
+    facts = ask(*GRID, "--out", tmp_path)
+    assert ask(*GRID, "--out", tmp_path) == facts and "Reused" in say(*GRID, "--out", tmp_path)[1]
+    assert say(*GRID, "--out", tmp_path, "--seed", 1)[0] == 2

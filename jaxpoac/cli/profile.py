@@ -1,0 +1,71 @@
+"""`jaxpoac profile`"""
+
+import argparse
+import os
+from typing import Any
+
+from jaxpoac.cli.learn import given_settings, title
+from jaxpoac.cli.output import Report, Rows, size
+from jaxpoac.errors import InputError
+from jaxpoac.formats.files import FORMAT_VERSION
+from jaxpoac.sweep.profiling import profile, scaled_experiments, throughput
+
+
+def run(flags: argparse.Namespace) -> Report:
+    settings, seed = given_settings(flags)
+    if flags.trace is not None:
+        _check_trace(flags.trace, flags.overwrite)
+    axis, scaled = None, []
+    if flags.scale is not None:
+        axis, equals, values = (part.strip() for part in flags.scale.lower().partition("="))
+        if not equals:
+            raise InputError("--scale needs a key and its values, as in --scale memory=0,1,2.")
+        scaled = scaled_experiments(settings, axis, values.split(","))
+
+    facts = {"format_version": FORMAT_VERSION, **profile(settings, seed, flags.trace)}
+    scaling = [{axis: value} | throughput(experiment, runs) for value, experiment, runs in scaled]
+    phases = facts["phase_seconds"]
+    sections = {
+        f"{title(facts['settings'])}, on {facts['device']}": _rows(facts),
+        "One learning round": [
+            (name.capitalize(), f"{seconds * 1e3:.3g} ms ({seconds / sum(phases.values()):.0%})")
+            for name, seconds in phases.items()
+        ],
+        f"Scaling with {axis}": [(str(row[axis]), _scaling_text(row)) for row in scaling],
+        "Saved": [("Trace", flags.trace)] if flags.trace else [],
+    }
+    return Report(facts | {"scaling": scaling}, sections)
+
+
+def _check_trace(path: str, overwrite: bool) -> None:
+    if not path.lower().endswith(".gz") or not os.path.isdir(os.path.dirname(path) or "."):
+        raise InputError(f"--trace needs a .json.gz file in a folder that exists, not {path!r}.")
+    if os.path.lexists(path) and not overwrite:
+        raise InputError(f"--trace {path} exists already. Pass --overwrite to replace it.")
+
+
+def _rows(facts: dict[str, Any]) -> Rows:
+    cached = ", from the compilation cache" if facts["compile_cached"] else ""
+    pairs, on_device = facts["pairs_per_second"], facts["peak_device_bytes"]
+    return [
+        ("Prepare", f"{facts['prepare_seconds']:.3g} s"),
+        ("Compile", f"{facts['compile_seconds']:.3g} s{cached}"),
+        ("Run", "{run_seconds:.3g} s for {env_steps:,} steps, status {status}".format(**facts)),
+        ("Steps per second", f"{facts['steps_per_second']:,.0f}"),
+        *([("Pairs per second", f"{pairs:,.0f}")] if pairs else []),
+        (
+            "GFLOP/s",
+            f"{facts['flops_per_second'] / 1e9:.3g}, which is {facts['share_of_product']:.1%} of "
+            f"a plain product's {facts['product_flops_per_second'] / 1e9:,.1f}",
+        ),
+        ("Learner's state", size(facts["state_bytes"])),
+        ("Peak of this process", size(facts["peak_host_bytes"])),
+        *([("Peak on the device", size(on_device))] if on_device else []),
+    ]
+
+
+def _scaling_text(row: dict[Any, Any]) -> str:
+    return (
+        f"compile {row['compile_seconds']:.3g} s, run {row['run_seconds']:.3g} s, "
+        f"{row['steps_per_second']:,.0f} steps/s, about {size(row['estimated_bytes'])}"
+    )

@@ -1,0 +1,86 @@
+"""Every run of a sweep, checked and grouped by shape before any of them starts."""
+
+import dataclasses
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import jax
+
+from jaxpoac.errors import InputError, check_count, check_fits
+from jaxpoac.sweep import costs
+from jaxpoac.sweep.experiment import Experiment, prepare
+from jaxpoac.sweep.identity import digest, identity, run_name
+from jaxpoac.sweep.layout import Layout, lay_out, on_host, shape_of
+from jaxpoac.sweep.outcomes import pair_count
+from jaxpoac.sweep.spec import Point, Spec, describe, has_fresh_task, settings_of
+
+
+class Run(NamedTuple):
+    point: str
+    seed: int
+    experiment: Experiment
+
+    @property
+    def name(self) -> str:
+        return run_name(self.point, self.seed)
+
+
+class Group(NamedTuple):
+    """Runs that share one compilation."""
+
+    runs: list[Run]
+    layout: Layout
+    state: list[Any]
+    """The shape and dtype of each leaf of one run's state."""
+
+
+class Plan(NamedTuple):
+    groups: list[Group]
+    manifest: dict[str, Any]
+
+
+def make_plan(spec: Spec, runs_per_batch: int | None, vectorize: bool | None) -> Plan:
+    if runs_per_batch is not None:
+        runs_per_batch = check_count("--runs-per-batch", runs_per_batch)
+    points: dict[str, Any] = {}
+    by_shape, held = defaultdict(list), 0
+    for point in spec.points:
+        fresh = has_fresh_task(point)
+        first = _prepared(point, spec.seeds[0], spec)
+        known = identity(first.settings, fresh)
+        if (name := digest(known)) in points:
+            raise InputError(f"The sweep asks twice for the same runs: {describe(point)}.")
+        points[name] = _entry(point, first) | {"identity": known}
+
+        held += costs.tree_bytes(first.learner) * (len(spec.seeds) if fresh else 1)
+        check_fits("This sweep's tasks and classes", held, "Divide it into several sweeps.")
+        shape = shape_of(first.learner)
+        for seed in spec.seeds:
+            own = _prepared(point, seed, spec) if fresh and seed != spec.seeds[0] else first
+            by_shape[shape_of(own.learner) if fresh else shape].append(Run(name, seed, own))
+
+    groups = []
+    for runs in by_shape.values():
+        learners = list({id(run.experiment): run.experiment.learner for run in runs}.values())
+        layout = lay_out(learners, len(runs), runs_per_batch, vectorize)
+        groups.append(Group(runs, layout, jax.tree.leaves(costs.state_shapes(learners[0]))))
+    keys = list(dict.fromkeys(key for point in spec.points for key in point))
+    return Plan(groups, {"keys": keys, "seeds": list(spec.seeds), "points": points})
+
+
+def _prepared(point: Point, seed: int, spec: Spec) -> Experiment:
+    try:
+        experiment = prepare(settings_of(point, seed, spec.folder))
+    except InputError as error:
+        raise InputError(f"With {describe(point)}: {error}") from None
+    return dataclasses.replace(experiment, learner=on_host(experiment.learner))
+
+
+def _entry(point: Point, experiment: Experiment) -> dict[str, Any]:
+    used = {key: value for key, value in vars(experiment.settings).items() if value is not None}
+    as_typed = {key: point[key] for key in ("env", "candidates") if key in point}
+    return {
+        "settings": point | used | as_typed,
+        "learning_rounds": experiment.learner.budget.learning_rounds,
+        "pairs": pair_count(experiment),
+    }

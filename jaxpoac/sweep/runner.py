@@ -1,0 +1,131 @@
+"""Running a sweep: plan it, see what the folder holds, and do the rest batch by batch."""
+
+import functools
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxpoac.errors import InputError
+from jaxpoac.formats.files import PathLike
+from jaxpoac.formats.sweep_folders import load_sweep
+from jaxpoac.sweep import hosts
+from jaxpoac.sweep.batch import CHECKPOINT_SECONDS, Batch
+from jaxpoac.sweep.identity import digest
+from jaxpoac.sweep.plan import Group, Plan, Run, make_plan
+from jaxpoac.sweep.spec import describe, read_spec
+from jaxpoac.sweep.store import Store
+
+Source = PathLike | Mapping[str, Any]
+
+
+class SweepSummary(NamedTuple):
+    ran: int
+    reused: int
+    resumed: int
+    """How many of those that ran went on from a checkpoint."""
+    statuses: dict[str, int]
+    """How many of the folder's runs ended in each status."""
+
+
+def run_sweep(
+    sweep: Source,
+    out: PathLike,
+    *,
+    runs_per_batch: int | None = None,
+    checkpoint_seconds: float = CHECKPOINT_SECONDS,
+    vectorize: bool | None = None,
+    progress: Callable[[float, int], None] = lambda done, total: None,
+) -> SweepSummary:
+    """Do the runs of a sweep that the folder `out` lacks.
+
+    Args:
+        sweep: A sweep file, or a dictionary with the same keys.
+        runs_per_batch: A cap on the runs held at once. Follows from the devices' memory.
+        checkpoint_seconds: The least time between two saves of an unfinished batch.
+        vectorize: Whether a device steps its runs together. By default all but a CPU do.
+        progress: Called after each chunk with the runs done, fractions included, and their total.
+    """
+    if not checkpoint_seconds >= 0:
+        raise InputError(f"--checkpoint-seconds must be 0 or more, not {checkpoint_seconds}.")
+    plan = make_plan(read_spec(sweep), runs_per_batch, vectorize)
+    if not hosts.same_everywhere(digest([plan.manifest, [g.layout.width for g in plan.groups]])):
+        raise InputError("The processes were given different sweeps, models or flags.")
+    total = sum(len(group.runs) for group in plan.groups)
+    with Store(Path(out), plan) as store:
+        starts = hosts.lead(store.open)
+        done = reused = total - len(starts)
+        progress(done, total)
+        for group, runs, start in _batches(plan, starts):
+
+            def watch(batch: Batch, done: int = done, count: int = len(runs)) -> None:
+                progress(done + count * batch.round / batch.rounds, total)
+
+            learners = [run.experiment.learner for run in runs]
+            batch = Batch(group.layout, learners, [run.seed for run in runs])
+            if start:
+                batch.restore(start, _saved_leaves(store, group, runs))
+            save = functools.partial(store.save_state, runs)
+            hosts.lead(store.save_results, runs, batch.finish(watch, save, checkpoint_seconds))
+            done += len(runs)
+            del batch  # The next one may need all of its memory.
+        statuses = hosts.lead(lambda: dict(Counter(row["status"] for row in store.rows.values())))
+    return SweepSummary(len(starts), reused, sum(map(bool, starts.values())), statuses)
+
+
+def preview_sweep(
+    sweep: Source, out: PathLike | None = None, *, runs_per_batch: int | None = None
+) -> dict[str, Any]:
+    """The runs, compilations and memory that `run_sweep` would need. Nothing is written."""
+    plan, finished = make_plan(read_spec(sweep), runs_per_batch, None), set()
+    if out is not None and hosts.lead(Store(Path(out), plan).earlier_manifest):
+        finished = set(hosts.lead(lambda: list(load_sweep(out).curves)))
+    groups = [_preview(plan, group, finished) for group in plan.groups]
+    return {
+        "runs": sum(group["runs"] for group in groups),
+        "to_run": sum(group["to_run"] for group in groups),
+        "compilations": sum(group["to_run"] > 0 for group in groups),
+        "bytes_per_device": max(group["bytes_per_device"] for group in groups),
+        "groups": groups,
+    }
+
+
+def _preview(plan: Plan, group: Group, finished: set[str]) -> dict[str, Any]:
+    manifest, layout = plan.manifest, group.layout
+    points = (manifest["points"][name] for name in dict.fromkeys(run.point for run in group.runs))
+    to_run = sum(run.name not in finished for run in group.runs)
+    return {
+        "points": [
+            describe({key: used[key] for key in manifest["keys"] if key in used})
+            for used in (point["settings"] for point in points)
+        ],
+        "runs": len(group.runs),
+        "to_run": to_run,
+        "batches": math.ceil(to_run / layout.size),
+        "runs_per_batch": layout.size,
+        "devices": len(layout.devices),
+        "bytes_per_device": layout.device_bytes,
+    }
+
+
+def _batches(plan: Plan, starts: Mapping[str, int]) -> Iterator[tuple[Group, list[Run], int]]:
+    for group in plan.groups:
+        by_round = defaultdict(list)
+        for run in group.runs:
+            if run.name in starts:
+                by_round[starts[run.name]].append(run)
+        for start, runs in sorted(by_round.items(), reverse=True):
+            for first in range(0, len(runs), group.layout.size):
+                yield group, runs[first : first + group.layout.size], start
+
+
+def _saved_leaves(store: Store, group: Group, runs: list[Run]) -> list[np.ndarray]:
+    return [
+        np.frombuffer(
+            hosts.broadcast(functools.partial(store.saved_leaf, runs, index)), leaf.dtype
+        ).reshape(len(runs), *leaf.shape)
+        for index, leaf in enumerate(group.state)
+    ]

@@ -1,0 +1,190 @@
+"""Reading a sweep file into its points: one choice from each axis."""
+
+import itertools
+import math
+import numbers
+import os
+import tomllib
+import typing
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxpoac.envs.tasks import TASKS, task_name
+from jaxpoac.errors import InputError, check_count, unknown_name
+from jaxpoac.formats.counts import parse_count
+from jaxpoac.formats.files import PathLike, naming
+from jaxpoac.sweep.experiment import Settings
+
+MAX_SEED = 2**32 - 1
+"""JAX would silently keep only the low 32 bits of a larger one."""
+_MOST_RUNS = 1_000_000
+_OPTION, _OWN_SEED = "task.", "run"
+_TYPES = {
+    name: typing.get_args(hint) or (hint,) for name, hint in typing.get_type_hints(Settings).items()
+}
+_TYPE_NAMES = {int: "a whole number", float: "a number", str: "text", bool: "true or false"}
+
+Point = dict[str, Any]
+"""Values by key. A task's option has the key `task.NAME`."""
+
+
+class Spec(NamedTuple):
+    points: list[Point]
+    seeds: Sequence[int]
+    folder: Path
+    """Where relative paths start."""
+
+
+def read_spec(source: PathLike | Mapping[str, Any]) -> Spec:
+    if isinstance(source, Mapping):
+        return _spec(source, Path())
+    with naming(source):
+        try:
+            document = tomllib.loads(Path(source).read_text("utf-8-sig"))
+        except ValueError as error:
+            raise InputError(f"This is not TOML in UTF-8: {error}.") from None
+        return _spec(document, Path(source).parent)
+
+
+def settings_of(point: Point, seed: int, folder: Path) -> Settings:
+    """What `learn` would be given for this run."""
+    given = {key: value for key, value in point.items() if key in _TYPES}
+    options = [
+        f"{key.removeprefix(_OPTION)}={seed if value == _OWN_SEED else value}"
+        for key, value in point.items()
+        if key.startswith(_OPTION)
+    ]
+    name, _, own = given["env"].partition(":")
+    if task_name(name) not in TASKS:
+        if options:
+            raise InputError(f"task options need a named task, and {given['env']!r} is not one.")
+        given["env"] = _located(given["env"], folder)
+    elif options:
+        given["env"] = f"{name}:{','.join(filter(None, [own, *options]))}"
+    if "candidates" in given:
+        given["candidates"] = _located(given["candidates"], folder)
+    return Settings(**given)
+
+
+def has_fresh_task(point: Point) -> bool:
+    """Whether each seed draws a task of its own."""
+    return point.get(f"{_OPTION}seed") == _OWN_SEED
+
+
+def typed(key: str, value: Any) -> Any:
+    """`value` in the type of the setting `key`. Numbers may be text, as in "150k"."""
+    if key.startswith(_OPTION):
+        if key == f"{_OPTION}seed" and str(value).strip().lower() == _OWN_SEED:
+            return _OWN_SEED
+        return _converted(key, value, (int, float))
+    if key not in _TYPES:
+        raise unknown_name("key", key, [*_TYPES, "seeds", "task", "case"])
+    return _converted(key, value, _TYPES[key])
+
+
+def describe(point: Point) -> str:
+    return ", ".join(f"{key}={value}" for key, value in point.items())
+
+
+def _spec(document: Mapping[str, Any], folder: Path) -> Spec:
+    shared = _flattened(document)
+    seeds, cases = _seeds(shared), shared.pop("case", [{}])
+    if not isinstance(cases, list) or not cases or not all(isinstance(c, Mapping) for c in cases):
+        raise InputError("case must be a list of tables, each headed [[case]].")
+    grids = [_axes(shared | _flattened(case)) for case in cases]
+    runs = len(seeds) * sum(math.prod(map(len, grid.values())) for grid in grids)
+    if runs > _MOST_RUNS:
+        raise InputError(f"This sweep has {runs:,} runs, past the limit of {_MOST_RUNS:,}.")
+    points = [
+        dict(zip(grid, choice, strict=True))
+        for grid in grids
+        for choice in itertools.product(*grid.values())
+    ]
+    return Spec(points, seeds, folder)
+
+
+def _flattened(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for name, value in table.items():
+        key = prefix + str(name).strip().lower().replace("-", "_")
+        nested = key == "task" and isinstance(value, Mapping)
+        if key == "task" and not nested:
+            raise InputError("task holds options, as in task.noise = 0.3. Name the task in env.")
+        entries = _flattened(value, _OPTION) if nested else {key: value}
+        if repeated := flat.keys() & entries.keys():
+            raise InputError(f"The key {min(repeated)} is given twice.")
+        flat |= entries
+    return flat
+
+
+def _seeds(table: dict[str, Any]) -> Sequence[int]:
+    """Take `seeds`, or `seed` as `learn` spells it, out of the table."""
+    if "seed" in table and "seeds" in table:
+        raise InputError("Give seed or seeds, not both.")
+    given = _listed("seed", table.pop("seed")) if "seed" in table else table.pop("seeds", 1)
+    if not _is_list(given):
+        return range(check_count("seeds", _converted("seeds", given, (int,)), 1, _MOST_RUNS))
+    seeds = [check_count("Each of seeds", seed, 0, MAX_SEED) for seed in _listed("seeds", given)]
+    seed, times = Counter(seeds).most_common(1)[0]
+    if times > 1:
+        raise InputError(f"seeds lists {seed} twice.")
+    return seeds
+
+
+def _axes(table: Mapping[str, Any]) -> dict[str, list[Any]]:
+    if table.keys() & {"seed", "seeds", "case"}:
+        raise InputError("A [[case]] holds settings only. Put seeds above the first one.")
+    axes = {key: [typed(key, item) for item in _listed(key, table[key])] for key in table}
+    if "env" not in axes:
+        raise InputError('A sweep needs env, as in env = "lock:horizon=12".')
+    return axes
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
+
+
+def _listed(key: str, value: Any) -> Iterable[Any]:
+    if not _is_list(value):
+        return [value]
+    if not len(value):
+        raise InputError(f"{key} is an empty list, which leaves nothing to run.")
+    return np.asarray(value).tolist() if hasattr(value, "ndim") else value
+
+
+def _converted(key: str, given: Any, types: tuple[type, ...]) -> Any:
+    value = os.fspath(given) if isinstance(given, os.PathLike) else given
+    if isinstance(value, str) and {int, float} & {*types}:
+        value = _number_in(value)
+    if isinstance(value, numbers.Real) and not isinstance(value, bool):
+        if int in types and math.isfinite(value) and value % 1 == 0:
+            return math.floor(value)
+        if float in types:
+            return float(value)
+    elif value is not None and type(value) in types:
+        return value
+    wanted = " or ".join(name for kind, name in _TYPE_NAMES.items() if kind in types)
+    raise InputError(f"{key} must be {wanted}, or a list of such, not {given!r}.")
+
+
+def _number_in(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        count = parse_count(text)
+        return text if count is None else count
+
+
+def _located(text: str, folder: Path) -> str:
+    """A path beside the sweep file, or else in the working directory."""
+    here = os.path.expanduser(text)
+    beside = os.path.join(folder, here)
+    if not os.path.exists(beside):
+        return here
+    if os.path.exists(here) and not os.path.samefile(here, beside):
+        raise InputError(f"{text} could be {beside} or ./{here}. Give its full path.")
+    return beside

@@ -1,0 +1,148 @@
+"""Keeping a sweep's work on disk, and finding it again. Only the first process does this."""
+
+import contextlib
+import importlib.metadata
+import math
+import platform
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxpoac.errors import InputError
+from jaxpoac.formats import sweep_folders as folders
+from jaxpoac.formats.checkpoints import Checkpoint, load_checkpoint, save_checkpoint
+from jaxpoac.formats.files import FileError, locked, remove_drafts, visible_files
+from jaxpoac.formats.policies import save_policy
+from jaxpoac.formats.runs import check_run_folder
+from jaxpoac.formats.sweep_folders import BATCHES, CHECKPOINTS, MANIFEST_FILE, POLICIES, Row
+from jaxpoac.learn.results import Result
+from jaxpoac.pytrees import take
+from jaxpoac.sweep.experiment import Experiment, reference_values
+from jaxpoac.sweep.identity import differences
+from jaxpoac.sweep.outcomes import outcome
+from jaxpoac.sweep.plan import Plan, Run
+
+
+class Store(contextlib.ExitStack):
+    def __init__(self, folder: Path, plan: Plan) -> None:
+        super().__init__()
+        self.folder, self.plan = folder, plan
+        self.rows: dict[str, Row] = {}
+        self._saved: dict[str, Checkpoint] = {}
+        self._waiting: dict[Path, set[str]] = {}
+        """The unfinished runs that each checkpoint file holds."""
+        self._references: dict[Any, dict[str, float | None]] = {}
+
+    def earlier_manifest(self) -> dict[str, Any] | None:
+        """Refuse a folder that is not this sweep's. A sweep may grow, but not drop a setting."""
+        check_run_folder(self.folder, overwrite=True)
+        if not (self.folder / MANIFEST_FILE).exists():
+            if visible_files(self.folder):
+                raise InputError(f"{self.folder}: --out is not empty, and holds no sweep.")
+            return None
+        earlier, points = folders.read_manifest(self.folder), self.plan.manifest["points"]
+        for name, point in earlier["points"].items():
+            if name not in points:
+                new = [points[other] for other in points if other not in earlier["points"]]
+                changes = (differences(point["identity"], other["identity"]) for other in new)
+                cause = min(changes, key=len, default=["some of them are now left out"])
+                raise InputError(
+                    f"{self.folder}: This folder was made by different settings "
+                    f"({'; '.join(cause)}). Choose another --out."
+                )
+        return earlier
+
+    def open(self) -> dict[str, int]:
+        """Take the folder. Gives the round that each unfinished run starts from."""
+        self.earlier_manifest()
+        self.enter_context(locked(self.folder))
+        # Another sweep may have come and gone before the lock was taken.
+        launches = (self.earlier_manifest() or {}).get("launches", [])
+        launches += [] if (launch := _launch()) in launches else [launch]
+        folders.write_manifest(self.folder, self.plan.manifest | {"launches": launches})
+        for name in ("", BATCHES, CHECKPOINTS, POLICIES):
+            (self.folder / name).mkdir(exist_ok=True)
+            remove_drafts(self.folder / name)
+
+        self.rows = folders.intact_rows(self.folder)
+        self._table = folders.Table(self.folder, self.plan.manifest)
+        self._table.add(self.rows.values())
+        unfinished = {
+            run.name: group.state
+            for group in self.plan.groups
+            for run in group.runs
+            if run.name not in self.rows
+        }
+        for path in visible_files(self.folder / CHECKPOINTS):
+            found = load_checkpoint(path, unfinished)
+            self._waiting[path] = set(found)
+            for name, saved in found.items():
+                self._saved[name] = max(saved, self._saved.get(name, saved), key=lambda s: s.round)
+        self._drop_checkpoints(())
+        return {name: self._saved[name].round if name in self._saved else 0 for name in unfinished}
+
+    def saved_leaf(self, runs: Sequence[Run], index: int) -> bytes:
+        return np.stack([self._saved[run.name].leaves[index] for run in runs]).tobytes()
+
+    def save_state(self, runs: Sequence[Run], round: int, leaves: list[np.ndarray]) -> None:
+        names = [run.name for run in runs]
+        path = self.folder / CHECKPOINTS / folders.batch_file(names)
+        save_checkpoint(path, names, round, leaves)
+        self._waiting[path] = set(names)
+
+    def save_results(self, runs: Sequence[Run], results: Result) -> None:
+        """The batch file comes after the policies: a run counts as finished once it is there."""
+        rows = [self._row(run, take(results, index)) for index, run in enumerate(runs)]
+        folders.write_batch(self.folder, rows, results.history._asdict())
+        self.rows |= {row["run"]: row for row in rows}
+        self._table.add(rows)
+        self._drop_checkpoints([run.name for run in runs])
+
+    def _row(self, run: Run, result: Result) -> Row:
+        facts = outcome(run.experiment, result, self._reference_values(run.experiment))
+        facts["estimate_low"], facts["estimate_high"] = facts.pop("interval")
+        path = folders.policy_path(self.folder, run.name)
+        try:
+            names = getattr(run.experiment.env, "names", None)
+            save_policy(result.policy, path, overwrite=True, names=names)
+            size = path.stat().st_size
+        except InputError as error:
+            # A failed run may leave a policy of NaNs, which must not stop the others.
+            if isinstance(error, FileError) or not int(result.status):
+                raise
+            size = 0
+        facts = {key: math.nan if value is None else value for key, value in facts.items()}
+        return facts | {"run": run.name, "point": run.point, "seed": run.seed, "policy_bytes": size}
+
+    def _reference_values(self, experiment: Experiment) -> dict[str, float | None]:
+        # These can take seconds, and no tuning constant changes them.
+        key = tuple(
+            None if isinstance(value, float) or name in ("steps", "batch", "rounds") else value
+            for name, value in vars(experiment.settings).items()
+        )
+        if key not in self._references:
+            self._references[key] = reference_values(experiment)
+        return self._references[key]
+
+    def _drop_checkpoints(self, finished: Sequence[str]) -> None:
+        for name in finished:
+            self._saved.pop(name, None)
+        for path, waiting in list(self._waiting.items()):
+            waiting.difference_update(finished)
+            if not waiting:
+                path.unlink(missing_ok=True)
+                del self._waiting[path]
+
+
+def _launch() -> dict[str, Any]:
+    packages = ("jaxpoac", "jax", "jaxlib", "numpy")
+    versions = {name: importlib.metadata.version(name) for name in packages}
+    return {
+        "versions": versions | {"python": platform.python_version()},
+        "device": jax.devices()[0].device_kind,
+        "devices": jax.device_count(),
+        "processes": jax.process_count(),
+    }

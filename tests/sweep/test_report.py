@@ -1,0 +1,115 @@
+import csv
+import html.parser
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from jaxpoac.formats import sweep_folders as folders
+from jaxpoac.sweep import figures, load_sweep, summaries, write_report
+
+# Markup for a page, a spreadsheet, a terminal and Matplotlib, in one name.
+NAME = '=1+1,"<b>[red]$\\nope{$\x1b.npz'
+
+
+@pytest.fixture
+def made_up(tmp_path):
+    """A two-axis grid sweep of four seeds, with values 0, 1, 2 and 9 times the radius."""
+    points = {
+        f"p{index}": {
+            "settings": {"env": env, "radius": radius, "steps": 400},
+            "learning_rounds": 3,
+            "pairs": 1000,
+        }
+        for index, (env, radius) in enumerate([(NAME, 1), (NAME, 2), ("lock", 1), ("lock", 3)])
+    }
+    manifest = {"keys": ["env", "radius"], "seeds": [0, 1, 2, 3], "points": points, "launches": []}
+    folders.write_manifest(tmp_path, manifest)
+    rows = [
+        dict.fromkeys(folders.OUTCOMES, 0)
+        | {"run": f"{name}-{seed}", "point": name, "seed": seed, "policy_bytes": 0}
+        | {"value": value * point["settings"]["radius"], "reference_value": 2, "status": "ok"}
+        for name, point in points.items()
+        for seed, value in enumerate([0, 1, 2, 9])
+    ]
+    curves = dict.fromkeys(folders.CURVES, np.tile([100.0, 200, 300, 400], (16, 1)))
+    curves["survivors"] = np.tile([500, 0, np.nan, np.nan], (16, 1))
+    (tmp_path / "batches").mkdir()
+    folders.write_batch(tmp_path, rows, curves)
+    folders.Table(tmp_path, manifest).add(rows)
+    return tmp_path
+
+
+class Page(html.parser.HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.links, self.texts = set(), [], []
+        self.feed(path.read_text("utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for key, value in attributes if key in ("src", "href")]
+
+    def handle_data(self, text):
+        self.texts.append(text)
+
+
+def test_the_page_holds_every_figure_and_names_stay_text(say, made_up):
+    status, out, _ = say("report", made_up)
+    page, escaped = Page(made_up / "report" / "index.html"), NAME.replace("\x1b", "\\x1b")
+    assert status == 0 and escaped in out
+    assert escaped in page.texts and "b" not in page.tags
+    assert len(page.links) == 4 and all(link.startswith("data:image/png") for link in page.links)
+    for name in ("curves", "values", "heat-map", "feasible-set"):
+        assert (made_up / "report" / f"{name}.png").read_bytes().startswith(b"\x89PNG")
+        assert (made_up / "report" / f"{name}.pdf").read_bytes().startswith(b"%PDF")
+    with (made_up / "results.csv").open(newline="") as file:
+        assert next(csv.DictReader(file))["env"] == f"'{NAME}"
+
+
+def test_the_figures_show_the_statistics(made_up):
+    points = summaries.summarise(load_sweep(made_up))
+    assert [point.success.centre for point in points] == [0.5, 0.75, 0.5, 0.75]
+    assert summaries.summarise(load_sweep(made_up), target=9)[0].success.centre == 0.25
+    drawn = {name: figure for name, _, figure in figures.pictures(points, ["env", "radius"])}
+    cells = drawn["heat-map"].axes[0].images[0].get_array().filled(np.nan)
+    np.testing.assert_array_equal(cells, [[1.5, 3, np.nan], [1.5, np.nan, 4.5]])
+    shrinking = drawn["feasible-set"].axes[0].lines[0].get_xydata()
+    np.testing.assert_array_equal(shrinking, [[0, 1000], [100, 500], [200, 0], [300, 0]])
+
+
+def test_failed_runs_count_only_against_success(say, finished):
+    points = json.loads(say("report", finished, "--json")[1])["points"]
+    values = [row["value"] for row in load_sweep(finished).rows]
+    assert points[0]["mean"] == pytest.approx(np.mean(values[:3]))
+    assert [point["failed"] for point in points] == [0, 0, 3]
+    assert points[2]["mean"] is None and points[2]["success"][0] == 0
+
+
+def test_an_unfinished_sweep_says_so(interrupt, tmp_path):
+    page = write_report(interrupt(tmp_path, done=2)).files[0]
+    assert "2 runs finished, and 7 to go" in page.read_text("utf-8")
+
+
+@given(st.lists(st.floats(-100, 100), min_size=1, max_size=30))
+def test_the_interquartile_mean_is_scipys(values):
+    found = summaries.interquartile_mean(np.array(values))
+    assert found == pytest.approx(stats.trim_mean(values, 0.25), abs=1e-9)
+
+
+@given(st.integers(0, 30), st.integers(1, 30))
+def test_the_success_interval_is_scipys_wilson(successes, failures):
+    trials = successes + failures
+    expected = stats.binomtest(successes, trials).proportion_ci(method="wilson")
+    assert summaries.share(successes, trials)[1:] == pytest.approx(tuple(expected), abs=1e-6)
+
+
+def test_bootstrap_intervals_cover_the_truth_as_often_as_they_claim():
+    samples = np.random.default_rng(0).normal(size=(60, 300))
+    _, low, high = summaries.bootstrapped_mean(samples)
+    assert 0.9 < np.mean((low < 0) & (high > 0)) < 0.98
+    _, low, high = np.array([summaries.bootstrapped_iqm(column) for column in samples.T]).T
+    assert 0.9 < np.mean((low < 0) & (high > 0)) < 0.98
