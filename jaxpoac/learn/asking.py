@@ -11,7 +11,7 @@ from jaxpoac.envs.base import Env, Space, as_member, is_real
 from jaxpoac.errors import InputError
 from jaxpoac.learn.episodes import Episodes, Plan, choose, round_keys
 from jaxpoac.learn.probes import Probe
-from jaxpoac.pytrees import pytree_dataclass, static
+from jaxpoac.pytrees import pytree_dataclass, static, take
 
 
 @pytree_dataclass
@@ -41,20 +41,20 @@ class Request:
         self, step: Int[ArrayLike, ""], window: Any, episode: Int[ArrayLike, "..."] | None = None
     ) -> Array:
         """The actions of all episodes at `step`, or of those numbered `episode`: one or a batch."""
-        step = jnp.asarray(step, jnp.int32)
-        keys = round_keys(self.plan, self.steps)[1][step]
         if episode is None:
             _check_window_count(window, self.episodes)
+            step = jnp.asarray(step, jnp.int32)
+            keys = round_keys(self.plan, self.steps)[1][step]
             return choose(self.probe, self.plan, keys, step, window)
         if jnp.ndim(episode) == 0:
             batch = jax.tree.map(lambda leaf: leaf[None], (window, episode))
             return self.act(step, *batch)[0]
         numbers = jnp.asarray(episode, jnp.int32)
         _check_window_count(window, len(numbers))
-        # Separate calls for one step must not share their random numbers.
-        keys = jax.vmap(jax.random.fold_in, (0, None))(keys, numbers[0])
-        part = self.plan._replace(switch=self.plan.switch[numbers])
-        return choose(self.probe, part, keys, step, window)
+        # A probe may read an episode's place in the round, so copies stand in for the others.
+        rows = jnp.arange(self.episodes, dtype=jnp.int32)
+        rows = (rows % len(numbers)).at[numbers].set(rows[: len(numbers)])
+        return self.act(step, take(window, rows))[numbers]
 
 
 def _check_window_count(window: Any, episodes: int) -> None:
