@@ -6,65 +6,88 @@ from typing import Any
 
 import numpy as np
 
-from jaxpoac.cli.output import Report, Rows, figure
-from jaxpoac.envs.tabular import Tabular
+from jaxpoac.cli.diagnoses import Diagnosis, diagnose
+from jaxpoac.cli.output import Report, figure
+from jaxpoac.envs.base import Env
+from jaxpoac.envs.lqg import LQG
+from jaxpoac.envs.tabular import Names, Tabular
 from jaxpoac.errors import InputError
-from jaxpoac.exact.effort import is_quick
-from jaxpoac.exact.links import link_residual
-from jaxpoac.exact.window_chain import require_tables
+from jaxpoac.exact import lqg
+from jaxpoac.exact.lqg_links import smallest_future
 from jaxpoac.formats.loading import load
 
 _NAMES_SHOWN = 12
-_ROUNDING = 1e-6
-"""A smaller share of the values is put down to rounding."""
-
-Part = tuple[dict[str, Any], Rows]
+_USUAL_HORIZON = 10
+_MOST_LQG_MEMORY = 3
+_MOST_LQG_WORK = 2e7
+_NEAR_OPTIMAL = 1.01
 
 
 def run(flags: argparse.Namespace) -> Report:
-    model = require_tables(load(flags.env, horizon=flags.horizon))
-    parts = [_sizes(model), _emission(model), _links(model)]
-    facts = {key: fact for facts, _ in parts for key, fact in facts.items()}
-    return Report(facts, {flags.env: [row for _, rows in parts for row in rows]})
+    model = load(flags.env, horizon=flags.horizon)
+    facts, sections = _sizes(model, flags.env)
+    if not isinstance(model, Tabular | LQG):
+        return Report(facts, sections | {"Diagnostics": [("None", "they need tables or an LQG")]})
+    horizon = model.horizon or _USUAL_HORIZON
+    span = f"over {horizon} steps{'' if model.horizon else ' (see --horizon)'}"
+    model = dataclasses.replace(model, horizon=horizon)
+    found = diagnose(model, span) if isinstance(model, Tabular) else _diagnose_lqg(model, span)
+    return Report(facts | {"diagnostic_horizon": horizon} | found.facts, sections | found.sections)
 
 
-def _sizes(model: Tabular) -> Part:
-    names = dataclasses.asdict(model.names)
+def _sizes(model: Env, title: str) -> Diagnosis:
+    names = dataclasses.asdict(getattr(model, "names", Names()))
+    facts: dict[str, Any] = {field: getattr(model, field, None) for field in names}
     rows = []
     for field, words in names.items():
+        size = (model.states,) if field == "states" and isinstance(model, LQG) else facts[field]
         more = " ..." if len(words or ()) > _NAMES_SHOWN else ""
         listed = f": {' '.join(words[:_NAMES_SHOWN])}{more}" if words else ""
-        rows.append((field.capitalize(), f"{getattr(model, field):,}{listed}"))
-    varying = " (the tables vary with time)" if model.time_varying else ""
+        if isinstance(size, tuple):
+            rows.append((field.capitalize(), f"real, of size {' x '.join(map(str, size)) or 1}"))
+        elif size is not None:
+            rows.append((field.capitalize(), f"{size:,}{listed}"))
+    varies = getattr(model, "time_varying", False)
+    facts |= {"discount": float(model.discount), "horizon": model.horizon, "time_varying": varies}
     rows += [
-        ("Discount", figure(model.discount)),
-        ("Horizon", f"{model.horizon or 'none'}{varying}"),
+        ("Discount", figure(facts["discount"])),
+        ("Horizon", f"{model.horizon or 'none'}{' (the tables vary with time)' if varies else ''}"),
     ]
-    facts = {key: getattr(model, key) for key in (*names, "discount", "horizon", "time_varying")}
-    return facts | {"names": names}, rows
+    return Diagnosis(facts | {"names": names}, {title: rows})
 
 
-def _emission(model: Tabular) -> Part:
-    """How well one observation reveals the state, after the action that reveals least."""
-    strengths = np.linalg.svd(np.atleast_3d(model.emission.T).T, compute_uv=False)
-    rank = int((strengths > _ROUNDING * strengths[:, :1]).sum(axis=1).min())
-    smallest = float(strengths.min()) if rank == model.states else 0.0
-    worst = ", after the least revealing action" if model.emission.ndim == 3 else ""
-    text = f"rank {rank} of {model.states}, smallest singular value {figure(smallest)}{worst}"
-    return {"emission_rank": rank, "smallest_singular_value": smallest}, [("Emission", text)]
-
-
-def _links(model: Tabular) -> Part:
-    links, rows = [], []
-    for memory in (0, 1):
-        try:
-            if not is_quick(model, memory):
-                raise InputError("That would be slow; a shorter --horizon may do.")
-            residual = link_residual(model, memory)
-            exists = residual < _ROUNDING
-            text = f"{'exist' if exists else 'do not exist'} (residual {residual:.2g})"
-        except InputError as error:
-            residual, exists, text = None, None, f"not checked. {error}"
-        links.append({"memory": memory, "exists": exists, "residual": residual})
-        rows.append((f"Links, memory {memory}", text))
-    return {"links": links}, rows
+def _diagnose_lqg(model: LQG, span: str) -> Diagnosis:
+    growth, future = float(np.abs(np.linalg.eigvals(model.A)).max()), smallest_future(model)
+    rank = int(np.linalg.matrix_rank(model.C))
+    facts: dict[str, Any] = {"spectral_radius": growth, "emission_rank": rank}
+    links = f"exist with --future {future}" if future else "none: part of the state never shows"
+    rows = [
+        ("Left alone", f"the state's largest mode is multiplied by {growth:.3g} each step"),
+        ("Sensor", f"C has rank {rank} of {model.states}"),
+        ("Links", links),
+    ]
+    values, memory = [], None
+    try:
+        idle, optimum = lqg.zero_action_value(model), lqg.optimal_value(model).value
+        facts |= {"uniform_value": idle, "optimal_value": optimum}
+        rows += [
+            ("Zero action", figure(idle)),
+            ("Any memory", f"{figure(optimum)} (Kalman-Riccati)"),
+        ]
+        for memory in range(_MOST_LQG_MEMORY + 1):
+            size = model.states + (memory + 1) * (len(model.C) + len(model.R))
+            if model.horizon * (size**3 + 30_000) > _MOST_LQG_WORK:  # type: ignore[operator]
+                rows.append((f"Memory {memory}", "skipped: too slow at this size"))
+                break
+            value = lqg.best_memory_policy(model, memory).value
+            values.append({"memory": memory, "value": value})
+            rows.append((f"Memory {memory}", f"at least {figure(value)}"))
+            if value >= _NEAR_OPTIMAL * optimum:
+                break
+    except InputError as error:
+        rows.append(("Values", f"skipped. {error}"))
+    facts |= {"memory_values": values, "suggested_memory": memory, "suggested_future": future}
+    advice = (
+        f"--future {future or 1}" if memory is None else f"--memory {memory} --future {future or 1}"
+    )
+    return Diagnosis(facts, {f"Diagnostics, {span}": rows, "Advice": [("Use", advice)]})

@@ -93,3 +93,9 @@ def _pack(bits: Bool[Array, "P G"]) -> Mask:
     shifts = jnp.arange(_WORD, dtype=jnp.uint32)[None, :, None]
     words = bits.reshape(-1, _WORD, bits.shape[1]).astype(jnp.uint32) << shifts
     return words.sum(axis=1, dtype=jnp.uint32)
+
+
+def is_feasible(mask: Mask, policy: Int[Array, "*P"]) -> Bool[Array, "*P G"]:
+    """Which critics are feasible with each of these policies."""
+    words = mask[policy // _WORD]
+    return words >> (policy % _WORD).astype(jnp.uint32)[..., None] & 1 == 1

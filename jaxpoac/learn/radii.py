@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax.scipy.special import ndtri
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Bool, Float
 
 from jaxpoac.errors import InputError, unknown_name
 
@@ -57,3 +57,15 @@ def make_radius(radius: str | Float[ArrayLike, ""], delta: Float[Array, ""]) -> 
     if not isinstance(radius, jax.core.Tracer) and not 0 <= radius < math.inf:  # type: ignore[operator]
         raise InputError(f"radius must be a rule's name or a number from 0 up, not {radius}.")
     return Radius(jnp.zeros(len(RULES), jnp.float32), jnp.asarray(radius, jnp.float32), delta)
+
+
+def within_radius(
+    mean: Float[Array, "P G"],
+    mean_square: Float[Array, "P G"],
+    samples: Float[Array, ""],
+    multiple: Float[Array, ""],
+    allowance: Float[Array, " G"],
+) -> Bool[Array, "P G"]:
+    """Whether each pair's mean loss lies within the radius that `Radius.terms` describes."""
+    excess = jnp.maximum(jnp.abs(mean) - allowance[None], 0)
+    return excess**2 <= jnp.maximum(mean_square - mean**2, 0) * (multiple**2 / (samples - 1))

@@ -38,7 +38,7 @@ def test_a_file_without_a_horizon_can_be_inspected_but_not_solved(say, ask):
     facts = ask("inspect", GREENHOUSE)
     assert [facts[key] for key in ("states", "actions", "observations")] == [2, 2, 2]
     assert (facts["discount"], facts["names"]["actions"]) == (0.9, ["wait", "water"])
-    assert facts["links"][0]["exists"] is None
+    assert (facts["horizon"], facts["diagnostic_horizon"]) == (None, 10)
     status, _, err = say("solve", GREENHOUSE)
     assert status == 2 and "--horizon" in err
 

@@ -1,0 +1,63 @@
+"""LQG models and linear policies as the arrays of an `.npz` file."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxpoac.classes.gains import LinearPolicy, windows_of_gains
+from jaxpoac.envs.base import Env
+from jaxpoac.envs.checks import check_shape, finite_array
+from jaxpoac.envs.lqg import LAYOUTS, LQG, make_lqg
+from jaxpoac.errors import InputError
+from jaxpoac.formats import archives
+from jaxpoac.formats.archives import Arrays
+
+
+def holds_lqg(arrays: Arrays) -> bool:
+    """Whether a model file is meant as an LQG, even one that lacks some matrices."""
+    names = {key.casefold() for key in arrays}
+    return "transition" not in names and any(field.casefold() in names for field in LAYOUTS)
+
+
+def lqg_from_arrays(arrays: Arrays) -> LQG:
+    *required, start = LAYOUTS
+    archives.check_keys(arrays, required, (start, "discount", "horizon"))
+    return make_lqg(
+        **{field: arrays[field] for field in LAYOUTS if field in arrays},
+        discount=archives.stored_scalar(arrays, "discount", 1.0),
+        horizon=archives.stored_count(arrays, "horizon"),
+    )
+
+
+def lqg_arrays(model: LQG) -> dict[str, Any]:
+    return {field: getattr(model, field) for field in (*LAYOUTS, "discount", "horizon")}
+
+
+def linear_policy_arrays(policy: LinearPolicy) -> Arrays:
+    observations = policy.windows.size - policy.windows.past_size
+    fields = {"gains": policy.gains, "noise": policy.noise, "observations": observations}
+    return {key: np.asarray(value) for key, value in fields.items()}
+
+
+def linear_policy_from_arrays(arrays: Arrays, env: Env | None, batch: str = "") -> LinearPolicy:
+    """`batch` is "N " for the components of a mixture. A file of bare `gains` needs `env`."""
+    archives.check_keys(arrays, ["gains"], ("kind", "noise", "observations"))
+    observations, sizes = archives.stored_count(arrays, "observations"), {}
+    if env is not None:
+        if isinstance(env.actions, int) or isinstance(env.observations, int):
+            raise InputError("A linear policy needs real observations and actions, not discrete.")
+        if observations not in (None, own := int(np.prod(env.observations))):
+            raise InputError(
+                f"The policy is for {observations} observation dimensions, "
+                f"but the environment has {own}."
+            )
+        observations, sizes = own, {"A": env.actions[0]}
+    if observations is None:
+        raise InputError("The file does not count its observations. Pass the environment as env=.")
+    gains = finite_array("gains", arrays["gains"])
+    sizes = check_shape("gains", gains, sizes, f"{batch}H A D")
+    noise = finite_array("noise", arrays.get("noise", np.zeros_like(gains[..., 0, :, 0])))
+    check_shape("noise", noise, sizes, f"{batch}A")
+    windows = windows_of_gains(sizes["D"], observations, sizes["A"])
+    # Left in NumPy, where a user's float64 gains keep their digits.
+    return LinearPolicy(gains, noise, windows)  # type: ignore[arg-type]

@@ -1,0 +1,184 @@
+"""PROVABLE over finite classes of linear policies and quadratic critics."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from jaxpoac.classes.gains import LinearPolicy
+from jaxpoac.classes.quadratics import products, with_one
+from jaxpoac.classes.vector_windows import VectorWindows
+from jaxpoac.learn import feasible
+from jaxpoac.learn.bellman import matmul
+from jaxpoac.learn.design import DesignProbe, Probed, optimal_design, probed
+from jaxpoac.learn.episodes import Episodes
+from jaxpoac.learn.radii import Radius, within_radius
+from jaxpoac.learn.results import margin
+from jaxpoac.learn.search import Finding, Round
+from jaxpoac.learn.status import Status
+from jaxpoac.pytrees import pytree_dataclass, static
+
+_CRITIC_TILE = 128
+_TILE_FLOATS = 2**23
+
+
+class LossTerms(NamedTuple):
+    """A sample's loss is `weight(π) * (reward + change · θ) - idle · θ`.
+
+    θ joins the coefficients of a step's critic and the next one's.
+    """
+
+    window: Float[Array, "*H m D"]
+    action: Float[Array, "*H m A"]
+    reward: Float[Array, "*H m"]
+    change: Float[Array, "*H m 2*F"]
+    idle: Float[Array, "*H m 2*F"]
+    first_features: Float[Array, "*H F"]
+    """The mean of the features that this step's critic sees."""
+
+
+class QuadraticGridState(NamedTuple):
+    mask: feasible.Mask
+    playing: Int[Array, ""]
+    first_features: Float[Array, " F"]
+    record: Float[Array, "3 P"]
+    """Each policy's rounds played, and their sums of mean returns and squared standard errors."""
+
+
+@pytree_dataclass
+class QuadraticGrid:
+    policies: Float[Array, "P H A D"]
+    critics: Float[Array, "G H F"]
+    """Coefficients of the products of (1, past, future)."""
+    radius: Radius
+    discount: Float[Array, ""]
+    truncation: Float[Array, ""]
+    probe: DesignProbe
+    windows: VectorWindows = static()
+
+    finalist_count = 4
+
+    def default_rounds(self) -> int:
+        return 16
+
+    def init(self, key: PRNGKeyArray) -> QuadraticGridState:
+        policies, (critics, _, features) = len(self.policies), self.critics.shape
+        return QuadraticGridState(
+            feasible.full_mask(policies, critics),
+            playing=jax.random.randint(key, (), 0, policies, jnp.int32),
+            first_features=jnp.zeros(features, jnp.float32),
+            record=jnp.zeros((3, policies), jnp.float32),
+        )
+
+    def policy(self, state: QuadraticGridState) -> LinearPolicy:
+        return self._members(state.playing)
+
+    def finalists(self, state: QuadraticGridState) -> LinearPolicy:
+        """The policies with the best measured returns."""
+        plays, sums, _ = state.record
+        order = jnp.argsort(jnp.where(plays > 0, -sums / plays, jnp.inf))
+        return self._members(jnp.resize(order, (self.finalist_count,)))
+
+    def update(
+        self, state: QuadraticGridState, key: PRNGKeyArray, evidence: Round
+    ) -> tuple[QuadraticGridState, Finding]:
+        terms, returns = self.loss_terms(evidence.episodes), evidence.returns
+        mask = self._eliminate(state.mask, terms, evidence.total)
+        rounds = (evidence.index + 1).astype(jnp.float32)
+        first = state.first_features + (terms.first_features[0] - state.first_features) / rounds
+        hopes = feasible.best_feasible(mask, matmul(self.critics[:, 0], first), len(self.policies))
+        survives = (hopes > -jnp.inf).any()
+
+        played = jnp.stack([jnp.float32(1), returns.mean, returns.standard_error**2])
+        plays, sums, squared_errors = record = state.record.at[:, state.playing].add(played)
+        # Returns bound a policy's value far more tightly than H separate radii do. Costs have no
+        # bound, and one unstable policy's range would loosen every ceiling, so none is used.
+        no_range, delta = jnp.zeros(2, jnp.float32), self.radius.delta / evidence.total
+        above = margin(jnp.sqrt(squared_errors) / plays, plays, no_range, delta)
+        hopes = jnp.fmin(hopes, jnp.where(plays > 0, sums / plays + above, jnp.inf))
+        playing = jnp.where(survives, hopes.argmax().astype(jnp.int32), state.playing)
+
+        finite = jnp.isfinite((terms.change**2).sum() * (self.critics**2).max())
+        status = jnp.select(
+            [~finite, ~survives],
+            [jnp.int32(Status.NONFINITE_ESTIMATE), jnp.int32(Status.EMPTY_FEASIBLE_SET)],
+            jnp.int32(Status.OK),
+        )
+        promise = jnp.where(survives, hopes.max(), jnp.nan)
+        finding = Finding(promise, feasible.count_pairs(mask), status)
+        return QuadraticGridState(mask, playing, first, record), finding
+
+    def loss_terms(self, episodes: Episodes) -> LossTerms:
+        windows, horizon = self.windows, self.policies.shape[1]
+        samples = probed(episodes, horizon, windows.memory + 1, self.probe.future, self.truncation)
+        return jax.vmap(self._loss_terms)(samples)
+
+    def _loss_terms(self, samples: Probed) -> LossTerms:
+        size, past = self.windows.size, self.windows.past_size
+        window, action = samples.pairs[:, :size], samples.pairs[:, size:]
+        kept = samples.kept.astype(jnp.float32)[:, None]
+
+        def features(*parts: Array) -> Array:
+            return kept * products(with_one(jnp.concatenate(parts, axis=1)))
+
+        # Only the probes that took the zero action show this step's own future. The others stand
+        # in zeros for it; as weights have mean one, that cancels and only lowers the variance.
+        rest = samples.later[:, : samples.later.shape[1] - (size - past)]
+        blind, idle = features(window, jnp.zeros_like(rest)), (action == 0).all(axis=1)
+        chance = float(optimal_design(self.probe.actions).chances[0])
+        idle = jnp.where(idle[:, None], features(window, rest) - blind, 0) / chance
+        later = features(samples.pairs[:, samples.pairs.shape[1] - past :], samples.later)
+        return LossTerms(
+            window,
+            action,
+            samples.reward,
+            change=jnp.concatenate([-blind, self.discount * later], axis=1),
+            idle=jnp.concatenate([idle, jnp.zeros_like(idle)], axis=1),
+            first_features=(blind + idle).mean(axis=0),
+        )
+
+    def loss_moments(
+        self, gains: Float[Array, "P A D"], critics: Float[Array, "G 2*F"], terms: LossTerms
+    ) -> tuple[Float[Array, "P G"], Float[Array, "P G"], Float[Array, " G"]]:
+        """One step's mean loss and mean squared loss, and each critic's largest residual."""
+        wanted = jnp.einsum("pad,md->pma", gains, terms.window, precision="highest")
+        weights, samples = self.probe.weights(wanted, terms.action), len(terms.reward)
+        residual = terms.reward[:, None] + matmul(terms.change, critics.T)
+        mean, square = matmul(weights, residual), matmul(weights**2, residual**2)
+        if self.probe.future > 1:
+            idle = matmul(terms.idle, critics.T)
+            mean -= idle.sum(axis=0, keepdims=True)
+            square += (idle**2).sum(axis=0, keepdims=True) - 2 * matmul(weights, residual * idle)
+        return mean / samples, square / samples, jnp.abs(residual).max(axis=0)
+
+    def _eliminate(self, mask: feasible.Mask, terms: LossTerms, rounds: int) -> feasible.Mask:
+        horizon, batch = terms.reward.shape
+        samples, features = jnp.float32(batch), len(optimal_design(self.probe.actions).inverse_gram)
+
+        def prepare(chosen: Int[Array, " Gt"]) -> Float[Array, "H Gt 2*F"]:
+            critics = self.critics[chosen].swapaxes(0, 1)
+            return jnp.concatenate([critics, jnp.pad(critics[1:], ((0, 1), (0, 0), (0, 0)))], -1)
+
+        def passes(policies: Float[Array, "Pt H A D"], critics: Array) -> Array:
+            def test_step(alive: Array, step: tuple) -> tuple[Array, None]:
+                mean, square, largest = self.loss_moments(*step)
+                radius = self.radius.terms(
+                    samples,
+                    tests=jnp.float32(rounds * horizon),
+                    pairs=len(self.policies) * len(self.critics),
+                    loss_bound=largest,
+                    # In the design's ball, no weight exceeds the number of features.
+                    class_bound=features * largest.max(),
+                )
+                return alive & within_radius(mean, square, samples, *radius), None
+
+            everyone = jnp.ones((len(policies), critics.shape[1]), bool)
+            return jax.lax.scan(test_step, everyone, (policies.swapaxes(0, 1), critics, terms))[0]
+
+        tile = min(_CRITIC_TILE, max(1, _TILE_FLOATS // batch))
+        return feasible.eliminate(mask, self.policies, prepare, passes, tile)
+
+    def _members(self, index: Int[Array, "*batch"]) -> LinearPolicy:
+        gains = self.policies[index]
+        return LinearPolicy(gains, jnp.zeros_like(gains[..., 0, :, 0]), self.windows)
