@@ -74,10 +74,11 @@ def train(
             return loss(params, rows, copying)
 
         value, gradient = jax.value_and_grad(objective)(params)
-        # The extra arguments serve line searches; other optimisers ignore them.
-        updates, state = optax.with_extra_args_support(optimizer).update(
-            gradient, state, params, value=value, grad=gradient, value_fn=objective
-        )
+        # Optax mixes its step count with floats. The extra arguments serve line searches.
+        with jax.numpy_dtype_promotion("standard"):
+            updates, state = optax.with_extra_args_support(optimizer).update(
+                gradient, state, params, value=value, grad=gradient, value_fn=objective
+            )
         params = optax.apply_updates(params, updates)
         average = jax.tree.map(
             lambda old, new: old + rate.astype(old.dtype) * (new - old), average, params
