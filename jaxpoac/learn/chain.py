@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, UInt32
 
 from jaxpoac.classes.finite import Members, tabulate_classes
-from jaxpoac.policies import TablePolicy
+from jaxpoac.classes.policies import TablePolicy
 from jaxpoac.classes.windows import Windows
 from jaxpoac.envs.base import Env
 from jaxpoac.errors import check_fits
