@@ -14,7 +14,7 @@ import numpy as np
 from jaxpoac.errors import InputError
 from jaxpoac.formats import archives
 from jaxpoac.formats.checkpoints import discard_damaged
-from jaxpoac.formats.files import FORMAT_VERSION, PathLike, atomic_write, naming, visible_files
+from jaxpoac.formats.files import FORMAT_VERSION, PathLike, atomic_write, naming
 from jaxpoac.formats.runs import read_record, strict_json
 
 MANIFEST_FILE, TABLE_FILE = "manifest.json", "results.csv"
@@ -53,15 +53,15 @@ def load_sweep(folder: PathLike) -> SavedSweep:
     """Read a sweep's folder, even while it runs. Figures that do not apply are NaN."""
     manifest = read_manifest(Path(folder))
     rows, curves = {}, {}
-    for path in visible_files(Path(folder, BATCHES)):
+    for path in batch_files(Path(folder, BATCHES)):
         try:
             arrays = _read_batch(path)
         except InputError as error:
             raise InputError(f"{error} Run the sweep again to redo its runs.") from None
-        for index, row in enumerate(_rows(arrays)):
+        for index, row in enumerate(_rows(arrays, manifest, path)):
             rows[row["run"]] = row
             curves[row["run"]] = {name: arrays[f"curve_{name}"][index] for name in CURVES}
-    return SavedSweep(manifest, with_settings(manifest, rows.values()), curves)
+    return SavedSweep(manifest, _with_settings(manifest, rows.values()), curves)
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -83,6 +83,11 @@ def batch_file(runs: Iterable[str]) -> str:
     return f"{hashlib.sha256(' '.join(runs).encode()).hexdigest()[:16]}.npz"
 
 
+def batch_files(folder: Path) -> list[Path]:
+    """Those named by `batch_file`. Any other file is the user's, and is left alone."""
+    return sorted(folder.glob(f"{'[0-9a-f]' * 16}.npz"))
+
+
 def policy_path(folder: Path, run: str) -> Path:
     return folder / POLICIES / f"{run}.npz"
 
@@ -94,15 +99,17 @@ def write_batch(folder: Path, rows: Sequence[Row], curves: Mapping[str, np.ndarr
     archives.write_arrays(path, arrays, overwrite=True, durable=True)
 
 
-def intact_rows(folder: Path) -> dict[str, Row]:
+def intact_rows(folder: Path, manifest: Mapping[str, Any]) -> dict[str, Row]:
     """The finished runs whose record and policy are both whole. Damage is named."""
-    sizes = {path.stem: path.stat().st_size for path in visible_files(folder / POLICIES)}
+    sizes = {path.stem: path.stat().st_size for path in (folder / POLICIES).glob("*.npz")}
     rows: dict[str, Row] = {}
-    for path in visible_files(folder / BATCHES):
+    for path in batch_files(folder / BATCHES):
         try:
-            rows |= {row["run"]: row for row in _rows(_read_batch(path))}
+            arrays = _read_batch(path)
         except InputError as error:
             discard_damaged(path, error)
+        else:
+            rows |= {row["run"]: row for row in _rows(arrays, manifest, path)}
     for run in [run for run, row in rows.items() if row["policy_bytes"] != sizes.get(run, 0)]:
         message = "Missing or damaged, so its run is redone: %s"
         logging.getLogger("jaxpoac").warning(message, policy_path(folder, run))
@@ -110,7 +117,7 @@ def intact_rows(folder: Path) -> dict[str, Row]:
     return rows
 
 
-def with_settings(manifest: Mapping[str, Any], rows: Iterable[Row]) -> list[Row]:
+def _with_settings(manifest: Mapping[str, Any], rows: Iterable[Row]) -> list[Row]:
     """Stored rows with their settings, in the sweep file's order and then by seed."""
     points = manifest["points"]
     order = {name: index for index, name in enumerate(points)}
@@ -164,6 +171,8 @@ def _read_batch(path: Path) -> archives.Arrays:
         return arrays
 
 
-def _rows(arrays: archives.Arrays) -> list[Row]:
+def _rows(arrays: archives.Arrays, manifest: Mapping[str, Any], path: Path) -> list[Row]:
+    if not set(arrays["point"].tolist()) <= manifest["points"].keys():
+        raise InputError(f"{path}: This file belongs to another sweep. Move it away.")
     columns = (arrays[key].tolist() for key in _STORED)
     return [dict(zip(_STORED, cells, strict=True)) for cells in zip(*columns, strict=True)]

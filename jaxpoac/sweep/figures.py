@@ -106,7 +106,8 @@ def _panels(points: Points, axes: Sequence[str], draw: Callable[..., None]) -> t
 
     columns = 2 if len(panels) == 4 else min(len(panels), 3)
     rows = math.ceil(len(panels) / columns)
-    figure, handles = _figure(max(3.5 * columns, 6), 2.7 * rows + 0.8), {}
+    figure = _figure(max(3.5 * columns, 6), 2.7 * rows + 0.8)
+    handles: dict[str, Any] = {}
     for index, (title, lines) in enumerate(panels.items()):
         panel = figure.add_subplot(rows, columns, index + 1)
         labels = [label(point, of_line) for point in lines]

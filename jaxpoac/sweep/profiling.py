@@ -115,7 +115,7 @@ def throughput(experiment: Experiment, runs: int) -> dict[str, Any]:
 
 
 def _round_flops(learner: Learner) -> int:
-    if isinstance(search := learner.search, GridSearch):
+    if type(search := learner.search) is GridSearch:
         # Its loop over tiles has no fixed length. Means and squares are a product each.
         return 4 * search.policies.size * len(search.critics)
     return costs.flops(costs.round_program(learner))

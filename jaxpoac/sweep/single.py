@@ -19,9 +19,13 @@ from jaxpoac.sweep import costs
 from jaxpoac.sweep.batch import Batch
 from jaxpoac.sweep.layout import lay_out, on_host
 
+_CHECKPOINTS = f"checkpoint-{'[0-9a-f]' * 12}-*.npz"
+
 
 def finished_record(folder: Path, run: str) -> dict[str, Any] | None:
-    """The folder's `run.json`, if it holds this very run."""
+    """The folder's `run.json`, if it holds this very run and no later one has begun there."""
+    if any(folder.glob(_CHECKPOINTS)):
+        return None
     with contextlib.suppress(InputError):
         record = read_record(folder / RECORD_FILE)
         if record.get("run") == run and (folder / POLICY_FILE).exists():
@@ -36,6 +40,9 @@ def checkpoint_in(folder: Path, run: str, overwrite: bool) -> Iterator[Path]:
     check_run_folder(folder, overwrite=overwrite or path.exists())
     with locked(folder):
         remove_drafts(folder)
+        # The run that this one overwrites has no more claim to the folder.
+        for other in set(folder.glob(_CHECKPOINTS)) - {path}:
+            other.unlink()
         yield path
         path.unlink()
 

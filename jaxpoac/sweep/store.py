@@ -67,7 +67,7 @@ class Store(contextlib.ExitStack):
             (self.folder / name).mkdir(exist_ok=True)
             remove_drafts(self.folder / name)
 
-        self.rows = folders.intact_rows(self.folder)
+        self.rows = folders.intact_rows(self.folder, self.plan.manifest)
         self._table = folders.Table(self.folder, self.plan.manifest)
         self._table.add(self.rows.values())
         unfinished = {
@@ -76,7 +76,7 @@ class Store(contextlib.ExitStack):
             for run in group.runs
             if run.name not in self.rows
         }
-        for path in visible_files(self.folder / CHECKPOINTS):
+        for path in folders.batch_files(self.folder / CHECKPOINTS):
             found = load_checkpoint(path, unfinished)
             self._waiting[path] = set(found)
             for name, saved in found.items():

@@ -13,10 +13,11 @@ GAP_CLOSED = 0.9
 _RESAMPLES, _TAILS, _Z = 1000, (2.5, 97.5), 1.959964
 # Exact values of float32 policies miss round numbers by about this much.
 _ROUNDING = 1e-6
+_MOST_POINTS = 60
 
 
 class Estimate(NamedTuple):
-    """Numbers, or arrays with one entry per round. NaN where there is no data."""
+    """Numbers, or arrays with one entry per span of rounds. NaN where there is no data."""
 
     centre: Any
     low: Any
@@ -31,7 +32,8 @@ class PointSummary(NamedTuple):
     mean: float
     iqm: Estimate
     success: Estimate
-    steps: Float[np.ndarray, " rounds"]
+    steps: Float[np.ndarray, " spans"]
+    """Where each span of rounds ends. A long run's rounds are averaged in spans."""
     returns: Estimate
     survivors: Estimate
     """The median and quartiles."""
@@ -97,7 +99,10 @@ def _summary(
         learning = slice(point["learning_rounds"])
         return np.array([sweep.curves[row["run"]][name][learning] for row in rows], float)
 
-    survivors = curves("survivors")
+    survivors, returns = curves("survivors"), curves("measured_return")
+    spans = np.array_split(np.arange(returns.shape[1]), min(returns.shape[1], _MOST_POINTS))
+    ends = [span[-1] for span in spans]
+    returns = np.stack([returns[:, span].mean(axis=1) for span in spans], axis=1)
     # An empty set stops the search, and stays empty.
     survivors[np.maximum.accumulate(survivors == 0, axis=1)] = 0
     return PointSummary(
@@ -109,9 +114,9 @@ def _summary(
         success=share(successes, len(rows))
         if np.isfinite(goals).all()
         else Estimate(*[np.nan] * 3),
-        steps=curves("env_steps").max(axis=0),
-        returns=bootstrapped_mean(curves("measured_return")),
-        survivors=Estimate(*_percentiles(survivors, (50, 25, 75))),
+        steps=curves("env_steps").max(axis=0)[ends],
+        returns=bootstrapped_mean(returns),
+        survivors=Estimate(*_percentiles(survivors[:, ends], (50, 25, 75))),
         pairs=point["pairs"],
     )
 

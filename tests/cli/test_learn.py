@@ -1,5 +1,6 @@
 import dataclasses
 import json
+from unittest.mock import Mock
 
 import jax
 import numpy as np
@@ -140,3 +141,11 @@ def test_a_finished_run_is_reused_and_never_replaced_unasked(say, ask, tmp_path)
     facts = ask(*GRID, "--out", tmp_path)
     assert ask(*GRID, "--out", tmp_path) == facts and "Reused" in say(*GRID, "--out", tmp_path)[1]
     assert say(*GRID, "--out", tmp_path, "--seed", 1)[0] == 2
+
+
+def test_an_overwritten_run_cannot_resume_over_its_successor(say, ask, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Batch, "advance", Mock(side_effect=KeyboardInterrupt))
+        assert say(*GRID, "--out", tmp_path)[0] == 130
+    ask(*GRID, "--out", tmp_path, "--seed", 1, "--overwrite")
+    assert "--overwrite" in say(*GRID, "--out", tmp_path)[2]

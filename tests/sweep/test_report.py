@@ -81,6 +81,12 @@ def test_the_figures_show_the_statistics(made_up):
     np.testing.assert_array_equal(shrinking, [[0, 1000], [100, 500], [200, 0], [300, 0]])
 
 
+def test_a_long_curve_is_averaged_in_spans(made_up, monkeypatch):
+    monkeypatch.setattr(summaries, "_MOST_POINTS", 2)
+    point = summaries.summarise(load_sweep(made_up))[0]
+    assert (point.steps.tolist(), point.returns.centre.tolist()) == ([200, 300], [150, 300])
+
+
 def test_failed_runs_count_only_against_success(say, finished):
     points = json.loads(say("report", finished, "--json")[1])["points"]
     values = [row["value"] for row in load_sweep(finished).rows]

@@ -127,7 +127,9 @@ def test_a_damaged_file_is_named_and_redone(
 ):
     damaged = next((interrupt(tmp_path, done=2) / kind).iterdir())
     damaged.write_bytes(damaged.read_bytes()[:-40])
+    damaged.with_name("notes.txt").write_text("kept")
     summary = sweep(tmp_path)
+    assert damaged.with_name("notes.txt").exists()
     assert (summary.ran, summary.resumed) == (ran, 0 if kind == "checkpoints" else 2)
     assert str(damaged) in caplog.text and table(tmp_path) == table(undisturbed)
 
@@ -164,6 +166,14 @@ def test_a_folder_in_use_or_of_other_files_is_refused_untouched(sweep, finished)
     (finished / "manifest.json").write_text("{")
     with pytest.raises(InputError, match=r"manifest\.json: This file is damaged"):
         sweep(finished)
+
+
+def test_a_batch_from_another_sweep_is_named(finished):
+    manifest = json.loads((finished / "manifest.json").read_text())
+    manifest["points"].popitem()
+    (finished / "manifest.json").write_text(json.dumps(manifest))
+    with pytest.raises(InputError, match=r"\.npz: This file belongs to another sweep"):
+        load_sweep(finished)
 
 
 def test_a_dry_run_counts_and_writes_nothing(say, sweep_file, interrupt, tmp_path):
