@@ -1,4 +1,4 @@
-"""The discrete families' tasks with no flags: `python -m benchmarks.discrete_families [NAME...]`."""
+"""The discrete families with no flags: `python -m benchmarks.discrete_families [NAME...]`."""
 
 import argparse
 import time

@@ -12,7 +12,7 @@ from jaxpoac.learn import feasible
 from jaxpoac.learn.bellman import matmul, residual_sums
 from jaxpoac.learn.episodes import Episodes, Transitions, probed_transitions
 from jaxpoac.learn.probes import Probe, UniformProbe
-from jaxpoac.learn.radii import Radius
+from jaxpoac.learn.radii import Radius, within_radius
 from jaxpoac.learn.results import margin
 from jaxpoac.learn.search import Finding, Round
 from jaxpoac.learn.status import Status
@@ -36,19 +36,6 @@ class GridState(NamedTuple):
     """Copies of a policy already played, which would only waste rounds."""
     record: Float[Array, "3 P"]
     """Each policy's rounds played, and their sums of mean returns and squared standard errors."""
-
-
-def within_radius(
-    mean: Float[Array, "P G"],
-    square: Float[Array, "P G"],
-    samples: Float[Array, ""],
-    multiple: Float[Array, ""],
-    allowance: Float[Array, " G"],
-) -> Bool[Array, "P G"]:
-    """Whether the mean loss is within `multiple` standard errors and `allowance` of zero."""
-    excess = jnp.maximum(jnp.abs(mean) - allowance[None], 0)
-    variance = jnp.maximum(square - mean**2, 0)
-    return excess**2 <= variance * (multiple**2 / (samples - 1))
 
 
 @pytree_dataclass

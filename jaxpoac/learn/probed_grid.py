@@ -11,7 +11,8 @@ from jaxpoac.classes.windows import Windows
 from jaxpoac.learn import feasible
 from jaxpoac.learn.discriminators import Discriminators, by_cell
 from jaxpoac.learn.episodes import Episodes, Transitions
-from jaxpoac.learn.grid import GridSearch, GridState, within_radius
+from jaxpoac.learn.grid import GridSearch, GridState
+from jaxpoac.learn.radii import within_radius
 from jaxpoac.learn.scripted_probe import ScriptedProbe, Weights
 from jaxpoac.learn.tallies import Tallies
 from jaxpoac.pytrees import pytree_dataclass
