@@ -4,8 +4,12 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jaxpoac import exact, geometry
+    from jaxpoac import exact, geometry, sweep
     from jaxpoac.envs.functions import make_env
+    from jaxpoac.envs.gymnasium import from_gymnasium
+    from jaxpoac.envs.gymnax import from_gymnax
+    from jaxpoac.envs.gymnax_export import to_gymnax
+    from jaxpoac.envs.outside import outside_env
     from jaxpoac.envs.tabular import make_tabular
     from jaxpoac.errors import InputError
     from jaxpoac.formats.loading import load
@@ -13,23 +17,30 @@ if TYPE_CHECKING:
     from jaxpoac.formats.policies import load_policy, save_policy
     from jaxpoac.learn.bellman import bellman_errors
     from jaxpoac.learn.episodes import Transitions
-    from jaxpoac.learn.learners import provable, ucbvi
+    from jaxpoac.learn.gymnasium import run_gymnasium
+    from jaxpoac.learn.learners import disprovable, provable, ucbvi
     from jaxpoac.learn.status import Status
 
 # Names load on first use, so that `jaxpoac --help` need not wait for JAX.
-_SUBPACKAGES = ("exact", "geometry")
+_SUBPACKAGES = ("exact", "geometry", "sweep")
 _HOMES = {
     "InputError": "errors",
     "Status": "learn.status",
     "Transitions": "learn.episodes",
     "bellman_errors": "learn.bellman",
+    "disprovable": "learn.learners",
+    "from_gymnasium": "envs.gymnasium",
+    "from_gymnax": "envs.gymnax",
     "load": "formats.loading",
     "load_policy": "formats.policies",
     "make_env": "envs.functions",
     "make_tabular": "envs.tabular",
+    "outside_env": "envs.outside",
     "provable": "learn.learners",
+    "run_gymnasium": "learn.gymnasium",
     "save_model": "formats.models",
     "save_policy": "formats.policies",
+    "to_gymnax": "envs.gymnax_export",
     "ucbvi": "learn.learners",
 }
 __all__ = [*_HOMES, *_SUBPACKAGES]

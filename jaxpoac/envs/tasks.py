@@ -7,7 +7,8 @@ from typing import Any
 
 from jaxpoac.envs import classics, locks
 from jaxpoac.envs.base import Env
-from jaxpoac.errors import InputError, unknown_name
+from jaxpoac.envs.options import parse_options
+from jaxpoac.errors import unknown_name
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,27 +51,9 @@ def parse_task(text: str, horizon: int | None = None) -> tuple[Task, dict[str, A
     name = task_name(text)
     if name not in TASKS:
         raise unknown_name("task", name, TASKS)
-    task, given = TASKS[name], {}
-    for item in filter(str.strip, text.partition(":")[2].split(",")):
-        option, equals, value = (part.strip() for part in item.partition("="))
-        option = option.lower().replace("-", "_")
-        if option not in task.defaults:
-            raise unknown_name(f"{name} option", option, task.defaults)
-        if not equals:
-            raise InputError(f"The option {option} needs a value, as in {option}=VALUE.")
-        if option in given:
-            raise InputError(f"The option {option} is given twice.")
-        given[option] = _number(option, value, whole=not isinstance(task.defaults[option], float))
+    task = TASKS[name]
+    kinds = {key: float if isinstance(item, float) else int for key, item in task.defaults.items()}
+    given = parse_options(text.partition(":")[2], kinds, name)
     if horizon is not None:
         given["horizon"] = horizon
     return task, task.defaults | given
-
-
-def _number(option: str, text: str, whole: bool) -> int | float:
-    try:
-        value = float(text)
-    except ValueError:
-        raise InputError(f"The option {option} must be a number, not {text!r}.") from None
-    if whole and not value.is_integer():
-        raise InputError(f"The option {option} must be a whole number, not {text!r}.")
-    return int(value) if whole else value

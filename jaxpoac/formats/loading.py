@@ -4,6 +4,7 @@ import dataclasses
 import os
 
 from jaxpoac.envs.base import Env
+from jaxpoac.envs.gymnax import load_gymnax
 from jaxpoac.envs.tabular import MAX_HORIZON, Tabular
 from jaxpoac.envs.tasks import TASKS, parse_task, task_name
 from jaxpoac.errors import InputError, check_count
@@ -12,12 +13,14 @@ from jaxpoac.formats.models import is_model_path, read_model
 
 
 def load(env: PathLike, *, horizon: int | None = None) -> Env:
-    """A `.POMDP` file, an `.npz` file, or a named task such as `"lock:horizon=20,noise=0.3"`.
+    """A `.POMDP` file, an `.npz` file, a named task (`"lock:noise=0.3"`), or `"gymnax:ID"`.
 
     `horizon` overrides the file's or the task's own. A file may have none.
     """
     if horizon is not None:
         horizon = check_count("horizon", horizon, maximum=MAX_HORIZON)
+    if _is_gymnax(env):
+        return load_gymnax(os.fspath(env).partition(":")[2], horizon)
     if is_task(env):
         task, options = parse_task(os.fspath(env), horizon)
         return task.build(**options)
@@ -28,10 +31,14 @@ def load(env: PathLike, *, horizon: int | None = None) -> Env:
 
 def is_task(env: PathLike) -> bool:
     """Whether `env` is meant as a named task, even a misspelt one."""
-    if not isinstance(env, str) or is_model_path(env):
+    if not isinstance(env, str) or is_model_path(env) or _is_gymnax(env):
         return False
     name = task_name(env)
     return name in TASKS or not (os.path.isfile(env) or {".", "/", os.sep} & set(name))
+
+
+def _is_gymnax(env: PathLike) -> bool:
+    return isinstance(env, str) and task_name(env) == "gymnax"
 
 
 def _with_horizon(model: Tabular, horizon: int) -> Tabular:

@@ -8,9 +8,11 @@ from jaxpoac.classes.windows import Windows, make_windows
 from jaxpoac.envs.base import Env, horizon_of
 from jaxpoac.errors import InputError, check_fits, unknown_name
 from jaxpoac.learn.budget import divide_budget
+from jaxpoac.learn.feasible import mask_bytes
 from jaxpoac.learn.loop import Learner
 from jaxpoac.learn.search import Search
 
+SEARCHES = ("linear", "grid", "chain")
 OUTPUTS = ("best", "mixture")
 
 
@@ -35,12 +37,44 @@ def assemble(
     return learner
 
 
-def simulator_and_windows(env: Env, memory: int) -> tuple[Env, Windows]:
+def check_env(env: object) -> None:
     if not isinstance(env, Env):
         raise InputError(f"env must come from jaxpoac.load or jaxpoac.make_env, not be {env!r}.")
+
+
+def search_name(
+    search: str | None, policies: object, critics: object, known: tuple[str, ...]
+) -> str:
+    """The search asked for or implied, once the classes are known to suit it."""
+    given = (policies is not None) + (critics is not None)
+    search = choice("search", search or ("grid" if given else "linear"), SEARCHES)
+    if search not in known:
+        raise InputError(f"--search {search} does not fit here. Use {' or '.join(known)}.")
+    if search == "linear" and given:
+        raise InputError('search="linear" takes no policies or critics; use search="grid".')
+    if search != "linear" and given < 2:
+        raise InputError(
+            f'search="{search}" needs both policies and critics. '
+            "jaxpoac.exact.classes_from_models builds them from candidate models."
+        )
+    return search
+
+
+def check_grid_fits(policies: int, critics: int, other_bytes: float = 0) -> None:
+    check_fits(
+        f"A grid of {policies:,} policies and {critics:,} critics",
+        3 * mask_bytes(policies, critics) + other_bytes,
+        "Use fewer policies or critics.",
+    )
+
+
+def simulator_and_windows(env: Env, memory: int) -> tuple[Env, Windows]:
+    check_env(env)
     observations, actions = env.observations, env.actions
     if not isinstance(observations, int) or not isinstance(actions, int):
-        raise InputError("This learner needs discrete observations and actions.")
+        raise InputError(
+            "This method needs discrete observations and actions. Use --method provable."
+        )
     return env.simulator(), make_windows(observations, actions, memory, horizon_of(env))
 
 

@@ -1,87 +1,111 @@
-"""Building a learner from an environment and a few settings."""
+"""The public builders, and which search each combination of their arguments gets."""
+
+import inspect
+import numbers
+from collections.abc import Callable
+from typing import Any
 
 import jax.numpy as jnp
 from jaxtyping import ArrayLike, Float
 
 from jaxpoac.classes.finite import Members, tabulate_classes
 from jaxpoac.envs.base import Env
-from jaxpoac.errors import InputError, check_fits
+from jaxpoac.errors import InputError, check_count
 from jaxpoac.learn.assembly import (
+    SEARCHES,
     assemble,
+    check_env,
+    check_grid_fits,
     checked_delta,
-    choice,
     nonnegative,
+    search_name,
     simulator_and_windows,
 )
-from jaxpoac.learn.feasible import mask_bytes
+from jaxpoac.learn.chain import provable_chain
 from jaxpoac.learn.grid import GridSearch
 from jaxpoac.learn.linear import LinearSearch
 from jaxpoac.learn.loop import Learner
+from jaxpoac.learn.lqg_learners import provable_lqg
+from jaxpoac.learn.probed_learners import disprovable, provable_with_futures
 from jaxpoac.learn.radii import make_radius
+from jaxpoac.learn.search import Search
 from jaxpoac.learn.ucbvi import UCBVI
 
-SEARCHES = ("linear", "grid")
+__all__ = ["SEARCHES", "disprovable", "provable", "ucbvi"]
 
 
 def provable(
     env: Env,
     *,
     memory: int = 0,
+    future: int = 1,
     steps: int = 1_000_000,
     search: str | None = None,
-    policies: Members | None = None,
-    critics: Members | None = None,
+    policies: Any = None,
+    critics: Any = None,
     optimism: Float[ArrayLike, ""] = 1.0,
     radius: str | Float[ArrayLike, ""] = "studentized",
     delta: Float[ArrayLike, ""] = 0.05,
     batch: int | None = None,
     rounds: int | None = None,
     output: str = "best",
+    future_policy: Float[ArrayLike, "... A"] | None = None,
+    estimation_policy: Float[ArrayLike, "*W A"] | None = None,
+    actor: Any = None,
+    optimizer: Any = None,
+    features: Any = None,
+    width: int | None = None,
+    action_scale: Float[ArrayLike, ""] = 1.0,
+    truncation: Float[ArrayLike, ""] = 6.0,
 ) -> Learner:
     """PROVABLE: optimism over the critics that the data has not ruled out.
 
     Args:
         env: The learner only resets and steps it.
         memory: How many past observation-action pairs the policy sees.
+        future: How many observations, from the current one on, the critics see.
         steps: A cap on environment steps, those that choose the returned policy included.
         search: "linear" considers every critic. "grid", the default when classes are given,
-            considers `policies` × `critics`.
-        policies: `[P,H,W,A]`, `[P,W,A]`, or functions `(step, window) -> probabilities`.
-        critics: `[G,H,W]`, `[G,W]`, or functions `(step, window) -> value`.
-        optimism: For "linear": the weight of the exploration bonus, in units of the range of
-            the rewards seen.
-        radius: For "grid": "studentized", "bernstein", "theorem", or a fixed bound on the size
-            of the Bellman error.
+            considers `policies` × `critics`. "chain" mixes their members freely across steps.
+        policies: `[P,H,W,A]`, `[P,W,A]`, functions `(step, window) -> probabilities`, or a
+            `Population`. For real actions, gains `[P,H,A,D]` or `[P,A,D]`.
+        critics: `[G,H,W]`, `[G,W]`, functions `(step, window) -> value`, or a `Population`. For
+            real actions, quadratic forms `[G,H,Y,Y]` or `[G,Y,Y]`.
+        optimism: For "linear": the weight of the exploration bonus.
+        radius: For finite classes: "studentized", "bernstein", "theorem", or a fixed bound on
+            the size of the Bellman error.
         delta: The chance allowed of losing the true pair, and of the interval missing.
-        batch: Episodes per round, and for "grid" per probed step. Follows from `steps`.
+        batch: Episodes per round, or per probed step and round. Follows from `steps`.
         rounds: All rounds, the final race included. Follows from `steps`.
         output: "best" returns the race's winner; "mixture" the uniform mixture of the policies
             played, as in the paper.
+        future_policy: What acts during a future: `[A]`, `[O,A]`, `[K-1,O,A]`, or `[J,K-1,O,A]`
+            for a uniform mixture of J such policies. Uniform by default.
+        estimation_policy: What acts at the probed step: `[A]` or `[W,A]`. Uniform by default.
+        actor: A Flax Linen module from one standardised window to a logit per action.
+        optimizer: The actor's Optax optimiser; Adam by default.
+        features: What critics are linear in: a function of a window, or a Linen module and its
+            frozen variables as a pair.
+        width: How many varying coordinates of the features a step keeps apart.
+        action_scale: For real actions: their usual length.
+        truncation: For real actions: samples past this many times the usual size are dropped.
     """
-    env, windows = simulator_and_windows(env, memory)
-    delta = checked_delta(delta)
-    has_classes = policies is not None or critics is not None
-    search = choice("search", search or ("grid" if has_classes else "linear"), SEARCHES)
-    discount = jnp.asarray(env.discount, jnp.float32)
-    if search == "linear":
-        if has_classes:
-            raise InputError('search="linear" takes no policies or critics; use search="grid".')
-        linear = LinearSearch(discount, nonnegative("optimism", optimism), windows, env.horizon)
-        return assemble(env, linear, steps, delta, batch, rounds, output)
-    if policies is None or critics is None:
-        raise InputError(
-            'search="grid" needs both policies and critics. '
-            "jaxpoac.exact.classes_from_models builds them from candidate models."
-        )
-    classes = tabulate_classes(policies, critics, windows, env.horizon)
-    sizes = len(classes.policies), len(classes.critics)
-    check_fits(
-        "A grid of {:,} policies and {:,} critics".format(*sizes),
-        3 * mask_bytes(*sizes),
-        "Use fewer policies or critics.",
-    )
-    grid = GridSearch(*classes, make_radius(radius, delta), discount, windows)
-    return assemble(env, grid, steps, delta, batch, rounds, output)
+    defaults = inspect.signature(provable).parameters
+    given = {
+        name: value
+        for name, value in locals().items()
+        if name in defaults and name != "env" and not _same(value, defaults[name].default)
+    }
+    check_env(env)
+    check_count("--future", future, 1, 1000)
+    build, kind = _builder(env, given, search_name(search, policies, critics, SEARCHES))
+    accepted = inspect.signature(build).parameters
+    if "search" not in accepted:
+        given.pop("search", None)
+    for name in given:
+        if name not in accepted:
+            raise InputError(f"{name} does not apply to {kind}. Leave it out.")
+    return build(env, **given)
 
 
 def ucbvi(
@@ -103,3 +127,62 @@ def ucbvi(
     discount = jnp.asarray(env.discount, jnp.float32)
     search = UCBVI(discount, nonnegative("bonus", bonus), windows, env.horizon)
     return assemble(env, search, steps, checked_delta(delta), batch, rounds, output)
+
+
+def _same(value: object, default: object) -> bool:
+    return value is default or (isinstance(value, str | numbers.Real) and value == default)
+
+
+def _builder(env: Env, given: dict[str, Any], search: str) -> tuple[Callable[..., Learner], str]:
+    """The builder that fits, and what a message should call it. Tabulates classes in `given`."""
+    if not isinstance(env.actions, int):
+        return provable_lqg, "real actions"
+    discrete = isinstance(env.observations, int)
+    wants_features = given.keys() & {"actor", "optimizer", "features", "width"}
+    # A Population is told by its module, so that table users never load Flax.
+    populations = [name for name in ("policies", "critics") if hasattr(given.get(name), "module")]
+    if not discrete or wants_features or populations:
+        from jaxpoac.learn import feature_learners
+
+        if search == "linear":
+            return feature_learners.provable_features, "a Flax actor's search"
+        if not discrete:
+            if search == "chain":
+                raise InputError("--search chain needs discrete observations. Use linear or grid.")
+            return feature_learners.provable_populations, "a grid over vector observations"
+        for name in populations:
+            given[name] = feature_learners.tabulated(name, given[name], env, given.get("memory", 0))
+    if search == "chain":
+        return provable_chain, "--search chain"
+    if given.keys() & {"future", "future_policy", "estimation_policy"}:
+        return provable_with_futures, "discrete windows with futures"
+    return _provable_on_windows, "discrete windows"
+
+
+def _provable_on_windows(
+    env: Env,
+    *,
+    memory: int = 0,
+    steps: int = 1_000_000,
+    policies: Members | None = None,
+    critics: Members | None = None,
+    optimism: Float[ArrayLike, ""] = 1.0,
+    radius: str | Float[ArrayLike, ""] = "studentized",
+    delta: Float[ArrayLike, ""] = 0.05,
+    batch: int | None = None,
+    rounds: int | None = None,
+    output: str = "best",
+) -> Learner:
+    env, windows = simulator_and_windows(env, memory)
+    delta, discount = checked_delta(delta), jnp.asarray(env.discount, jnp.float32)
+    search: Search
+    if policies is None or critics is None:
+        search = LinearSearch(discount, nonnegative("optimism", optimism), windows, env.horizon)
+    else:
+        classes = tabulate_classes(policies, critics, windows, env.horizon)
+        policy_table, critic_table = map(jnp.asarray, classes)
+        check_grid_fits(len(policy_table), len(critic_table))
+        search = GridSearch(
+            policy_table, critic_table, make_radius(radius, delta), discount, windows
+        )
+    return assemble(env, search, steps, delta, batch, rounds, output)

@@ -175,7 +175,7 @@ class Learner:
         updated, finding = jax.lax.cond(
             learning,
             lambda: self._learn(state, plan, episodes, returns),
-            lambda: self._race(state, returns.mean),
+            lambda: self._race(state, returns),
         )
         updated = updated._replace(return_bounds=returns.bounds)
 
@@ -230,8 +230,8 @@ class Learner:
             kept = self.search.finalists(search)
         return state._replace(search=search, kept=kept), finding
 
-    def _race(self, state: LearnerState, mean: Float[Array, ""]) -> tuple[LearnerState, Finding]:
+    def _race(self, state: LearnerState, returns: Measurement) -> tuple[LearnerState, Finding]:
         index = state.round - self.budget.learning_rounds
-        standings = self.budget.race.record(state.standings, index, mean)
+        standings = self.budget.race.record(state.standings, index, returns)
         absent = jnp.float32(jnp.nan)
         return state._replace(standings=standings), Finding(absent, absent, jnp.int32(Status.OK))

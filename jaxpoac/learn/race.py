@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, Int
+
+from jaxpoac.learn.search import Measurement
 
 
 class Standings(NamedTuple):
@@ -43,15 +44,17 @@ class Race(NamedTuple):
     def heat(self, index: Int[Array, ""]) -> tuple[Int[Array, ""], Int[Array, ""], Int[Array, ""]]:
         """Which heat round `index` belongs to, the heat's width, and the round's place in it."""
         rows = [(k, width, place) for k, width in enumerate(self.widths) for place in range(width)]
-        heat, width, place = jnp.asarray(np.int32(rows or [(0, 1, 0)])).at[index].get(mode="clip")
+        heat, width, place = jnp.array(rows or [(0, 1, 0)], jnp.int32).at[index].get(mode="clip")
         return heat, width, place
 
     def record(
-        self, standings: Standings, index: Int[Array, ""], measured_return: Float[Array, ""]
+        self, standings: Standings, index: Int[Array, ""], returns: Measurement
     ) -> Standings:
         _, width, place = self.heat(index)
         order = standings.order
-        total = standings.total.at[order[place]].add(measured_return)
+        # All the earlier data speaks for the search's favourite, who plays first.
+        head_start = jnp.where(index == 0, returns.standard_error, 0)
+        total = standings.total.at[order[place]].add(returns.mean + head_start)
         running = jnp.arange(len(order), dtype=jnp.int32) < width
         ranked = order[jnp.argsort(jnp.where(running, -total[order], jnp.inf))]
         return Standings(jnp.where(place == width - 1, ranked, order), total)

@@ -11,6 +11,7 @@ import jaxpoac
 from jaxpoac import InputError, Status, exact
 from jaxpoac.learn.budget import divide_budget
 from jaxpoac.learn.race import Race, first_standings
+from jaxpoac.learn.search import Measurement
 
 MODEL = jaxpoac.load("random:horizon=3")
 CLASSES = {"policies": np.full((1, 5, 3), 1 / 3), "critics": np.zeros((1, 5))}
@@ -115,7 +116,15 @@ def test_the_race_ends_by_measuring_the_best_finalist(values, rounds):
     played = []
     for index in range(rounds):
         played.append(values[standings.order[race.heat(index)[2]]])
-        standings = race.record(standings, index, played[-1] - 10.0)
+        standings = race.record(standings, index, Measurement(played[-1] - 10.0, 0.5, None))
     assert race.rounds == rounds and sorted(played[:4]) == [0, 1, 2, 3]
     assert played[-race.measuring_rounds :] == [3] * race.measuring_rounds
     assert values[standings.order[0]] == 3
+
+
+@pytest.mark.parametrize(("lead", "winner"), [(0.4, 0), (0.6, 1)])
+def test_a_challenger_must_overcome_the_favourites_head_start(lead, winner):
+    race, standings = Race.within(3, 2), first_standings(2)
+    for index, mean in enumerate([0.0, lead]):
+        standings = race.record(standings, index, Measurement(mean, 0.5, None))
+    assert standings.order[0] == winner
