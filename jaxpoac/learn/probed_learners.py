@@ -16,13 +16,14 @@ from jaxpoac.envs.base import Env
 from jaxpoac.errors import InputError, check_fits
 from jaxpoac.learn.assembly import (
     assemble,
+    check_grid_fits,
     checked_delta,
     choice,
     nonnegative,
+    search_name,
     simulator_and_windows,
 )
 from jaxpoac.learn.discriminators import Discriminators
-from jaxpoac.learn.feasible import mask_bytes
 from jaxpoac.learn.loop import Learner
 from jaxpoac.learn.probed_grid import ProbedGridSearch
 from jaxpoac.learn.probed_linear import DecodableSearch, FutureLinearSearch
@@ -30,7 +31,7 @@ from jaxpoac.learn.radii import Radius, make_radius
 from jaxpoac.learn.scripted_probe import ScriptedProbe, importance_weights, make_probe
 from jaxpoac.learn.search import Search
 
-SEARCHES = ("linear", "grid")
+_SEARCHES = ("linear", "grid")
 TABULAR_DISCRIMINATORS = ("past", "window")
 
 
@@ -65,7 +66,7 @@ def provable_with_futures(
     scripts = _checked_scripts(future_policy, windows, future, env.horizon)
     probe = make_probe(estimation_policy, scripts, windows, env.horizon)
     found: Search
-    if _search_name(search, policies, critics) == "grid":
+    if search_name(search, policies, critics, _SEARCHES) == "grid":
         found = _grid(env, windows, probe, scripts, policies, critics, make_radius(radius, delta))
     else:
         chances = jnp.asarray(action_chances(scripts), jnp.float32)
@@ -115,7 +116,7 @@ def disprovable(
     env, windows = simulator_and_windows(env, memory)
     delta = checked_delta(delta)
     scripts = _checked_scripts(future_policy, windows, future, env.horizon)
-    tabular = _search_name(search, policies, critics) == "linear"
+    tabular = search_name(search, policies, critics, _SEARCHES) == "linear"
     if discriminators is None:
         discriminators = "window" if tabular else "past"
     family = _discriminators(discriminators, span, windows, env.horizon)
@@ -141,14 +142,6 @@ def disprovable(
         rule = make_radius(radius, delta)
         found = _grid(env, windows, probe, scripts, policies, critics, rule, family)
     return assemble(env, found, steps, delta, batch, rounds, output)
-
-
-def _search_name(search: str | None, policies: Members | None, critics: Members | None) -> str:
-    has_classes = policies is not None or critics is not None
-    search = choice("search", search or ("grid" if has_classes else "linear"), SEARCHES)
-    if search == "linear" and has_classes:
-        raise InputError('search="linear" takes no policies or critics; use search="grid".')
-    return search
 
 
 def _checked_scripts(
@@ -182,18 +175,9 @@ def _grid(
     radius: Radius,
     family: Discriminators | None = None,
 ) -> ProbedGridSearch:
-    if policies is None or critics is None:
-        raise InputError(
-            'search="grid" needs both policies and critics. '
-            "jaxpoac.exact.classes_from_models builds them from candidate models."
-        )
+    assert policies is not None and critics is not None
     classes = tabulate_classes(policies, critics, windows, env.horizon, probe.future)
-    sizes = jnp.shape(classes.policies)[0], jnp.shape(classes.critics)[0]
-    check_fits(
-        "A grid of {:,} policies and {:,} critics".format(*sizes),
-        3 * mask_bytes(*sizes),
-        "Use fewer policies or critics.",
-    )
+    check_grid_fits(jnp.shape(classes.policies)[0], jnp.shape(classes.critics)[0])
     return ProbedGridSearch(
         jnp.asarray(classes.policies),
         jnp.asarray(classes.critics),
