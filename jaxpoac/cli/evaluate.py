@@ -3,21 +3,26 @@
 import argparse
 from pathlib import Path
 
+import jax
+
 from jaxpoac.classes.policies import Mixture
 from jaxpoac.cli.output import Report, figure
 from jaxpoac.cli.policy_view import policy_section
 from jaxpoac.errors import InputError
-from jaxpoac.exact.evaluation import uniform_value, value
+from jaxpoac.exact import simulated_value
 from jaxpoac.formats.loading import is_task, load
 from jaxpoac.formats.policies import load_policy
 from jaxpoac.formats.runs import POLICY_FILE
+from jaxpoac.sweep.experiment import exact_uniform_value, exact_value
 
 
 def run(flags: argparse.Namespace) -> Report:
     model, path = load(flags.env, horizon=flags.horizon), Path(flags.policy)
     policy = load_policy(path / POLICY_FILE if path.is_dir() else path, model)
-    table = policy.components if isinstance(policy, Mixture) else policy
-    horizon, memory = table.probs.shape[-3], table.windows.memory
+    single = policy.components if isinstance(policy, Mixture) else policy
+    # Tables and gains are [...,H,_,_]; an actor says its own horizon.
+    horizon = getattr(single, "horizon", None) or jax.tree.leaves(single)[0].shape[-3]
+    memory = single.windows.memory
 
     if model.horizon != horizon:
         # A task's default horizon is no wish of the user's, so the policy's takes its place.
@@ -29,11 +34,16 @@ def run(flags: argparse.Namespace) -> Report:
             )
         model = load(flags.env, horizon=horizon)
 
-    facts = {"value": value(model, policy), "uniform_value": uniform_value(model)}
+    value, error = exact_value(model, policy), None
+    if value is None:
+        value, error = simulated_value(model, policy)
+    uniform = exact_uniform_value(model)
+    facts = {"value": value, "standard_error": error, "uniform_value": uniform}
     title = f"{flags.policy} on {flags.env}: horizon {horizon}, memory {memory}"
-    rows = [
-        ("Value", f"{figure(facts['value'])} (exact)"),
-        ("Uniform policy", figure(facts["uniform_value"])),
-    ]
+    how = "exact" if error is None else f"simulated; standard error {error:.2g}"
+    rows = [("Value", f"{figure(value)} ({how})")]
+    if uniform is not None:
+        baseline = "Uniform policy" if isinstance(model.actions, int) else "Zero action"
+        rows.append((baseline, figure(uniform)))
     sections = {title: rows, **policy_section(model, policy)}
     return Report(facts | {"horizon": horizon, "memory": memory}, sections)

@@ -6,9 +6,7 @@ from typing import Any
 from jaxpoac.cli.output import Report, figure
 from jaxpoac.cli.policy_view import policy_section
 from jaxpoac.envs.base import horizon_of
-from jaxpoac.exact.ascent import best_memory_policy
-from jaxpoac.exact.evaluation import uniform_value
-from jaxpoac.exact.planning import optimal_value
+from jaxpoac.exact import best_memory_policy, optimal_value, uniform_value
 from jaxpoac.formats.loading import load
 
 
@@ -16,7 +14,10 @@ def run(flags: argparse.Namespace) -> Report:
     model = load(flags.env, horizon=flags.horizon)
     facts: dict[str, Any] = {"horizon": horizon_of(model), "uniform_value": uniform_value(model)}
     title = f"{flags.env}: horizon {model.horizon}"
-    uniform = ("Uniform policy", figure(facts["uniform_value"]))
+    uniform = (
+        "Uniform policy" if isinstance(model.actions, int) else "Zero action",
+        figure(facts["uniform_value"]),
+    )
     if flags.memory is None:
         optimum = optimal_value(model)
         facts |= {"optimal_value": optimum.value, "method": optimum.method}

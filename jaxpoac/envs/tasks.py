@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from jaxpoac.envs import classics, locks
+from jaxpoac.envs import classics, embedded, families, locks, lqg
 from jaxpoac.envs.base import Env
 from jaxpoac.envs.options import parse_options
 from jaxpoac.errors import unknown_name
@@ -16,7 +16,7 @@ class Task:
     """A builder, whose keyword arguments are the task's options, and what the task needs.
 
     `needs` maps the built task's options to defaults for the flags of `learn`: memory, future,
-    method, search or steps. It never holds a tuning constant.
+    method, search, variants or steps. It never holds a tuning constant.
     """
 
     build: Callable[..., Env]
@@ -38,6 +38,22 @@ TASKS = {
     "tiger": Task(classics.tiger, lambda _: {"memory": 1}),
     "t-maze": Task(classics.t_maze, lambda options: {"memory": options["length"]}),
     "random": Task(classics.random_pomdp),
+    "overcomplete": Task(families.overcomplete, lambda _: {"future": 2}),
+    "psr": Task(families.spin, lambda _: {"memory": 1, "future": 2}),
+    "decodable": Task(
+        families.decodable,
+        lambda options: {"method": "disprovable", "memory": options["delay"], "steps": 8_000_000},
+    ),
+    "low-rank": Task(
+        families.low_rank,
+        lambda _: {"method": "disprovable", "memory": 1, "search": "grid", "variants": 12},
+    ),
+    "lqg": Task(
+        lqg.lqg,
+        lambda options: {"memory": 1, "future": -(-options["states"] // options["observations"])},
+    ),
+    "hse": Task(embedded.hse),
+    "rich-lock": Task(embedded.rich_lock),
 }
 
 

@@ -1,22 +1,33 @@
-"""Exact answers for tabular models, in float64: evaluation, planning and link functions."""
+"""What needs a model, in float64: evaluation, planning, link functions and the theorems."""
 
-from jaxpoac.exact.ascent import MemoryOptimum, best_memory_policy
-from jaxpoac.exact.candidates import classes_from_models, model_variants
-from jaxpoac.exact.evaluation import occupancy, uniform_value, value
-from jaxpoac.exact.links import Links, link_functions, link_residual
-from jaxpoac.exact.planning import Optimum, optimal_value
+from jaxpoac.exact import theorems
+from jaxpoac.exact.core_tests import core_tests, to_psr
+from jaxpoac.exact.evaluation import occupancy
+from jaxpoac.exact.families import (
+    best_memory_policy,
+    classes_from_models,
+    model_variants,
+    optimal_value,
+    uniform_value,
+    value,
+)
+from jaxpoac.exact.links import link_functions, link_residual
+from jaxpoac.exact.residuals import discriminators_from_models
+from jaxpoac.exact.simulation import simulated_value
 
 __all__ = [
-    "Links",
-    "MemoryOptimum",
-    "Optimum",
     "best_memory_policy",
     "classes_from_models",
+    "core_tests",
+    "discriminators_from_models",
     "link_functions",
     "link_residual",
     "model_variants",
     "occupancy",
     "optimal_value",
+    "simulated_value",
+    "theorems",
+    "to_psr",
     "uniform_value",
     "value",
 ]

@@ -5,6 +5,7 @@ import os
 
 from jaxpoac.envs.base import Env
 from jaxpoac.envs.gymnax import load_gymnax
+from jaxpoac.envs.lqg import LQG
 from jaxpoac.envs.tabular import MAX_HORIZON, Tabular
 from jaxpoac.envs.tasks import TASKS, parse_task, task_name
 from jaxpoac.errors import InputError, check_count
@@ -41,8 +42,8 @@ def _is_gymnax(env: PathLike) -> bool:
     return isinstance(env, str) and task_name(env) == "gymnax"
 
 
-def _with_horizon(model: Tabular, horizon: int) -> Tabular:
-    if model.time_varying:
+def _with_horizon(model: Tabular | LQG, horizon: int) -> Env:
+    if isinstance(model, Tabular) and model.time_varying:
         steps = len(model.transition if model.transition.ndim == 4 else model.reward)
         if horizon > steps:
             raise InputError(f"horizon is {horizon}, but the tables cover {steps} steps.")

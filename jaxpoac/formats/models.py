@@ -3,10 +3,12 @@
 from pathlib import Path
 
 from jaxpoac.envs.base import Env
+from jaxpoac.envs.lqg import LQG
 from jaxpoac.envs.tabular import Tabular, make_tabular
 from jaxpoac.errors import InputError
 from jaxpoac.formats import archives
 from jaxpoac.formats.files import PathLike, atomic_write, naming
+from jaxpoac.formats.lqg import holds_lqg, lqg_arrays, lqg_from_arrays
 from jaxpoac.formats.pomdp_reader import parse_pomdp
 from jaxpoac.formats.pomdp_writer import pomdp_lines
 
@@ -17,12 +19,14 @@ def is_model_path(path: PathLike) -> bool:
     return Path(path).suffix.lower() in (".pomdp", ".npz")
 
 
-def read_model(path: PathLike) -> Tabular:
+def read_model(path: PathLike) -> Tabular | LQG:
     with naming(path):
         if not _is_archive(path):
             # Old files have comments in any encoding; only comments may hold such bytes.
             return parse_pomdp(Path(path).read_text(encoding="utf-8-sig", errors="replace"))
         arrays = archives.read_arrays(path)
+        if holds_lqg(arrays):
+            return lqg_from_arrays(arrays)
         archives.check_keys(arrays, _TABLES, ("discount", "horizon", *archives.NAME_KEYS))
         return make_tabular(
             *(arrays[table] for table in _TABLES),
@@ -33,12 +37,17 @@ def read_model(path: PathLike) -> Tabular:
 
 
 def save_model(model: Env, path: PathLike, *, overwrite: bool = False) -> None:
-    """Write a tabular model, or refuse if the format cannot hold all of it."""
-    if not isinstance(model, Tabular):
-        raise InputError(f"Only tabular models can be saved, not a {type(model).__name__}.")
+    """Write a tabular model or an LQG, or refuse if the format cannot hold all of it."""
+    if not isinstance(model, Tabular | LQG):
+        kind = type(model).__name__
+        raise InputError(f"Only tabular models and LQGs can be saved, not a {kind}.")
     with naming(path):
         as_archive = _is_archive(path)
-    if as_archive:
+    if isinstance(model, LQG):
+        if not as_archive:
+            raise InputError("A .POMDP file cannot hold an LQG. Use .npz.")
+        archives.write_arrays(path, lqg_arrays(model), overwrite=overwrite)
+    elif as_archive:
         fields = {field: getattr(model, field) for field in (*_TABLES, "discount", "horizon")}
         archives.write_arrays(path, fields | archives.name_arrays(model.names), overwrite=overwrite)
     else:

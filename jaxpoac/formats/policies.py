@@ -1,10 +1,11 @@
 """Policy files: `.npz` archives whose `kind` says how to read the rest."""
 
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from jaxpoac.classes.policies import Mixture, TablePolicy
+from jaxpoac.classes.gains import LinearPolicy
+from jaxpoac.classes.policies import Mixture, Policy, TablePolicy
 from jaxpoac.classes.windows import Windows, windows_of_table
 from jaxpoac.envs.base import Env
 from jaxpoac.envs.checks import check_distributions, check_shape, finite_array
@@ -13,49 +14,78 @@ from jaxpoac.errors import InputError, unknown_name
 from jaxpoac.formats import archives
 from jaxpoac.formats.archives import Arrays
 from jaxpoac.formats.files import PathLike, naming
+from jaxpoac.formats.lqg import linear_policy_arrays, linear_policy_from_arrays
 
 _WINDOW_KEYS = ("observations", "actions", "memory")
+_KINDS = ("table", "mixture", "linear", "linear-mixture", "actor", "actor-mixture")
 
 
 def save_policy(
-    policy: TablePolicy | Mixture,
+    policy: Policy | Mixture,
     path: PathLike,
     *,
     overwrite: bool = False,
     names: Names | None = None,
 ) -> None:
     """Write one policy. `names` are the model's, kept for whoever reads the file."""
-    table = policy.components if isinstance(policy, Mixture) else policy
-    if not isinstance(table, TablePolicy):
-        raise InputError(f"A {type(table).__name__} cannot be saved as a policy.")
-    kind = "mixture" if isinstance(policy, Mixture) else "table"
-    arrays: dict[str, object] = {"kind": kind, "probs": table.probs}
-    arrays |= {key: getattr(table.windows, key) for key in _WINDOW_KEYS}
-    arrays |= archives.name_arrays(names or Names())
-    present = {key: np.asarray(value) for key, value in arrays.items() if value is not None}
-    # A batch of results or a table of NaNs is refused now, not on the day that it is read.
-    _KINDS[kind](present, None)
-    archives.write_arrays(path, present, overwrite=overwrite)
+    mixed = isinstance(policy, Mixture)
+    single = policy.components if isinstance(policy, Mixture) else policy
+    batch = "N " if mixed else ""
+    # Each kind is read back first, so that a batch of results or a NaN is refused now, and not
+    # on the day that the file is opened.
+    if isinstance(single, TablePolicy):
+        fields = {"probs": single.probs, **archives.name_arrays(names or Names())}
+        fields |= {key: getattr(single.windows, key) for key in _WINDOW_KEYS}
+        kind, arrays = "table", {key: np.asarray(v) for key, v in fields.items() if v is not None}
+        _table(arrays, None, batch)
+    elif isinstance(single, LinearPolicy):
+        kind, arrays = "linear", linear_policy_arrays(single)
+        linear_policy_from_arrays(arrays, None, batch)
+    else:
+        from jaxpoac.formats import actors  # loads Flax
+
+        if not isinstance(single, actors.ActorPolicy):
+            raise InputError(f"A {type(single).__name__} cannot be saved as a policy.")
+        kind, arrays = "actor", actors.actor_arrays(single, batch)
+    if mixed:
+        kind = "mixture" if kind == "table" else f"{kind}-mixture"
+    archives.write_arrays(path, {"kind": kind, **arrays}, overwrite=overwrite)
 
 
-def load_policy(path: PathLike, env: Env | None = None) -> TablePolicy | Mixture:
-    """Read a policy, checked against `env`. A file with nothing but `probs` needs `env`."""
+def load_policy(path: PathLike, env: Env | None = None, *, actor: Any = None) -> Any:
+    """Read a policy, checked against `env`.
+
+    A file with nothing but `probs` or `gains` needs `env`. A policy trained with the user's own
+    Flax module needs that module as `actor`.
+    """
     with naming(path):
         arrays = archives.read_arrays(path)
-        kind = str(archives.stored_scalar(arrays, "kind", "table"))
+        implied = "linear" if "gains" in arrays else "table"
+        kind = str(archives.stored_scalar(arrays, "kind", implied))
         if kind not in _KINDS:
             raise unknown_name("kind of policy", kind, _KINDS)
-        policy = _KINDS[kind](arrays, env)
-        if isinstance(env, Tabular):
-            _check_name_order(archives.stored_names(arrays), env.names)
-        return policy
+        batch = "N " if kind.endswith("mixture") else ""
+        policy: Policy
+        if kind.startswith("actor"):
+            from jaxpoac.formats import actors  # loads Flax
+
+            policy = actors.actor_from_arrays(arrays, env, batch, actor)
+        elif actor is not None:
+            raise InputError(f"This file holds a {kind} policy, which has no actor.")
+        elif kind.startswith("linear"):
+            policy = linear_policy_from_arrays(arrays, env, batch)
+        else:
+            policy = _table(arrays, env, batch)
+            if isinstance(env, Tabular):
+                _check_name_order(archives.stored_names(arrays), env.names)
+        return Mixture(policy) if batch else policy
 
 
-def _table(arrays: Arrays, env: Env | None, layout: str = "H W A") -> TablePolicy:
+def _table(arrays: Arrays, env: Env | None, batch: str) -> TablePolicy:
     archives.check_keys(arrays, ["probs"], ("kind", *_WINDOW_KEYS, *archives.NAME_KEYS))
     observations, actions = (_size(arrays, env, key) for key in ("observations", "actions"))
     probs = finite_array("probs", arrays["probs"])
-    count = check_shape("probs", probs, {"A": actions}, layout)["W"]
+    count = check_shape("probs", probs, {"A": actions}, f"{batch}H W A")["W"]
     check_distributions("probs", probs)
     windows = windows_of_table(count, observations, actions)
     memory = archives.stored_count(arrays, "memory", minimum=0)
@@ -67,12 +97,6 @@ def _table(arrays: Arrays, env: Env | None, layout: str = "H W A") -> TablePolic
     # Left in NumPy, where a user's float64 table keeps its digits.
     stored = arrays["probs"] if arrays["probs"].dtype == np.float32 else probs
     return TablePolicy(stored, windows)  # type: ignore[arg-type]
-
-
-_KINDS: dict[str, Callable[[Arrays, Env | None], TablePolicy | Mixture]] = {
-    "table": _table,
-    "mixture": lambda arrays, env: Mixture(_table(arrays, env, "N H W A")),
-}
 
 
 def _size(arrays: Arrays, env: Env | None, key: str) -> int:

@@ -10,24 +10,36 @@ from pathlib import Path
 from typing import Any
 
 from jaxpoac.classes.finite import FiniteClasses
+from jaxpoac.classes.quadratics import QuadraticClasses
 from jaxpoac.envs.base import Env, horizon_of
+from jaxpoac.envs.embedded import Embedded
+from jaxpoac.envs.lqg import LQG
 from jaxpoac.envs.tabular import Tabular
 from jaxpoac.envs.tasks import parse_task
 from jaxpoac.errors import InputError, unknown_name
-from jaxpoac.exact.ascent import best_memory_policy
-from jaxpoac.exact.candidates import classes_from_models, model_variants
+from jaxpoac.exact import (
+    best_memory_policy,
+    classes_from_models,
+    discriminators_from_models,
+    model_variants,
+    uniform_value,
+    value,
+)
+from jaxpoac.exact.diagnostics import decodable_memory
 from jaxpoac.exact.effort import is_quick
-from jaxpoac.exact.evaluation import uniform_value, value
+from jaxpoac.exact.embeddings import decoder_value
 from jaxpoac.formats.files import naming
 from jaxpoac.formats.loading import is_task, load
 from jaxpoac.formats.models import is_model_path
 from jaxpoac.learn import learners
 from jaxpoac.learn.loop import Learner
 
-METHODS = ("provable", "ucbvi")
+METHODS = ("provable", "disprovable", "ucbvi")
 """Each is a function of `learners`, whose arguments are the settings that apply to it."""
-_DEFAULT_VARIANTS = 64
-_GRID_ONLY = ("candidates", "variants", "radius")
+_DEFAULT_VARIANTS = {"grid": 64, "chain": 12}
+"""N candidates give N² critics, and a chain tests every pair of those."""
+_MOST_CANDIDATES_FOR_DISCRIMINATORS = 12
+"""N candidates give N⁴ discriminators; past this, the closed form over all of them is cheaper."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,7 +70,7 @@ class Experiment:
     """Completed: None is left only where a setting does not apply."""
     env: Env
     learner: Learner
-    classes: FiniteClasses | None
+    classes: FiniteClasses | QuadraticClasses | None
 
     @property
     def model_used(self) -> bool:
@@ -73,13 +85,13 @@ def prepare(settings: Settings) -> Experiment:
     build = getattr(learners, chosen["method"])
     arguments = {name: chosen[name] for name in _defaults(build) if name in chosen}
     classes = None
-    if chosen.get("search") == "grid":
+    if chosen.get("search", "linear") != "linear":
         if "candidates" in chosen:
             models = _candidate_models(Path(chosen["candidates"]), env)
         else:
             models = model_variants(env, chosen["variants"])
-        classes = classes_from_models(models, chosen["memory"])
-        arguments |= classes._asdict()
+        classes, more = _classes(models, chosen["memory"], chosen["future"], chosen["method"])
+        arguments |= classes._asdict() | more
     learner = build(env, **arguments)
     chosen |= {"batch": learner.batch, "rounds": learner.rounds}
     return Experiment(Settings(**chosen), env, learner, classes)
@@ -90,21 +102,45 @@ def exact_value(env: Env, policy: Any) -> Any:
     return _if_in_reach(lambda: value(env, policy))
 
 
+def exact_uniform_value(env: Env) -> float | None:
+    return _if_in_reach(lambda: uniform_value(env))
+
+
 def reference_values(experiment: Experiment) -> dict[str, float | None]:
     """The uniform policy's value, the best found with this memory, and the best in the grid."""
     env, settings, classes = experiment.env, experiment.settings, experiment.classes
     best = in_grid = None
     memory = settings.memory or 0
-    if isinstance(env, Tabular) and (is_task(settings.env) or is_quick(env, memory)):
+    if isinstance(env, Embedded):
+        best = decoder_value(env)
+    elif is_task(settings.env) or not isinstance(env, Tabular) or is_quick(env, memory):
         best = _if_in_reach(lambda: best_memory_policy(env, memory, certify=False).value)
     if classes is not None and (values := exact_value(env, classes.policies)) is not None:
         in_grid = float(values.max())
         best = None if best is None else max(best, in_grid)
     return {
-        "uniform_value": _if_in_reach(lambda: uniform_value(env)),
+        "uniform_value": exact_uniform_value(env),
         "reference_value": best,
         "best_in_grid": in_grid,
     }
+
+
+def _classes(
+    models: list[Any], memory: int, future: int, method: str
+) -> tuple[FiniteClasses | QuadraticClasses, dict[str, Any]]:
+    """Π and G, and for DISPROVABLE the argument that holds F."""
+    if method != "disprovable" or isinstance(models[0], LQG):
+        return classes_from_models(models, memory, future=future), {}
+    needed = [decodable_memory(model) for model in models]
+    decodable = future == 1 and all(length is not None and length <= memory for length in needed)
+    classes: Any = classes_from_models(models, memory, future=future, decodable=decodable)
+    finite = None
+    if len(models) <= _MOST_CANDIDATES_FOR_DISCRIMINATORS:
+        finite = _if_in_reach(
+            lambda: discriminators_from_models(models, classes, future=future, decodable=decodable)
+        )
+    every = "window" if decodable else "past"
+    return classes, {"discriminators": every if finite is None else finite}
 
 
 def _if_in_reach(compute: Callable[[], Any]) -> Any:
@@ -128,12 +164,15 @@ def _completed(given: dict[str, Any]) -> dict[str, Any]:
     applicable, rival = {"env", "horizon", "method", *defaults}, f"--method {method}"
     if "search" in defaults:
         chosen["search"] = _known("search", chosen.get("search", "linear"), learners.SEARCHES)
-        applicable, rival = applicable - set(_GRID_ONLY), f"--search {chosen['search']}"
-        if chosen["search"] == "grid" and "candidates" in chosen:
-            applicable, rival = applicable | {"candidates", "radius"}, "--candidates"
-        elif chosen["search"] == "grid":
-            applicable |= {"variants", "radius"}
-            chosen.setdefault("variants", _DEFAULT_VARIANTS)
+        rival = f"--search {chosen['search']}"
+        if chosen["search"] == "linear":
+            applicable -= {"radius"}
+        elif "candidates" in chosen:
+            applicable = applicable - {"optimism"} | {"candidates"}
+            rival = "--candidates"
+        else:
+            applicable = applicable - {"optimism"} | {"variants"}
+            chosen.setdefault("variants", _DEFAULT_VARIANTS[chosen["search"]])
     for name in given:
         if name not in applicable:
             raise InputError(f"--{name} has no effect with {rival}. Leave one of them out.")
