@@ -37,7 +37,7 @@ def errors(seeds: int) -> dict[str, np.ndarray]:
             value = exact.value(model, state.search.greedy)
             rows.append([float(state.search.estimate) - value, optimum - value])
     promise, regret = np.sqrt(np.square(rows).reshape(seeds, -1, 2).mean(axis=0)).T
-    return {"critic's promise less the true value": promise, "optimum less the true value": regret}
+    return {"value estimate": promise, "policy's loss": regret}
 
 
 def main() -> None:

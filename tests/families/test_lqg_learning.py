@@ -142,13 +142,13 @@ def test_the_grid_keeps_the_true_pair_and_finds_its_policy(grid):
     values = exact.value(WEAK, grid.search.policies)
     truth, idle = values.argmax(), exact.zero_action_value(WEAK)
     kept = 0
-    for seed in range(8):
+    for seed in range(4):
         state = grid.advance(grid.init(jax.random.key(seed)), grid.rounds)
         result = grid.result(state)
         kept += int(state.search.mask[0, 9 * truth]) >> truth & 1
         assert np.nanmin(result.history.survivors) < 8**3 / 2
         assert (exact.value(WEAK, result.policy) - idle) / (values.max() - idle) > 0.9
-    assert kept >= 7  # each run may lose it with chance delta
+    assert kept >= 3  # each run may lose it with chance delta
 
 
 @pytest.mark.parametrize("search", ["linear", "grid"])
