@@ -52,7 +52,7 @@ TASKS = {
         lqg.lqg,
         lambda options: {"memory": 1, "future": -(-options["states"] // options["observations"])},
     ),
-    "hse": Task(embedded.hse),
+    "hse": Task(embedded.hse, lambda _: {"steps": 200_000}),
     "rich-lock": Task(embedded.rich_lock),
 }
 

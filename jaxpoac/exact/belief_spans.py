@@ -1,7 +1,7 @@
 """Beliefs that span all those that can occur, for each step and remembered past."""
 
 import numpy as np
-import scipy.linalg
+import scipy
 from jaxtyping import Float
 
 from jaxpoac.envs.psr import IMPOSSIBLE, SignedTables

@@ -9,9 +9,8 @@ from typing import Any
 
 import jax
 import numpy as np
+import scipy
 from jaxtyping import Float
-from scipy.special import ndtri, softmax
-from scipy.stats import qmc
 
 from jaxpoac.envs.embedded import Embedded
 from jaxpoac.errors import InputError, check_fits
@@ -38,7 +37,9 @@ def decoder_value(model: Embedded) -> float:
     means = np.linalg.qr(np.asarray(model.means, np.float64).T)[1].T
     noise = max(float(np.asarray(model.noise)), 1e-6)
     seen = _observations(means, noise)
-    likelihood = softmax((seen @ means.T - (means**2).sum(axis=1) / 2) / noise**2, axis=-1)
+    likelihood = scipy.special.softmax(
+        (seen @ means.T - (means**2).sum(axis=1) / 2) / noise**2, axis=-1
+    )
     pick = np.eye(model.actions)
     _, probs = _back_up(model, lambda _, q: pick[q.argmax(axis=1)])
     best = -np.inf
@@ -78,8 +79,8 @@ def link_weights(
 
 def _observations(means: Float[np.ndarray, "S D"], noise: float) -> Float[np.ndarray, "S N D"]:
     check_fits("The integration points", 24 * _POINTS * means.size, "Lower the dimensions.")
-    uniform = qmc.Sobol(means.shape[1], seed=0).random(_POINTS)
-    return means[:, None] + noise * ndtri(uniform.clip(1e-12, 1 - 1e-12))
+    uniform = scipy.stats.qmc.Sobol(means.shape[1], seed=0).random(_POINTS)
+    return means[:, None] + noise * scipy.special.ndtri(uniform.clip(1e-12, 1 - 1e-12))
 
 
 def _back_up(

@@ -10,6 +10,7 @@ from jaxpoac.classes.quadratics import QuadraticClasses
 from jaxpoac.envs.base import Env
 from jaxpoac.envs.embedded import Embedded
 from jaxpoac.envs.lqg import LQG
+from jaxpoac.envs.tabular import Tabular
 from jaxpoac.errors import InputError
 from jaxpoac.exact import ascent, candidates, embeddings, evaluation, lqg, lqg_links, planning
 from jaxpoac.exact.ascent import MemoryOptimum
@@ -18,6 +19,8 @@ from jaxpoac.exact.planning import Optimum
 
 def value(model: Env, policy: Any) -> Any:
     """The expected discounted return: a float, or an array if the policy has batch axes."""
+    if isinstance(model, Tabular) and hasattr(policy, "table"):
+        policy = policy.table()  # a Flax actor on discrete windows
     return (lqg if isinstance(model, LQG) else evaluation).value(model, policy)
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import jax
 import numpy as np
+import scipy
 from jaxtyping import ArrayLike, Float
-from scipy.linalg import block_diag
 
 from jaxpoac.classes.gains import LinearPolicy, windows_of_gains
 from jaxpoac.classes.policies import Mixture
@@ -50,13 +50,13 @@ class GaussianChain:
             8 * ((model.horizon or 1) + 8) * (size + actions + states) ** 2,
             "Lower --memory or --horizon.",
         )
-        self.observe = block_diag(np.eye(past), np.vstack([model.C, np.eye(states)]))
+        self.observe = scipy.linalg.block_diag(np.eye(past), np.vstack([model.C, np.eye(states)]))
         """(past, state) to the mean of (window, state)."""
         self.sensor_noise = np.pad(model.observation_noise, (past, states))
         kept = np.eye(past, size + actions + states, size + actions - past)
         moved = np.hstack([np.zeros((states, size)), model.B, model.A])
         self.move = self.observe @ np.vstack([kept, moved])
-        self.reward = -np.pad(block_diag(model.R, model.Q), (size, 0))
+        self.reward = -np.pad(scipy.linalg.block_diag(model.R, model.Q), (size, 0))
         self.first, self.noise = (
             self.observe @ np.pad(spread, (past, 0)) @ self.observe.T + self.sensor_noise
             for spread in (model.start_covariance, model.state_noise)

@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
+import scipy
 from jaxtyping import Float
-from scipy.linalg import block_diag
 
 from jaxpoac.classes.quadratics import QuadraticClasses
 from jaxpoac.envs.base import Env, horizon_of
@@ -64,7 +64,7 @@ def link_functions(model: Env, policy: Gains, future: int = 1) -> Float[np.ndarr
         )
     response, covariance = free_response(chain.model, future)
     past = chain.windows.past_size
-    decode = chain.observe @ block_diag(np.eye(past), np.linalg.pinv(response))
+    decode = chain.observe @ scipy.linalg.block_diag(np.eye(past), np.linalg.pinv(response))
     covariance = np.pad(covariance, (past, 0))
     critics = np.zeros((*gains.shape[:-2], len(covariance) + 1, len(covariance) + 1))
     for back, (form, constant) in enumerate(chain.values(gains, noise), 1):

@@ -64,7 +64,7 @@ def discriminators_from_models(
     check_fits(
         f"The {math.prod(shape[:3]):,} discriminators of {len(models):,} candidates",
         20 * cells * math.prod(shape),
-        "Use fewer candidates, or --discriminators past.",
+        'Use fewer candidates, or discriminators="past".',
     )
     chances = action_chances(future_scripts(future_policy, windows, future))[:, None]
     table = np.empty((*shape, cells), np.float32)

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
-from scipy.optimize import nnls
 
 from jaxpoac.classes.quadratics import products, with_one
 from jaxpoac.envs.sampling import draw, thresholds
@@ -56,7 +56,7 @@ def optimal_design(actions: int) -> Design:
     moments = products(features).T
     _, strengths, axes = np.linalg.svd(moments @ moments.T, hermitian=True)
     moments = axes[strengths > 1e-12 * strengths[0]] @ moments
-    chances = nnls(moments, moments @ chances, maxiter=30 * len(points))[0]
+    chances = scipy.optimize.nnls(moments, moments @ chances, maxiter=30 * len(points))[0]
     kept = chances > _NEGLIGIBLE
     features, chances = features[kept], chances[kept] / chances[kept].sum()
     return Design(points[kept], chances, np.linalg.inv(features.T * chances @ features))

@@ -15,6 +15,8 @@ from jaxpoac.learn.sweeps import Candidates, sweep
 from jaxpoac.pytrees import pytree_dataclass, static
 
 _CAUTION = 0.5
+_CURIOSITY, _CURIOUS_SHARE = 1024.0, 0.25
+"""The first rounds all but ignore rewards: those seen so far may be crumbs beside the unseen."""
 _OPTIMISTIC_SHARE = 0.55
 """The share of the learning rounds that passes before annealing may begin."""
 
@@ -75,19 +77,19 @@ class LinearSearch:
         )
         regression = operators.regress(state.regression, fresh, windows)
 
-        found, promises = optimistic_sweep(
+        elapsed = (evidence.index + 1).astype(jnp.float32) / evidence.total
+        found, appeal = optimistic_sweep(
             key,
             operators.operators(regression, model, windows),
             (state.cautious_occupancy, _occupancy(model.outcomes), _occupancy(fresh)),
-            self.optimism,
+            self.optimism * jnp.where(elapsed < _CURIOUS_SHARE, _CURIOSITY, 1),
             windows,
         )
         # About one uniform action per episode is the probe, at whichever step it falls.
         stray = min(1 / self.horizon, 0.5)
-        intended = self._one_hot(found.actions[..., 1 + promises.argmax()])
+        intended = self._one_hot(found.actions[..., 1 + appeal.argmax()])
         optimistic = (1 - stray) * intended + stray / windows.actions
 
-        elapsed = (evidence.index + 1).astype(jnp.float32) / evidence.total
         progress = jnp.maximum(elapsed - _OPTIMISTIC_SHARE, 0) / (1 - _OPTIMISTIC_SHARE)
         returns = annealing.add_returns(state.returns, steps, fresh.visits, progress)
         anneals = (progress > 0) & returns.informative
@@ -105,15 +107,16 @@ class LinearSearch:
             cautious_actions=found.actions[..., 0],
             cautious_occupancy=found.occupancy[..., 0],
         )
-        return state, model.finding(promises.max(), self.discount)
+        promise = (found.value + self.optimism * found.spread).max()
+        return state, model.finding(promise, self.discount)
 
     def finalists(self, state: LinearState) -> TablePolicy:
-        """Greedy for the links, greedy for the returns, best played, greedy for windows."""
+        """Greedy for the links, greedy for the returns, best played, greedy for pooled steps."""
         actions = [
             state.cautious_actions,
             state.returns.advantages().argmax(axis=-1).astype(jnp.int32),
             state.best.policy,
-            window_model.cautious_actions(state.model, self.windows),
+            window_model.cautious_actions(state.model.pooled(self.discount), self.windows),
         ]
         return TablePolicy(self._one_hot(jnp.stack(actions)), self.windows)
 

@@ -62,6 +62,17 @@ class WindowModel(NamedTuple):
             self.in_units(jnp.where(tried, reward / divisor, average)),
         )
 
+    def pooled(self, discount: Float[Array, ""]) -> "WindowModel":
+        """Every step with the data of all steps, as if nothing varied with time."""
+        arrivals, reward = self.outcomes
+        weights = discounts(discount, len(self.origin))[:, None, None]
+        weighted = weights * self.outcomes.visits
+        origins = (self.origin - self.origin[0])[:, None, None]
+        mean = (reward + weighted * origins).sum(axis=0) / jnp.maximum(weighted.sum(axis=0), 1e-30)
+        arrivals = jnp.broadcast_to(arrivals.sum(axis=0, dtype=jnp.int32), arrivals.shape)
+        visits = arrivals.sum(axis=-1).astype(jnp.float32)
+        return self._replace(outcomes=Outcomes(arrivals, weights * mean[None] * visits))
+
     def first_windows(self) -> Float[Array, " W"]:
         visits = self.outcomes.visits[0].sum(axis=-1)
         return visits / visits.sum()

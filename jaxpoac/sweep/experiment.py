@@ -9,6 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from jaxpoac.classes.finite import FiniteClasses
 from jaxpoac.classes.quadratics import QuadraticClasses
 from jaxpoac.envs.base import Env, horizon_of
@@ -36,8 +38,7 @@ from jaxpoac.learn.loop import Learner
 
 METHODS = ("provable", "disprovable", "ucbvi")
 """Each is a function of `learners`, whose arguments are the settings that apply to it."""
-_DEFAULT_VARIANTS = {"grid": 64, "chain": 12}
-"""N candidates give N² critics, and a chain tests every pair of those."""
+_DEFAULT_VARIANTS, _DEFAULT_LQG_VARIANTS = 64, 16
 _MOST_CANDIDATES_FOR_DISCRIMINATORS = 12
 """N candidates give N⁴ discriminators; past this, the closed form over all of them is cheaper."""
 
@@ -81,7 +82,7 @@ class Experiment:
 def prepare(settings: Settings) -> Experiment:
     env = load(settings.env, horizon=settings.horizon)
     given = {name: item for name, item in vars(settings).items() if item is not None}
-    chosen: dict[str, Any] = _completed(given) | {"horizon": horizon_of(env)}
+    chosen: dict[str, Any] = _completed(given, env) | {"horizon": horizon_of(env)}
     build = getattr(learners, chosen["method"])
     arguments = {name: chosen[name] for name in _defaults(build) if name in chosen}
     classes = None
@@ -91,6 +92,10 @@ def prepare(settings: Settings) -> Experiment:
         else:
             models = model_variants(env, chosen["variants"])
         classes, more = _classes(models, chosen["memory"], chosen["future"], chosen["method"])
+        if chosen["search"] == "chain":
+            # A chain tests pairs of critics. Optimism needs only each model's link for its own
+            # best policy, which is the diagonal.
+            classes = classes._replace(critics=np.asarray(classes.critics)[:: len(models) + 1])
         arguments |= classes._asdict() | more
     learner = build(env, **arguments)
     chosen |= {"batch": learner.batch, "rounds": learner.rounds}
@@ -150,7 +155,7 @@ def _if_in_reach(compute: Callable[[], Any]) -> Any:
         return None
 
 
-def _completed(given: dict[str, Any]) -> dict[str, Any]:
+def _completed(given: dict[str, Any], env: Env) -> dict[str, Any]:
     """`given` over the task's needs over the defaults, less whatever does not apply."""
     wanted = _task_needs(given["env"], given.get("horizon"))
     if "candidates" in given or "variants" in given:
@@ -172,7 +177,8 @@ def _completed(given: dict[str, Any]) -> dict[str, Any]:
             rival = "--candidates"
         else:
             applicable = applicable - {"optimism"} | {"variants"}
-            chosen.setdefault("variants", _DEFAULT_VARIANTS[chosen["search"]])
+            variants = _DEFAULT_LQG_VARIANTS if isinstance(env, LQG) else _DEFAULT_VARIANTS
+            chosen.setdefault("variants", variants)
     for name in given:
         if name not in applicable:
             raise InputError(f"--{name} has no effect with {rival}. Leave one of them out.")

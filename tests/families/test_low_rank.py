@@ -48,5 +48,5 @@ def test_too_many_discriminators_are_refused_with_the_remedy():
     model = families.low_rank(states=4, rank=2, actions=2, observations=2, horizon=2)
     classes = exact.classes_from_models([model], 1)
     classes = classes._replace(critics=classes.critics.repeat(10_000, axis=0))
-    with pytest.raises(InputError, match=r"100,000,000 discriminators.*--discriminators past"):
+    with pytest.raises(InputError, match=r"100,000,000 discriminators.*discriminators=.past"):
         discriminators_from_models([model] * 10_000, classes)

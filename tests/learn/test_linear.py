@@ -11,7 +11,8 @@ import jaxpoac
 from jaxpoac import Status, exact
 from jaxpoac.classes.policies import TablePolicy
 from jaxpoac.classes.windows import Windows
-from jaxpoac.learn import operators
+from jaxpoac.learn import operators, window_model
+from jaxpoac.learn.episodes import Episodes
 from jaxpoac.learn.sweeps import sweep
 from jaxpoac.learn.window_model import Outcomes
 
@@ -122,3 +123,16 @@ def test_ucbvi_opens_a_short_lock():
         model = jaxpoac.load(f"lock:horizon=5,seed={seed}")
         result = jaxpoac.ucbvi(model, steps=50_000).run(jax.random.key(seed))
         assert exact.value(model, result.policy) >= 0.95
+
+
+def test_pooling_steps_gives_each_cell_its_mean_over_time():
+    rng, windows = np.random.default_rng(0), Windows(2, 2, 0)
+    seen, action = rng.integers(2, size=(4, 50)), rng.integers(2, size=(3, 50))
+    table = np.array([[5.0, 7.0], [-1.0, 2.0]])
+    episodes = Episodes(seen, seen, action, jnp.float32(table[seen[:-1], action]))
+    empty = window_model.empty_window_model(windows, 3)
+    model, _, _ = window_model.observe(empty, episodes, jnp.float32(0.5), windows)
+    pooled = model.pooled(jnp.float32(0.5))
+    expected = 0.5 ** np.arange(3)[:, None, None] * (table - episodes.reward[0, 0])
+    np.testing.assert_allclose(pooled.means()[1] * model.unit, expected, atol=1e-5)
+    assert (pooled.outcomes.visits.sum(axis=(1, 2)) == 150).all()
