@@ -24,7 +24,7 @@ def select(condition: Bool[Array, ""], if_true: Tree, if_false: Tree) -> Tree:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
 
 
-def take(stacked: Tree, index: int | Int[Array, ""]) -> Tree:
+def take(stacked: Tree, index: int | Int[Array, "*batch"]) -> Tree:
     return jax.tree.map(lambda leaf: leaf[index], stacked)
 
 

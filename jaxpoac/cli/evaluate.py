@@ -7,7 +7,7 @@ import jax
 
 from jaxpoac.classes.policies import Mixture
 from jaxpoac.cli.output import Report, figure
-from jaxpoac.cli.policy_view import policy_section
+from jaxpoac.cli.policy_view import baseline_name, policy_section
 from jaxpoac.errors import InputError
 from jaxpoac.exact import simulated_value
 from jaxpoac.formats.loading import is_task, load
@@ -43,7 +43,7 @@ def run(flags: argparse.Namespace) -> Report:
     how = "exact" if error is None else f"simulated; standard error {error:.2g}"
     rows = [("Value", f"{figure(value)} ({how})")]
     if uniform is not None:
-        baseline = "Uniform policy" if isinstance(model.actions, int) else "Zero action"
+        baseline = baseline_name(model)
         rows.append((baseline, figure(uniform)))
     sections = {title: rows, **policy_section(model, policy)}
     return Report(facts | {"horizon": horizon, "memory": memory}, sections)

@@ -40,7 +40,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     solve.add_argument(
         "--memory", type=count, metavar="M", help="the best policy with this memory, not with all"
     )
-    evaluate = _add_env(command("evaluate", "compute a saved policy's exact value"))
+    evaluate = _add_env(command("evaluate", "compute a saved policy's value"))
     evaluate.add_argument("policy", metavar="POLICY", help="a policy file, or a folder from --out")
     _add_env(command("inspect", "show a model's sizes, names and diagnostics"))
     _add_geometry(command("geometry", "show where policy gradient stops, and what values exist"))
@@ -72,7 +72,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
 
 def _add_env(parser: _Parser) -> _Parser:
     parser.add_argument(
-        "env", metavar="ENV", help="a .POMDP or .npz file, or a task such as lock:noise=0.3"
+        "env", metavar="ENV", help="a .POMDP or .npz file, gymnax:ID, or a task: lock:noise=0.3"
     )
     parser.add_argument("--horizon", type=count, metavar="H", help="steps in an episode")
     return parser
@@ -89,7 +89,9 @@ def _add_learning(parser: _Parser) -> _Parser:
 
     add = parser.add_argument_group("grid search").add_argument
     add("--candidates", metavar="DIR", help="build the classes from this folder of models")
-    add("--variants", type=count, metavar="N", help="or from N variants of ENV's own model (64)")
+    add(
+        "--variants", type=count, metavar="N", help="or from N variants of ENV's model (64; LQG 16)"
+    )
     add("--radius", type=radius, metavar="R", help="studentized (default), bernstein, theorem, 0.1")
 
     add = parser.add_argument_group("fine control").add_argument

@@ -13,6 +13,7 @@ from rich.console import Console
 from jaxpoac import geometry
 from jaxpoac.cli.output import Report, Rows, figure
 from jaxpoac.envs.tabular import Tabular
+from jaxpoac.envs.tasks import task_name
 from jaxpoac.errors import InputError, check_count, unknown_name
 from jaxpoac.extras import require
 from jaxpoac.formats.files import atomic_write
@@ -29,6 +30,8 @@ _RARE = 0.005
 
 
 def run(flags: argparse.Namespace) -> Report:
+    if task_name(flags.env) == "gymnax":
+        raise InputError("geometry needs a tabular model, and gymnax environments have none.")
     env = load(flags.env)
     if flags.discount is None and env.discount == 1 and not getattr(env, "time_varying", True):
         raise InputError(

@@ -10,9 +10,10 @@ from jaxpoac.cli.diagnoses import Diagnosis, diagnose
 from jaxpoac.cli.output import Report, figure
 from jaxpoac.envs.base import Env
 from jaxpoac.envs.lqg import LQG
+from jaxpoac.envs.psr import PSR
 from jaxpoac.envs.tabular import Names, Tabular
 from jaxpoac.errors import InputError
-from jaxpoac.exact import lqg
+from jaxpoac.exact import core_tests, lqg
 from jaxpoac.exact.lqg_links import smallest_future
 from jaxpoac.formats.loading import load
 
@@ -26,6 +27,9 @@ _NEAR_OPTIMAL = 1.01
 def run(flags: argparse.Namespace) -> Report:
     model = load(flags.env, horizon=flags.horizon)
     facts, sections = _sizes(model, flags.env)
+    if isinstance(model, PSR):
+        found = _diagnose_psr(model)
+        return Report(facts | found.facts, sections | found.sections)
     if not isinstance(model, Tabular | LQG):
         return Report(facts, sections | {"Diagnostics": [("None", "they need tables or an LQG")]})
     horizon = model.horizon or _USUAL_HORIZON
@@ -54,6 +58,18 @@ def _sizes(model: Env, title: str) -> Diagnosis:
         ("Horizon", f"{model.horizon or 'none'}{' (the tables vary with time)' if varies else ''}"),
     ]
     return Diagnosis(facts | {"names": names}, {title: rows})
+
+
+def _diagnose_psr(model: PSR) -> Diagnosis:
+    tests, future, _ = core_tests(model)
+    words = ["".join(f" {'oa'[i % 2]}{item}" for i, item in enumerate(test)) for test in tests]
+    rows = [
+        ("Dimension", f"{len(tests)}; there is no latent state"),
+        ("Core tests", ",".join(words).strip()),
+        ("Use", f"--future {future}, which covers every core test"),
+    ]
+    facts = {"dimension": len(tests), "core_tests": tests, "suggested_future": future}
+    return Diagnosis(facts, {"Diagnostics": rows})
 
 
 def _diagnose_lqg(model: LQG, span: str) -> Diagnosis:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxpoac.cli.output import Report, Rows, figure
-from jaxpoac.cli.policy_view import policy_section
+from jaxpoac.cli.policy_view import baseline_name, policy_section
 from jaxpoac.cli.progress import progress_bar
 from jaxpoac.errors import check_count
 from jaxpoac.formats.policies import load_policy
@@ -97,12 +97,14 @@ def _value_rows(experiment: Experiment, summary: dict[str, Any]) -> Rows:
     rows = []
     if summary["value_is_exact"]:
         rows.append(("Value", f"{figure(summary['value'])} (exact)"))
+    elif summary["value"] is not None and np.isfinite(summary["value"]):
+        rows.append(("Value", f"{summary['value']:.4g} (from sampled episodes)"))
     # A saved summary has None for NaN.
     low, high = np.array(summary["interval"], float)
     if np.isfinite(low):
         rows.append(("Measured", f"{summary['estimate']:.4g}, within [{low:.4g}, {high:.4g}]"))
     labels = {
-        "uniform_value": "Uniform policy",
+        "uniform_value": baseline_name(experiment.env),
         "reference_value": f"Best known, memory {experiment.settings.memory}",
         "best_in_grid": "Best in the grid",
     }
@@ -120,7 +122,8 @@ def _run_rows(experiment: Experiment, summary: dict[str, Any], status: Status) -
         rows.append(("Classes", f"from the models in {settings.candidates}"))
     if summary["survivors"] is not None:
         of_all = f" of {summary['pairs']:,}" if summary["pairs"] else ""
-        rows.append(("Pairs surviving", f"{summary['survivors']:,}{of_all}"))
+        what = "Triples" if settings.search == "chain" else "Pairs"
+        rows.append((f"{what} surviving", f"{summary['survivors']:,}{of_all}"))
     explanation = "" if status is Status.OK else f". {status.explanation}"
     return [
         *rows,

@@ -16,6 +16,11 @@ _MOST_CELLS, _MOST_STEPS, _MOST_ROWS = 10**6, 50, 16
 _RARE = 0.005
 
 
+def baseline_name(env: Env) -> str:
+    """What `uniform_value` is the value of."""
+    return "Uniform policy" if isinstance(env.actions, int) else "Zero action"
+
+
 def policy_section(model: Env, policy: object) -> dict[str, Rows]:
     """One line for each history that the policy often meets; nothing if that would be long."""
     if not isinstance(model, Tabular) or not isinstance(policy, TablePolicy):

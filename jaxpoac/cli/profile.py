@@ -53,11 +53,7 @@ def _rows(facts: dict[str, Any]) -> Rows:
         ("Run", "{run_seconds:.3g} s for {env_steps:,} steps, status {status}".format(**facts)),
         ("Steps per second", f"{facts['steps_per_second']:,.0f}"),
         *([("Pairs per second", f"{pairs:,.0f}")] if pairs else []),
-        (
-            "GFLOP/s",
-            f"{facts['flops_per_second'] / 1e9:.3g}, which is {facts['share_of_product']:.1%} of "
-            f"a plain product's {facts['product_flops_per_second'] / 1e9:,.1f}",
-        ),
+        ("GFLOP/s", _flops(facts)),
         ("Learner's state", size(facts["state_bytes"])),
         ("Peak of this process", size(facts["peak_host_bytes"])),
         *([("Peak on the device", size(on_device))] if on_device else []),
@@ -68,4 +64,13 @@ def _scaling_text(row: dict[Any, Any]) -> str:
     return (
         f"compile {row['compile_seconds']:.3g} s, run {row['run_seconds']:.3g} s, "
         f"{row['steps_per_second']:,.0f} steps/s, about {size(row['estimated_bytes'])}"
+    )
+
+
+def _flops(facts: dict[str, Any]) -> str:
+    if facts["flops_per_second"] is None:
+        return "not counted for this search"
+    return (
+        f"{facts['flops_per_second'] / 1e9:.3g}, which is {facts['share_of_product']:.1%} of "
+        f"a plain product's {facts['product_flops_per_second'] / 1e9:,.1f}"
     )

@@ -4,7 +4,7 @@ import argparse
 from typing import Any
 
 from jaxpoac.cli.output import Report, figure
-from jaxpoac.cli.policy_view import policy_section
+from jaxpoac.cli.policy_view import baseline_name, policy_section
 from jaxpoac.envs.base import horizon_of
 from jaxpoac.exact import best_memory_policy, optimal_value, uniform_value
 from jaxpoac.formats.loading import load
@@ -15,7 +15,7 @@ def run(flags: argparse.Namespace) -> Report:
     facts: dict[str, Any] = {"horizon": horizon_of(model), "uniform_value": uniform_value(model)}
     title = f"{flags.env}: horizon {model.horizon}"
     uniform = (
-        "Uniform policy" if isinstance(model.actions, int) else "Zero action",
+        baseline_name(model),
         figure(facts["uniform_value"]),
     )
     if flags.memory is None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import inspect
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -93,14 +94,20 @@ def load_gymnax(text: str, horizon: int | None = None) -> Env:
         raise unknown_name("gymnax environment", typed, gymnax.registered_envs)
     name = by_folded[typed.casefold()]
     with _default_settings(), _blaming(text):
-        env, params = gymnax.make(name)
+        env, params = _make(name)
         for_constructor, for_params = _option_kinds(type(env)), _option_kinds(type(params))
         given = parse_options(options, {"horizon": int} | for_params | for_constructor, name)
         own_horizon = given.pop("horizon", None)
         if arguments := {key: given.pop(key) for key in for_constructor if key in given}:
-            env, params = gymnax.make(name, **arguments)
+            env, params = _make(name, **arguments)
         params = dataclasses.replace(params, **given)
         return from_gymnax(env, params, horizon=own_horizon if horizon is None else horizon)
+
+
+@functools.cache
+def _make(name: str, **arguments: Any) -> tuple[Any, Any]:
+    """One instance for each setting: it is part of the compiled program, known by identity."""
+    return require("gymnax", "gymnax").make(name, **arguments)
 
 
 def _fixed_length(env: GymnaxEnv) -> int | None:

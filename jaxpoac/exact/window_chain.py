@@ -18,7 +18,7 @@ def require_tables(model: Env) -> Tabular:
     if isinstance(model, PSR) and np.ndim(model.start) == 1:
         return signed_tables(jax.tree.map(lambda leaf: np.asarray(leaf, np.float64)[()], model))
     if not isinstance(model, Tabular):
-        raise InputError(f"Exact answers need a tabular model, not a {type(model).__name__}.")
+        raise InputError(f"This needs a tabular model, and {type(model).__name__} is not one.")
     if np.ndim(model.start) != 1:
         raise InputError("Exact answers take one model at a time, not a stack of models.")
     tables = model.transition, model.emission, model.reward, model.start

@@ -21,9 +21,16 @@ from jaxpoac.classes.populations import Population, checked_population, populati
 from jaxpoac.classes.vector_windows import VectorWindows
 from jaxpoac.envs.base import Env, horizon_of
 from jaxpoac.errors import InputError, check_count, check_fits
-from jaxpoac.learn.assembly import OUTPUTS, assemble, checked_delta, choice, nonnegative
+from jaxpoac.learn.assembly import (
+    OUTPUTS,
+    assemble,
+    check_env,
+    check_grid_fits,
+    checked_delta,
+    choice,
+    nonnegative,
+)
 from jaxpoac.learn.budget import divide_budget
-from jaxpoac.learn.feasible import mask_bytes
 from jaxpoac.learn.feature_search import FeatureSearch, Shapes
 from jaxpoac.learn.feature_sweeps import STARTS
 from jaxpoac.learn.loop import Learner
@@ -125,11 +132,7 @@ def provable_populations(
     learner = assemble(env, search, steps, delta, batch, rounds, output)
     sizes = len(policies), len(critics)
     per_sample = (search.probe.actions + 2) * sizes[0] + 4 * sizes[1] + 3 * horizon * windows.size
-    check_fits(
-        "A grid of {:,} policies and {:,} critics".format(*sizes),
-        3 * mask_bytes(*sizes) + 4 * horizon * learner.batch * per_sample,
-        "Use fewer policies or critics, or lower --batch.",
-    )
+    check_grid_fits(*sizes, 4 * horizon * learner.batch * per_sample)
     return learner
 
 
@@ -142,8 +145,7 @@ def tabulated(field: str, members: Any, env: Env, memory: int) -> Any:
 
 
 def _simulator_and_windows(env: Env, memory: int) -> tuple[Env, VectorWindows, int]:
-    if not isinstance(env, Env):
-        raise InputError(f"env must come from jaxpoac.load or jaxpoac.make_env, not be {env!r}.")
+    check_env(env)
     if not isinstance(env.actions, int):
         raise InputError(
             f"A Flax actor needs discrete actions, not vectors of shape {env.actions}."

@@ -153,6 +153,8 @@ def _builder(env: Env, given: dict[str, Any], search: str) -> tuple[Callable[...
         for name in populations:
             given[name] = feature_learners.tabulated(name, given[name], env, given.get("memory", 0))
     if search == "chain":
+        if "future" in given:
+            raise InputError("--search chain needs --future 1. For more, use linear or grid.")
         return provable_chain, "--search chain"
     if given.keys() & {"future", "future_policy", "estimation_policy"}:
         return provable_with_futures, "discrete windows with futures"

@@ -125,11 +125,20 @@ class Learner:
     @jax.jit
     def result(self, state: LearnerState) -> Result:
         """The outcome so far. The estimate is NaN until the policy has been measured."""
-        policy = Mixture(state.kept) if self.mixture else take(state.kept, state.standings.order[0])
-        first_counted = 0 if self.mixture else self.rounds - self.budget.race.measuring_rounds
+        index = jnp.arange(self.rounds, dtype=jnp.int32)
+        policy: Policy | Mixture
+        if self.mixture:
+            # A run that stopped early fills the mixture by repeating the policies it did play.
+            played = (~jnp.isnan(state.history.measured_return)).sum(dtype=jnp.int32)
+            chosen = index % jnp.maximum(played, 1)
+            policy = Mixture(take(state.kept, chosen))
+            weights = jnp.zeros(self.rounds, jnp.float32).at[chosen].add(1)
+        else:
+            policy = take(state.kept, state.standings.order[0])
+            weights = (index >= self.rounds - self.budget.race.measuring_rounds).astype(jnp.float32)
         estimate, interval = value_interval(
             state.history,
-            jnp.arange(self.rounds) >= first_counted,
+            weights,
             self.batch if self.mixture else self._episodes_per_round,
             state.return_bounds,
             self.delta,

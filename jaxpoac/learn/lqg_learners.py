@@ -11,9 +11,15 @@ from jaxpoac.classes.vector_windows import VectorWindows, width
 from jaxpoac.envs.base import Env, horizon_of
 from jaxpoac.envs.checks import check_shape, finite_array
 from jaxpoac.errors import InputError, check_count, check_fits
-from jaxpoac.learn.assembly import assemble, checked_delta, choice, nonnegative
+from jaxpoac.learn.assembly import (
+    assemble,
+    check_grid_fits,
+    checked_delta,
+    nonnegative,
+    search_name,
+)
 from jaxpoac.learn.design import DesignProbe, optimal_design
-from jaxpoac.learn.feasible import mask_bytes, policy_tile
+from jaxpoac.learn.feasible import policy_tile
 from jaxpoac.learn.loop import Learner
 from jaxpoac.learn.lqg_grid import QuadraticGrid
 from jaxpoac.learn.lqg_linear import QuadraticSearch
@@ -68,35 +74,21 @@ def provable_lqg(
     action_scale = _above("action_scale", action_scale, 0)
     truncation = _above("truncation", truncation, 1)
 
-    has_classes = policies is not None or critics is not None
-    search = search or ("grid" if has_classes else "linear")
-    if str(search).strip().lower() == "chain":
-        raise InputError("--search chain needs discrete windows. Use --search linear or grid.")
+    search_name(search, policies, critics, ("linear", "grid"))
     plugged: Any
-    if choice("search", search, ("linear", "grid")) == "linear":
-        if has_classes:
-            raise InputError('search="linear" takes no policies or critics; use search="grid".')
+    if policies is None or critics is None:
         optimism = nonnegative("optimism", optimism)
         plugged = QuadraticSearch(
             discount, optimism, action_scale, truncation, windows, future, horizon
         )
         per_sample = plugged.history * (plugged.history + 1)
     else:
-        if policies is None or critics is None:
-            raise InputError(
-                'search="grid" needs both policies and critics. '
-                "jaxpoac.exact.classes_from_models builds them from candidate models."
-            )
         size = 1 + windows.past_size + future * width(env.observations)
         gains = _table(
             "policies", policies, {"H": horizon, "A": actions, "D": windows.size}, "P H A D"
         )
         forms = _table("critics", critics, {"H": horizon, "Y": size}, "G H Y Y")
-        check_fits(
-            f"A grid of {len(gains):,} policies and {len(forms):,} critics",
-            3 * mask_bytes(len(gains), len(forms)),
-            "Use fewer policies or critics.",
-        )
+        check_grid_fits(len(gains), len(forms))
         # Twice the usual length keeps nearly every action in the design's ball.
         probe = DesignProbe(2 * action_scale, actions, future)
         plugged = QuadraticGrid(

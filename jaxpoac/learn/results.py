@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax.scipy.special import ndtri
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 
 from jaxpoac.errors import InputError
 
@@ -54,16 +54,16 @@ def empty_history(rounds: int) -> RoundInfo:
 
 def value_interval(
     history: RoundInfo,
-    counted: Bool[Array, " rounds"],
+    weights: Float[Array, " rounds"],
     episodes_per_round: int,
     bounds: Float[Array, " 2"],
     delta: Float[Array, ""],
 ) -> tuple[Float[Array, ""], Float[Array, " 2"]]:
-    """The mean return over the `counted` rounds, and an interval around it."""
-    counted &= ~jnp.isnan(history.measured_return)
-    rounds = counted.sum(dtype=jnp.float32)
-    mean = jnp.where(counted, history.measured_return, 0).sum() / rounds
-    error = jnp.sqrt(jnp.where(counted, history.standard_error**2, 0).sum()) / rounds
+    """The weighted mean of the measured returns, and an interval around it."""
+    counted = (weights > 0) & ~jnp.isnan(history.measured_return)
+    rounds, shares = counted.sum(dtype=jnp.float32), weights / weights.sum(where=counted)
+    mean = jnp.where(rounds > 0, (shares * history.measured_return).sum(where=counted), jnp.nan)
+    error = jnp.sqrt(((shares * history.standard_error) ** 2).sum(where=counted))
     half_width = margin(error, rounds * episodes_per_round, bounds, delta)
     return mean, jnp.stack([mean - half_width, mean + half_width])
 

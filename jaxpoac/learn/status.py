@@ -28,11 +28,11 @@ _EXPLANATIONS = {
     Status.OK: "The run used its budget.",
     Status.EMPTY_FEASIBLE_SET: (
         "The data ruled out every policy-critic pair: the classes hold no link function, or the "
-        "radius is too small. The policy returned is the best one measured."
+        "radius is too small. The result comes from the policies played until then."
     ),
     Status.NONFINITE_ESTIMATE: (
         "An estimate became NaN or infinite; rewards or critics may be too large for float32. "
-        "The policy returned is the best one measured before that."
+        "The result comes from the policies played until then."
     ),
     Status.NONFINITE_REWARD: "The environment gave a NaN or infinite reward, and the run stopped.",
     Status.INVALID_OBSERVATION: (

@@ -16,9 +16,10 @@ from jaxpoac.classes.quadratics import QuadraticClasses
 from jaxpoac.envs.base import Env, horizon_of
 from jaxpoac.envs.embedded import Embedded
 from jaxpoac.envs.lqg import LQG
+from jaxpoac.envs.psr import PSR
 from jaxpoac.envs.tabular import Tabular
 from jaxpoac.envs.tasks import parse_task
-from jaxpoac.errors import InputError, unknown_name
+from jaxpoac.errors import InputError, check_count, unknown_name
 from jaxpoac.exact import (
     best_memory_policy,
     classes_from_models,
@@ -87,10 +88,11 @@ def prepare(settings: Settings) -> Experiment:
     arguments = {name: chosen[name] for name in _defaults(build) if name in chosen}
     classes = None
     if chosen.get("search", "linear") != "linear":
+        _check_classes_suit(env, chosen["method"], chosen["search"])
         if "candidates" in chosen:
             models = _candidate_models(Path(chosen["candidates"]), env)
         else:
-            models = model_variants(env, chosen["variants"])
+            models = model_variants(env, check_count("--variants", chosen["variants"]))
         classes, more = _classes(models, chosen["memory"], chosen["future"], chosen["method"])
         if chosen["search"] == "chain":
             # A chain tests pairs of critics. Optimism needs only each model's link for its own
@@ -130,11 +132,22 @@ def reference_values(experiment: Experiment) -> dict[str, float | None]:
     }
 
 
+def _check_classes_suit(env: Env, method: str, search: str) -> None:
+    if isinstance(env, LQG):
+        if (method, search) != ("provable", "grid"):
+            raise InputError("Real actions need --method provable, with --search linear or grid.")
+    elif not isinstance(env, Tabular | PSR):
+        raise InputError(
+            f"--search {search} builds its classes from tables, and this environment has none. "
+            "Use --search linear."
+        )
+
+
 def _classes(
     models: list[Any], memory: int, future: int, method: str
 ) -> tuple[FiniteClasses | QuadraticClasses, dict[str, Any]]:
     """Π and G, and for DISPROVABLE the argument that holds F."""
-    if method != "disprovable" or isinstance(models[0], LQG):
+    if method != "disprovable":
         return classes_from_models(models, memory, future=future), {}
     needed = [decodable_memory(model) for model in models]
     decodable = future == 1 and all(length is not None and length <= memory for length in needed)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxpoac.classes.finite import FiniteClasses
+from jaxpoac.exact import simulated_value
 from jaxpoac.learn.results import Result
 from jaxpoac.learn.status import Status
 from jaxpoac.sweep.experiment import Experiment, exact_value
@@ -15,15 +15,19 @@ def outcome(
     experiment: Experiment, result: Result, references: Mapping[str, float | None]
 ) -> dict[str, Any]:
     exact, best = exact_value(experiment.env, result.policy), references["reference_value"]
+    status, value = Status(int(result.status)), result.estimate if exact is None else exact
+    if np.isnan(value) and not status.environment_fault:
+        # Too few rounds left none for measuring. These episodes choose nothing.
+        value = simulated_value(experiment.env, result.policy).value
     return {
-        "value": float(result.estimate if exact is None else exact),
+        "value": float(value),
         "value_is_exact": exact is not None,
         "estimate": float(result.estimate),
         "interval": np.asarray(result.interval).tolist(),
         **references,
         "reference_value": best if best is None or exact is None else max(best, float(exact)),
         "env_steps": int(result.env_steps),
-        "status": Status(int(result.status)).label,
+        "status": status.label,
     }
 
 
@@ -34,6 +38,6 @@ def status_of(label: str) -> Status:
 def pair_count(experiment: Experiment) -> int | None:
     """The size of the grid, where the classes are two plain lists."""
     classes = experiment.classes
-    if experiment.settings.search != "grid" or not isinstance(classes, FiniteClasses):
+    if experiment.settings.search != "grid" or classes is None:
         return None
     return len(classes.policies) * len(classes.critics)  # type: ignore[arg-type]

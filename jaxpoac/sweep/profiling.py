@@ -54,7 +54,8 @@ def profile(settings: Settings, seed: int = 0, trace: PathLike | None = None) ->
     memory = _peak_memory()
 
     # In the first round every pair is alive, so none of the counted work is skipped.
-    flops = _round_flops(learner) / best_seconds(advance, first, 1)
+    counted = _round_flops(experiment)
+    flops = None if counted is None else counted / best_seconds(advance, first, 1)
     product, pairs = _product_flops(), _pairs_tested(experiment, last)
     if trace is not None:
         with _tracing(trace):
@@ -73,7 +74,7 @@ def profile(settings: Settings, seed: int = 0, trace: PathLike | None = None) ->
         "pairs_per_second": None if pairs is None else pairs / seconds,
         "flops_per_second": flops,
         "product_flops_per_second": product,
-        "share_of_product": flops / product,
+        "share_of_product": None if flops is None else flops / product,
         "state_bytes": costs.tree_bytes(first),
         **memory,
     }
@@ -114,11 +115,13 @@ def throughput(experiment: Experiment, runs: int) -> dict[str, Any]:
     }
 
 
-def _round_flops(learner: Learner) -> int:
-    if type(search := learner.search) is GridSearch:
+def _round_flops(experiment: Experiment) -> int | None:
+    if type(search := experiment.learner.search) is GridSearch:
         # Its loop over tiles has no fixed length. Means and squares are a product each.
         return 4 * search.policies.size * len(search.critics)
-    return costs.flops(costs.round_program(learner))
+    if experiment.classes is not None:
+        return None  # the same loop, around work that has no such formula
+    return costs.flops(costs.round_program(experiment.learner))
 
 
 def _product_flops() -> float:

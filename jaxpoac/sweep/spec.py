@@ -59,7 +59,10 @@ def settings_of(point: Point, seed: int, folder: Path) -> Settings:
         if key.startswith(_OPTION)
     ]
     name, _, own = given["env"].partition(":")
-    if task_name(name) not in TASKS:
+    if task_name(name) == "gymnax":
+        identifier, _, own = own.partition(":")
+        name = f"{name}:{identifier}"
+    if task_name(name) not in (*TASKS, "gymnax"):
         if options:
             raise InputError(f"task options need a named task, and {given['env']!r} is not one.")
         given["env"] = _located(given["env"], folder)

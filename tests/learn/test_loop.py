@@ -128,3 +128,14 @@ def test_a_challenger_must_overcome_the_favourites_head_start(lead, winner):
     for index, mean in enumerate([0.0, lead]):
         standings = race.record(standings, index, Measurement(mean, 0.5, None))
     assert standings.order[0] == winner
+
+
+def test_a_mixture_cut_short_holds_only_policies_that_played():
+    learner = jaxpoac.provable(MODEL, steps=20_000, output="mixture")
+    state = learner.advance(learner.init(jax.random.key(0)), 4)
+    result, played = learner.result(state), exact.value(MODEL, state.kept)[:4]
+    assert exact.value(MODEL, result.policy) == pytest.approx(played.mean(), abs=0.01)
+    assert result.estimate == pytest.approx(
+        np.mean(state.history.measured_return[:4].tolist()), abs=0.01
+    )
+    assert abs(played.mean() - played[0]) > 0.05
