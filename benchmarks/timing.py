@@ -6,7 +6,7 @@ from collections.abc import Callable
 import jax
 
 
-def best_seconds(function: Callable[[], object], repeats: int = 5, at_least: float = 0.3) -> float:
+def best_seconds(function: Callable[[], object], repeats: int = 5, at_least: float = 1.5) -> float:
     """The fastest call after a warm-up one, over `repeats` calls and `at_least` seconds."""
     jax.block_until_ready(function())
     times: list[float] = []

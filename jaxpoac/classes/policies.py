@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from jaxpoac.classes.windows import Windows
-from jaxpoac.envs.sampling import draw, thresholds
+from jaxpoac.envs.sampling import draw, thresholds, uniforms
 from jaxpoac.errors import InputError
 from jaxpoac.pytrees import pytree_dataclass, static
 
@@ -40,7 +40,7 @@ class TablePolicy:
             )
         rows = jnp.asarray(window, jnp.int32)
         table = jnp.asarray(self.probs).at[step].get(mode="clip")
-        return draw(thresholds(table), rows, jax.random.uniform(key, rows.shape, jnp.float32))
+        return draw(thresholds(table), rows, uniforms(key, rows.shape))
 
 
 @pytree_dataclass

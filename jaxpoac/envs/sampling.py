@@ -1,10 +1,13 @@
 """Categorical draws by inverse CDF: one uniform number each, whatever the outcome count."""
 
+import math
+
+import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 # Past this many outcomes, bisection beats comparing against the whole row.
-_BISECT_FROM = 16
+_BISECT_FROM = 5
 
 
 def thresholds(probs: Float[ArrayLike, "*rows K"]) -> Float[Array, "*rows K"]:
@@ -13,6 +16,17 @@ def thresholds(probs: Float[ArrayLike, "*rows K"]) -> Float[Array, "*rows K"]:
     total = cumulative[..., -1:]
     # Rounding must never let a draw land on a trailing outcome of probability zero.
     return jnp.where(cumulative >= total, 2.0, cumulative / total)
+
+
+def uniforms(key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "..."]:
+    """Uniform numbers, two from each hash.
+
+    Hashing is most of a tabular step's cost. A hash gives two words: `jax.random.uniform` folds
+    them into one, while a fresh key holds both.
+    """
+    count = math.prod(shape)
+    words = jax.random.key_data(jax.random.split(key, (count + 1) // 2)).reshape(-1)[:count]
+    return (words >> 8).astype(jnp.float32).reshape(shape) * 2.0**-24
 
 
 def draw(

@@ -10,7 +10,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from jaxpoac.envs.base import Env
 from jaxpoac.envs.checks import check_distributions, check_shape, finite_array
-from jaxpoac.envs.sampling import draw, thresholds
+from jaxpoac.envs.sampling import draw, thresholds, uniforms
 from jaxpoac.errors import InputError, check_count
 from jaxpoac.pytrees import pytree_dataclass, static
 
@@ -179,7 +179,7 @@ class TabularSimulator(Env):
     def _reset(
         self, key: PRNGKeyArray, batch: tuple[int, ...]
     ) -> tuple[TabularState, Int[Array, "*batch"]]:
-        for_state, for_observation = jax.random.uniform(key, (2, *batch), jnp.float32)
+        for_state, for_observation = uniforms(key, (2, *batch))
         zero = jnp.zeros(batch, jnp.int32)
         index = draw(self.start, zero, for_state)
         return TabularState(index, zero), draw(self.first_emission, index, for_observation)
@@ -188,7 +188,7 @@ class TabularSimulator(Env):
         self, key: PRNGKeyArray, state: TabularState, action: Int[Array, "*batch"]
     ) -> tuple[TabularState, Int[Array, "*batch"], Float[Array, "*batch"]]:
         action = jnp.asarray(action, jnp.int32)
-        for_state, for_observation = jax.random.uniform(key, (2, *action.shape), jnp.float32)
+        for_state, for_observation = uniforms(key, (2, *action.shape))
         states = self.transition.shape[-1]
 
         def row(table: Array) -> Array:

@@ -67,7 +67,7 @@ def test_options_read_as_people_type_them():
         ("lock:noise", "needs a value"),
         ("lock:noise=0.1,noise=0.2", "twice"),
         ("lock:noise=loud", "must be a number"),
-        ("lock:noise=nan", "noise must be a probability"),
+        ("lock:noise=nan", "noise must be a number"),
         ("lock:horizon=2.5", "whole number"),
         ("lock:horizon=1e9", "horizon must be"),
         ("lock:seed=-1", "seed"),

@@ -127,7 +127,7 @@ def test_ucbvi_opens_a_short_lock():
 
 def test_pooling_steps_gives_each_cell_its_mean_over_time():
     rng, windows = np.random.default_rng(0), Windows(2, 2, 0)
-    seen, action = rng.integers(2, size=(4, 50)), rng.integers(2, size=(3, 50))
+    seen, action = (rng.integers(2, size=(rows, 50), dtype=np.int32) for rows in (4, 3))
     table = np.array([[5.0, 7.0], [-1.0, 2.0]])
     episodes = Episodes(seen, seen, action, jnp.float32(table[seen[:-1], action]))
     empty = window_model.empty_window_model(windows, 3)
