@@ -49,7 +49,7 @@ def search_name(
     given = (policies is not None) + (critics is not None)
     search = choice("search", search or ("grid" if given else "linear"), SEARCHES)
     if search not in known:
-        raise InputError(f"--search {search} does not fit here. Use {' or '.join(known)}.")
+        raise InputError(f"--search {search} does not fit here. Use --search {' or '.join(known)}.")
     if search == "linear" and given:
         raise InputError('search="linear" takes no policies or critics; use search="grid".')
     if search != "linear" and given < 2:

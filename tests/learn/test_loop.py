@@ -138,4 +138,5 @@ def test_a_mixture_cut_short_holds_only_policies_that_played():
     assert result.estimate == pytest.approx(
         np.mean(state.history.measured_return[:4].tolist()), abs=0.01
     )
-    assert abs(played.mean() - played[0]) > 0.05
+    copies = (result.policy.components.probs[:, None] == state.kept.probs[None, :4]).all((2, 3, 4))
+    assert copies.any(axis=1).all() and np.ptp(np.asarray(copies).sum(axis=0)) <= 1
