@@ -15,8 +15,7 @@ import jax
 import numpy as np
 
 import jaxpoac
-from jaxpoac import exact
-from jaxpoac.learn.chain import provable_chain
+from jaxpoac import exact, provable
 
 LIMIT_GB = 2
 
@@ -38,7 +37,7 @@ def main() -> int:
     critics[rng.integers(flags.size, size=flags.horizon), steps] = link
 
     began = time.perf_counter()
-    learner = provable_chain(model, policies=policies, critics=critics, steps=flags.steps)
+    learner = provable(model, search="chain", policies=policies, critics=critics, steps=flags.steps)
     result = learner.run(jax.random.key(0))
     value, seconds = exact.value(model, result.policy), time.perf_counter() - began
     # macOS counts bytes, and Linux kibibytes.

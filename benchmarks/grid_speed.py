@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import jaxpoac
 from benchmarks.kernels import ACTIONS, SAMPLES, WINDOWS, matmul, random_grid
 from benchmarks.timing import best_seconds
-from jaxpoac.learn import feasible
-from jaxpoac.learn.grid import GridSearch
+from jaxpoac.learn.finite import feasible
+from jaxpoac.learn.finite.grid import GridSearch
 from jaxpoac.pytrees import pytree_dataclass
 
 
@@ -31,17 +31,17 @@ def one_step(size: int = 8192) -> None:
 
 @pytree_dataclass
 class TestsEveryPair(GridSearch):
-    def _eliminate(self, state, rounds):
+    def _eliminate(self, mask, pool, rounds):
         everyone = feasible.full_mask(len(self.policies), len(self.critics))
-        mask, finite = GridSearch._eliminate(self, state._replace(mask=everyone), rounds)
-        return mask & state.mask, finite
+        passed, finite = GridSearch._eliminate(self, everyone, pool, rounds)
+        return passed & mask, finite
 
 
-def dead_pairs() -> None:
+def dead_pairs(candidates: int) -> None:
     for task, memory in (("tiger", 1), ("random", 0), ("lock:horizon=12,noise=0.3", 0)):
         model = jaxpoac.load(task)
         classes = jaxpoac.exact.classes_from_models(
-            jaxpoac.exact.model_variants(model, 128), memory
+            jaxpoac.exact.model_variants(model, candidates), memory
         )
         learner = jaxpoac.provable(
             model, memory=memory, **classes._asdict(), steps=3_000_000, rounds=37
@@ -53,11 +53,12 @@ def dead_pairs() -> None:
         assert survivors[0] == survivors[1]
         ours, theirs = (best_seconds(run, repeats=2) for run in runs)
         print(
-            f"30 rounds, {task}, 128 candidates, {survivors[0] / 128**3:.1%} of pairs left: "
+            f"30 rounds, {task}, {candidates**3:,} pairs, {survivors[0] / candidates**3:.1%} left: "
             f"{ours:.2f} s; testing every pair {theirs:.2f} s; {theirs / ours:.1f}x"
         )
 
 
 if __name__ == "__main__":
     one_step()
-    dead_pairs()
+    dead_pairs(128)
+    dead_pairs(256)

@@ -16,7 +16,7 @@ from benchmarks.timing import best_seconds
 from jaxpoac.classes.policies import TablePolicy
 from jaxpoac.classes.windows import Windows
 from jaxpoac.learn.episodes import Plan, play
-from jaxpoac.learn.probes import NoProbe
+from jaxpoac.learn.probes.base import NoProbe
 
 WINDOWS, ACTIONS, SAMPLES = 48, 3, 4096
 matmul = functools.partial(jnp.matmul, precision="highest")

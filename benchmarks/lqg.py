@@ -11,10 +11,10 @@ import time
 import jax
 import numpy as np
 
+from jaxpoac import provable
 from jaxpoac.envs.lqg import lqg
 from jaxpoac.exact import lqg as exact
 from jaxpoac.exact.lqg_links import classes_from_models, model_variants
-from jaxpoac.learn.lqg_learners import provable_lqg
 
 CASES = {
     "linear": ({}, {"memory": 1}),
@@ -31,7 +31,7 @@ def measure(case: str, seeds: int) -> str:
     if case == "grid":
         classes = classes_from_models(model_variants(model, VARIANTS), settings["memory"])
         settings = settings | classes._asdict()
-    learner, values, seconds = provable_lqg(model, **settings), [], []
+    learner, values, seconds = provable(model, **settings), [], []
     for seed in range(seeds):
         began = time.perf_counter()
         values.append(exact.value(model, learner.run(jax.random.key(seed)).policy))

@@ -13,9 +13,9 @@ import jax
 import numpy as np
 from matplotlib.figure import Figure
 
+from jaxpoac import provable
 from jaxpoac.envs.lqg import lqg
 from jaxpoac.exact import lqg as exact
-from jaxpoac.learn.lqg_learners import provable_lqg
 
 HORIZON = 4
 """Short enough for the regressions to see the whole history, which leaves them unbiased."""
@@ -26,7 +26,7 @@ ROUNDS = 2 ** np.arange(2, 8)
 def errors(seeds: int) -> dict[str, np.ndarray]:
     """For each count of rounds, the root mean square over seeds."""
     model = lqg(HORIZON)
-    learner = provable_lqg(
+    learner = provable(
         model, memory=1, batch=BATCH, rounds=ROUNDS[-1], steps=10**8, output="mixture"
     )
     optimum, rows = exact.optimal_value(model).value, []

@@ -7,10 +7,10 @@ import time
 import jax
 import numpy as np
 
+from jaxpoac import provable
 from jaxpoac.envs.embedded import hse, rich_lock
 from jaxpoac.exact import embeddings
 from jaxpoac.exact.simulation import simulated_value
-from jaxpoac.learn.feature_learners import provable_features
 
 
 @functools.cache
@@ -34,7 +34,7 @@ def measure(part: str, seeds: int) -> None:
     scores, seconds = [], []
     for seed in range(seeds):
         env, began = build(seed), time.perf_counter()
-        result = provable_features(env, memory=memory, steps=steps).run(jax.random.key(seed))
+        result = provable(env, memory=memory, steps=steps).run(jax.random.key(seed))
         score = simulated_value(env, result.policy).value
         seconds.append(time.perf_counter() - began)
         if part == "hse":

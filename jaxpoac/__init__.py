@@ -21,10 +21,10 @@ if TYPE_CHECKING:
     from jaxpoac.formats.models import save_model
     from jaxpoac.formats.policies import load_policy, save_policy
     from jaxpoac.learn.bellman import bellman_errors
+    from jaxpoac.learn.builders.public import disprovable, provable, ucbvi
     from jaxpoac.learn.discriminators import discriminator_losses
     from jaxpoac.learn.episodes import Transitions
     from jaxpoac.learn.gymnasium import run_gymnasium
-    from jaxpoac.learn.learners import disprovable, provable, ucbvi
     from jaxpoac.learn.losses import bellman_loss, optimistic_value
     from jaxpoac.learn.status import Status
 
@@ -38,7 +38,7 @@ _HOMES = {
     "bellman_errors": "learn.bellman",
     "bellman_loss": "learn.losses",
     "discriminator_losses": "learn.discriminators",
-    "disprovable": "learn.learners",
+    "disprovable": "learn.builders.public",
     "fourier_features": "classes.features",
     "from_gymnasium": "envs.gymnasium",
     "from_gymnax": "envs.gymnax",
@@ -51,12 +51,12 @@ _HOMES = {
     "make_tabular": "envs.tabular",
     "optimistic_value": "learn.losses",
     "outside_env": "envs.outside",
-    "provable": "learn.learners",
+    "provable": "learn.builders.public",
     "run_gymnasium": "learn.gymnasium",
     "save_model": "formats.models",
     "save_policy": "formats.policies",
     "to_gymnax": "envs.gymnax_export",
-    "ucbvi": "learn.learners",
+    "ucbvi": "learn.builders.public",
 }
 __all__ = [*_HOMES, *_SUBPACKAGES]
 

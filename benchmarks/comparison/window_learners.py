@@ -6,7 +6,7 @@ from benchmarks.comparison.training import Trained, Trainer
 from jaxpoac.classes.policies import TablePolicy
 from jaxpoac.envs.tabular import Tabular
 from jaxpoac.exact.evaluation import value
-from jaxpoac.learn.learners import provable, ucbvi
+from jaxpoac.learn.builders.public import provable, ucbvi
 from jaxpoac.learn.loop import Learner
 
 

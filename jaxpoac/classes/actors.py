@@ -103,7 +103,9 @@ def apply_rows(
     module: nn.Module, variables: Variables, rows: Float[Array, "N D"]
 ) -> Float[Array, "N ..."]:
     """A module sees one row at a time, so it need not handle batches."""
-    outputs: Any = jax.vmap(lambda row: module.apply(variables, row))(rows)
+    # Only layers that name no precision of their own are affected.
+    with jax.default_matmul_precision("highest"):
+        outputs: Any = jax.vmap(lambda row: module.apply(variables, row))(rows)
     return outputs.astype(jnp.float32)
 
 

@@ -39,6 +39,9 @@ class Embedded(Env):
     def observations(self) -> tuple[int]:
         return (np.shape(self.means)[-1],)
 
+    def simulator(self) -> "Embedded":
+        return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.float32), self)
+
     def reset(self, key: PRNGKeyArray) -> tuple[StepAndState, Float[Array, " D"]]:
         zero = jnp.int32(0)
         state, observation = self._arrive(key, self.start, zero)

@@ -5,7 +5,7 @@ from pathlib import Path
 from jaxpoac.envs.base import Env
 from jaxpoac.envs.lqg import LQG
 from jaxpoac.envs.tabular import Tabular, make_tabular
-from jaxpoac.errors import InputError
+from jaxpoac.errors import InputError, check_fits
 from jaxpoac.formats import archives
 from jaxpoac.formats.files import PathLike, atomic_write, naming
 from jaxpoac.formats.lqg import holds_lqg, lqg_arrays, lqg_from_arrays
@@ -13,6 +13,8 @@ from jaxpoac.formats.pomdp_reader import parse_pomdp
 from jaxpoac.formats.pomdp_writer import pomdp_lines
 
 _TABLES = ("transition", "emission", "reward", "start")
+# Each word of a text becomes several Python objects.
+_MEMORY_PER_BYTE = 40
 
 
 def is_model_path(path: PathLike) -> bool:
@@ -22,6 +24,9 @@ def is_model_path(path: PathLike) -> bool:
 def read_model(path: PathLike) -> Tabular | LQG:
     with naming(path):
         if not _is_archive(path):
+            size = Path(path).stat().st_size
+            what = f"Reading {size / 1e6:,.0f} MB of text"
+            check_fits(what, _MEMORY_PER_BYTE * size, "An .npz file of the model needs far less.")
             # Old files have comments in any encoding; only comments may hold such bytes.
             return parse_pomdp(Path(path).read_text(encoding="utf-8-sig", errors="replace"))
         arrays = archives.read_arrays(path)

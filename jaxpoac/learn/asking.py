@@ -10,7 +10,7 @@ from jaxtyping import Array, ArrayLike, Int, Shaped
 from jaxpoac.envs.base import Env, Space, as_member, is_real
 from jaxpoac.errors import InputError
 from jaxpoac.learn.episodes import Episodes, Plan, choose, round_keys
-from jaxpoac.learn.probes import Probe
+from jaxpoac.learn.probes.base import Probe
 from jaxpoac.pytrees import pytree_dataclass, static, take
 
 

@@ -1,6 +1,5 @@
 """Importance-weighted Bellman errors of every policy-critic pair, as matrix products."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -11,10 +10,9 @@ from jaxtyping import Array, Float
 from jaxpoac.classes.windows import Windows
 from jaxpoac.envs.checks import check_shape
 from jaxpoac.errors import InputError
+from jaxpoac.learn.arithmetic import matmul, short_sum
 from jaxpoac.learn.episodes import Transitions
 from jaxpoac.learn.tallies import Tallies, at_next_window, sum_by_cell
-
-matmul = functools.partial(jnp.matmul, precision="highest")
 
 
 @jax.jit
@@ -105,8 +103,7 @@ def residual_sums(
     """
     change = at_next_window(next_critics, windows) - critics[:, None, None]
     count, reward = tallies.count.astype(jnp.float32)[..., None], tallies.reward[..., None]
-    first = (reward + count * change).sum(axis=2)
-    second = ((2 * reward + count * change) * change).sum(axis=2) + tallies.reward_squared[
-        ..., None
-    ]
+    first = short_sum(reward + count * change, axis=2)
+    second = short_sum((2 * reward + count * change) * change, axis=2)
+    second += tallies.reward_squared[..., None]
     return first.reshape(-1, first.shape[-1]), second.reshape(-1, first.shape[-1])

@@ -8,7 +8,8 @@ from jaxtyping import Array, Float
 
 from jaxpoac.envs.checks import check_shape
 from jaxpoac.errors import InputError, check_count
-from jaxpoac.learn.bellman import matmul, target_sums
+from jaxpoac.learn.arithmetic import matmul
+from jaxpoac.learn.bellman import target_sums
 from jaxpoac.learn.episodes import Transitions
 from jaxpoac.pytrees import pytree_dataclass, static
 
@@ -146,4 +147,5 @@ def _inverse_gram(features: Float[Array, "F C"], mass: Float[Array, " C"]) -> Fl
     gram = matmul(features * mass[None], features.T)
     lengths = jax.lax.stop_gradient(jnp.sqrt(jnp.where(gram.diagonal() > 0, gram.diagonal(), 1)))
     units = jnp.outer(lengths, lengths)
-    return jnp.linalg.pinv(gram / units, rtol=_RANK_TOLERANCE, hermitian=True) / units
+    tolerance = jnp.asarray(_RANK_TOLERANCE, gram.dtype)
+    return jnp.linalg.pinv(gram / units, rtol=tolerance, hermitian=True) / units

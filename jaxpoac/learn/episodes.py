@@ -8,7 +8,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped
 
 from jaxpoac.classes.policies import Policy
 from jaxpoac.envs.base import Env, Space
-from jaxpoac.learn.probes import Probe
+from jaxpoac.learn.probes.base import Probe
 from jaxpoac.learn.status import Status
 
 

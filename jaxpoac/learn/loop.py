@@ -132,7 +132,7 @@ class Learner:
             played = (~jnp.isnan(state.history.measured_return)).sum(dtype=jnp.int32)
             chosen = index % jnp.maximum(played, 1)
             policy = Mixture(take(state.kept, chosen))
-            weights = jnp.zeros(self.rounds, jnp.float32).at[chosen].add(1)
+            weights = jnp.zeros_like(index).at[chosen].add(1).astype(jnp.float32)
         else:
             policy = take(state.kept, state.standings.order[0])
             weights = (index >= self.rounds - self.budget.race.measuring_rounds).astype(jnp.float32)

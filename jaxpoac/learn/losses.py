@@ -9,7 +9,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 from jaxpoac.envs.checks import check_shape
 from jaxpoac.errors import InputError
 from jaxpoac.learn.episodes import Transitions
-from jaxpoac.learn.feature_value import forecast, make_design
+from jaxpoac.learn.neural.value import forecast, make_design
 
 
 def bellman_loss(

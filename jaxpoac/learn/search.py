@@ -6,7 +6,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxpoac.classes.policies import Policy
 from jaxpoac.learn.episodes import Episodes
-from jaxpoac.learn.probes import Probe
+from jaxpoac.learn.probes.base import Probe
 from jaxpoac.pytrees import select
 
 

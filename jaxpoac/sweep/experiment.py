@@ -34,7 +34,8 @@ from jaxpoac.exact.embeddings import decoder_value
 from jaxpoac.formats.files import naming
 from jaxpoac.formats.loading import is_task, load
 from jaxpoac.formats.models import is_model_path
-from jaxpoac.learn import learners
+from jaxpoac.learn.builders import public as builders
+from jaxpoac.learn.builders.assembly import check_chain_fits, check_grid_fits
 from jaxpoac.learn.loop import Learner
 
 METHODS = ("provable", "disprovable", "ucbvi")
@@ -84,15 +85,18 @@ def prepare(settings: Settings) -> Experiment:
     env = load(settings.env, horizon=settings.horizon)
     given = {name: item for name, item in vars(settings).items() if item is not None}
     chosen: dict[str, Any] = _completed(given, env) | {"horizon": horizon_of(env)}
-    build = getattr(learners, chosen["method"])
+    build = getattr(builders, chosen["method"])
     arguments = {name: chosen[name] for name in _defaults(build) if name in chosen}
     classes = None
     if chosen.get("search", "linear") != "linear":
         _check_classes_suit(env, chosen["method"], chosen["search"])
         if "candidates" in chosen:
             models = _candidate_models(Path(chosen["candidates"]), env)
+            _check_search_fits(len(models), chosen["search"], env.horizon)
         else:
-            models = model_variants(env, check_count("--variants", chosen["variants"]))
+            count = check_count("--variants", chosen["variants"])
+            _check_search_fits(count, chosen["search"], env.horizon)
+            models = model_variants(env, count)
         classes, more = _classes(models, chosen["memory"], chosen["future"], chosen["method"])
         if chosen["search"] == "chain":
             # A chain tests pairs of critics. Optimism needs only each model's link for its own
@@ -143,6 +147,14 @@ def _check_classes_suit(env: Env, method: str, search: str) -> None:
         )
 
 
+def _check_search_fits(models: int, search: str, horizon: int) -> None:
+    """Refuse before the classes are built, which can take minutes."""
+    if search == "chain":
+        check_chain_fits(models, models, horizon)
+    else:
+        check_grid_fits(models, models**2)
+
+
 def _classes(
     models: list[Any], memory: int, future: int, method: str
 ) -> tuple[FiniteClasses | QuadraticClasses, dict[str, Any]]:
@@ -175,13 +187,13 @@ def _completed(given: dict[str, Any], env: Env) -> dict[str, Any]:
         wanted["search"] = "grid"
     wanted |= given
     method = _known("method", wanted.get("method", "provable"), METHODS)
-    defaults = _defaults(getattr(learners, method))
+    defaults = _defaults(getattr(builders, method))
     chosen = {name: item for name, item in defaults.items() if item is not None} | wanted
     chosen["method"] = method
 
     applicable, rival = {"env", "horizon", "method", *defaults}, f"--method {method}"
     if "search" in defaults:
-        chosen["search"] = _known("search", chosen.get("search", "linear"), learners.SEARCHES)
+        chosen["search"] = _known("search", chosen.get("search", "linear"), builders.SEARCHES)
         rival = f"--search {chosen['search']}"
         if chosen["search"] == "linear":
             applicable -= {"radius"}

@@ -12,13 +12,13 @@ import jax
 import numpy as np
 
 from jaxpoac.learn.episodes import Episodes, Plan, play, probed_transitions
-from jaxpoac.learn.grid import GridSearch
-from jaxpoac.learn.linear import LinearSearch
+from jaxpoac.learn.finite.grid import GridSearch
 from jaxpoac.learn.loop import Learner, LearnerState
-from jaxpoac.learn.operators import operators
 from jaxpoac.learn.search import Round
+from jaxpoac.learn.tabular.linear import LinearSearch
+from jaxpoac.learn.tabular.operators import operators
+from jaxpoac.learn.tabular.ucbvi import UCBVI
 from jaxpoac.learn.tallies import tally
-from jaxpoac.learn.ucbvi import UCBVI
 
 _SAMPLED_ROUNDS, _LEAST_CALLS, _LEAST_SECONDS = 6, 2, 0.02
 

@@ -18,8 +18,8 @@ import numpy as np
 from jaxpoac.errors import check_count
 from jaxpoac.formats.counts import parse_count
 from jaxpoac.formats.files import PathLike, atomic_write
-from jaxpoac.learn.bellman import matmul
-from jaxpoac.learn.grid import GridSearch
+from jaxpoac.learn.arithmetic import matmul
+from jaxpoac.learn.finite.grid import GridSearch
 from jaxpoac.learn.loop import Learner, LearnerState
 from jaxpoac.learn.status import Status
 from jaxpoac.sweep import costs

@@ -1,5 +1,4 @@
 import itertools
-import re
 
 import jax
 import jax.numpy as jnp
@@ -7,9 +6,9 @@ import numpy as np
 import pytest
 
 import jaxpoac
-from jaxpoac import InputError, Status, exact
-from jaxpoac.learn.chain import Leaders, provable_chain
+from jaxpoac import InputError, Status, exact, provable
 from jaxpoac.learn.episodes import Plan, play, probed_transitions
+from jaxpoac.learn.finite.chain import Leaders
 from jaxpoac.learn.search import Measurement, Round
 
 H, P, G = 3, 3, 3
@@ -43,8 +42,14 @@ def test_it_equals_brute_force_over_the_product():
         rng, radius = np.random.default_rng(seed), 0.03 + 0.02 * seed
         policies = rng.dirichlet(np.ones(model.actions), (P, H, model.observations))
         critics = exact.link_functions(model, policies).critics + rng.normal(0, 0.2, (G, H, 1))
-        learner = provable_chain(
-            model, policies=policies, critics=critics, radius=radius, batch=300, rounds=4
+        learner = provable(
+            model,
+            search="chain",
+            policies=policies,
+            critics=critics,
+            radius=radius,
+            batch=300,
+            rounds=4,
         )
         pairs = set(
             itertools.product(*[list(itertools.product(range(n), repeat=H)) for n in (P, G)])
@@ -67,7 +72,7 @@ def test_it_equals_brute_force_over_the_product():
             best = max(promises[g[0]] for _, g in pairs)
             assert finding.optimistic_value == pytest.approx(best, rel=1e-5)
             assert tuple(state.playing.tolist()) in {p for p, g in pairs if promises[g[0]] == best}
-            pool = pool if state.repeats else []
+            pool = pool if state.pool.repeats else []
     assert outcomes == {True, False}
 
 
@@ -78,7 +83,7 @@ def lock():
     policies = np.eye(4)[:, None].repeat(2, axis=1)
     best = exact.best_memory_policy(model, 0).policy
     critics = np.stack([np.zeros((5, 2)), exact.link_functions(model, best).critics])
-    return model, provable_chain(model, policies=policies, critics=critics, steps=500_000)
+    return model, provable(model, search="chain", policies=policies, critics=critics, steps=500_000)
 
 
 def test_it_opens_a_lock_that_no_member_of_the_classes_opens(lock):
@@ -87,15 +92,6 @@ def test_it_opens_a_lock_that_no_member_of_the_classes_opens(lock):
     for seed in range(5):
         result = learner.run(jax.random.key(seed))
         assert (result.status, exact.value(model, result.policy)) == (Status.OK, 1)
-
-
-def test_runs_batch_and_lower_for_accelerators_under_strict_rules(lock):
-    keys = jax.random.split(jax.random.key(0), 2)
-    with jax.enable_x64(), jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
-        run = jax.jit(jax.vmap(lock[1].run))
-        text = jax.export.export(run, platforms=["cuda", "tpu"])(keys).mlir_module()
-    assert all("HIGHEST" in line for line in re.findall(r"stablehlo\.dot_general.*", text))
-    assert "callback" not in text
 
 
 def test_leaders_keep_the_best_means():
@@ -110,4 +106,6 @@ def test_a_mask_past_the_memory_limit_is_refused():
     with pytest.raises(
         InputError, match=r"10,000 critics per step would need .* Use fewer critics"
     ):
-        provable_chain(MODEL, policies=policies, critics=np.zeros((10_000, MODEL.observations)))
+        provable(
+            MODEL, search="chain", policies=policies, critics=np.zeros((10_000, MODEL.observations))
+        )

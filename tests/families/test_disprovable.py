@@ -8,9 +8,9 @@ from jaxpoac import InputError, Status, Transitions, exact
 from jaxpoac.classes.futures import future_scripts
 from jaxpoac.classes.windows import Windows
 from jaxpoac.envs import families
+from jaxpoac.learn.builders.probed import disprovable
 from jaxpoac.learn.discriminators import discriminator_losses
-from jaxpoac.learn.probed_learners import disprovable
-from jaxpoac.learn.scripted_probe import make_probe
+from jaxpoac.learn.probes.scripted import make_probe
 
 WINDOWS, ACTIONS, SAMPLES = 12, 3, 200
 

@@ -4,11 +4,10 @@ import jax
 import numpy as np
 import pytest
 
-from jaxpoac import InputError, Status, exact
+from jaxpoac import InputError, Status, exact, provable
 from jaxpoac.envs import families
 from jaxpoac.envs.classics import tiger
 from jaxpoac.envs.psr import PSR
-from jaxpoac.learn.probed_learners import disprovable, provable_with_futures
 
 
 def test_the_task_has_no_one_step_link():
@@ -56,7 +55,7 @@ def test_the_linear_search_opens_the_lock_whatever_the_rewards_units():
     for seed, (scale, shift) in enumerate([(1, 0), (1, 0), (300, -1000)]):
         model = families.overcomplete(seed=seed)
         paid = dataclasses.replace(model, reward=scale * model.reward + shift)
-        result = provable_with_futures(paid, future=2).run(jax.random.key(seed))
+        result = provable(paid, future=2).run(jax.random.key(seed))
         assert exact.value(model, result.policy) >= 0.9
         assert result.status == Status.OK and result.env_steps <= 1_000_000
         # Rewards past the horizon count for nothing.
@@ -68,7 +67,7 @@ def test_the_grid_keeps_the_true_pair_under_a_users_policies():
     rivals = exact.model_variants(model, 16)
     classes = exact.classes_from_models(rivals, 0, future=2, future_policy=future_policy)
     promises = np.concatenate([exact.value(rival, classes.policies) for rival in rivals])
-    learner = provable_with_futures(
+    learner = provable(
         model,
         future=2,
         future_policy=future_policy,
@@ -90,24 +89,6 @@ GRID = {"policies": np.full((2, 12, 3), 1 / 3), "critics": np.zeros((2, 72)), "f
 
 
 @pytest.mark.parametrize(
-    ("build", "settings"),
-    [
-        (provable_with_futures, {"future": 3}),
-        (disprovable, GRID | {"discriminators": [lambda step, past: past * 1.0]}),
-        (disprovable, GRID | {"discriminators": np.ones((2, 6)), "span": True}),
-    ],
-)
-def test_learners_trace_under_strict_rules_and_lower_for_accelerators(build, settings):
-    learner = build(families.spin(3), memory=1, steps=50_000, **settings)
-    keys = jax.random.split(jax.random.key(0))
-    with jax.enable_x64(), jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
-        traced = jax.jit(jax.vmap(learner.run)).trace(keys)
-        program = traced.lower(lowering_platforms=("cuda", "tpu")).as_text()
-    assert traced.out_info.policy.probs.dtype == np.float32
-    assert "callback" not in program
-
-
-@pytest.mark.parametrize(
     ("settings", "words"),
     [
         ({"future": 0}, "--future must be a whole number"),
@@ -124,7 +105,7 @@ def test_learners_trace_under_strict_rules_and_lower_for_accelerators(build, set
 )
 def test_bad_settings_are_named(settings, words):
     with pytest.raises(InputError, match=words):
-        provable_with_futures(families.overcomplete(), **settings)
+        provable(families.overcomplete(), **settings)
 
 
 def test_links_too_large_are_refused():

@@ -18,8 +18,8 @@ from jaxpoac.envs.tabular import make_tabular
 from jaxpoac.exact.core_tests import core_tests
 from jaxpoac.exact.residuals import discriminators_from_models, window_values
 from jaxpoac.learn.episodes import Plan, play
-from jaxpoac.learn.probed_grid import loss_sums
-from jaxpoac.learn.scripted_probe import importance_weights, make_probe
+from jaxpoac.learn.finite.probed_grid import loss_sums
+from jaxpoac.learn.probes.scripted import importance_weights, make_probe
 from jaxpoac.learn.tallies import Tallies, tally
 
 

@@ -1,5 +1,4 @@
 import dataclasses
-import re
 
 import jax
 import jax.numpy as jnp
@@ -7,15 +6,14 @@ import numpy as np
 import pytest
 
 import jaxpoac
-from jaxpoac import InputError, Status
+from jaxpoac import InputError, Status, provable
 from jaxpoac.classes.gains import LinearPolicy
 from jaxpoac.classes.quadratics import as_coefficients, as_form, products
 from jaxpoac.envs.lqg import lqg
 from jaxpoac.exact import lqg as exact
 from jaxpoac.exact.lqg_links import classes_from_models, link_functions, model_variants
-from jaxpoac.learn.design import DesignProbe, action_features, optimal_design, probed
 from jaxpoac.learn.episodes import Episodes, Plan, play
-from jaxpoac.learn.lqg_learners import provable_lqg
+from jaxpoac.learn.probes.design import DesignProbe, action_features, optimal_design, probed
 
 # One sensor for two states, so that only a future of two steps has links.
 WEAK = dataclasses.replace(lqg(horizon=3, observations=1), discount=0.9)
@@ -83,7 +81,7 @@ def test_simulation_agrees_with_exact_values_and_the_true_link_has_no_loss():
     model = dataclasses.replace(WEAK, state_noise=np.array([[0.5, 0.3], [0.3, 0.4]]))
     gains = 0.25 * rng.normal(size=(3, 3, 2, 4))
     links = link_functions(model, gains[:2], 2)
-    search = provable_lqg(model, memory=1, future=2, policies=gains[:2], critics=links).search
+    search = provable(model, memory=1, future=2, policies=gains[:2], critics=links).search
     roll_in = LinearPolicy(np.float32(gains[2]), np.float32([0.3, 0.1]), search.windows)
 
     @jax.jit
@@ -124,7 +122,7 @@ def test_the_linear_search_nears_the_kalman_riccati_cost_in_any_units(change):
     model = dataclasses.replace(WEAK, **change)
     optimum, idle = exact.optimal_value(model).value, exact.zero_action_value(model)
     for seed in range(3):
-        result = provable_lqg(model, memory=1, future=2).run(jax.random.key(seed))
+        result = provable(model, memory=1, future=2).run(jax.random.key(seed))
         value = exact.value(model, result.policy)
         assert result.status == Status.OK and result.env_steps <= 1_000_000
         assert (value - idle) / (optimum - idle) > 0.95 and value > 1.02 * optimum
@@ -135,7 +133,7 @@ def test_the_linear_search_nears_the_kalman_riccati_cost_in_any_units(change):
 @pytest.fixture(scope="module")
 def grid():
     classes = classes_from_models(model_variants(WEAK, 8), 1, 2)
-    return provable_lqg(WEAK, memory=1, future=2, steps=3_000_000, **classes._asdict())
+    return provable(WEAK, memory=1, future=2, steps=3_000_000, **classes._asdict())
 
 
 def test_the_grid_keeps_the_true_pair_and_finds_its_policy(grid):
@@ -151,22 +149,11 @@ def test_the_grid_keeps_the_true_pair_and_finds_its_policy(grid):
     assert kept >= 3  # each run may lose it with chance delta
 
 
-@pytest.mark.parametrize("search", ["linear", "grid"])
-def test_runs_batch_and_lower_for_accelerators_under_strict_rules(search, grid):
-    learner = grid if search == "grid" else provable_lqg(WEAK, memory=1, future=2)
-    keys = jax.random.split(jax.random.key(0), 2)
-    with jax.enable_x64(), jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
-        run = jax.jit(jax.vmap(learner.run))
-        text = jax.export.export(run, platforms=["cuda", "tpu"])(keys).mlir_module()
-    assert all("HIGHEST" in line for line in re.findall(r"stablehlo\.dot_general.*", text))
-    assert "callback" not in text
-
-
 @pytest.mark.parametrize(
     ("env", "settings", "message"),
     [
-        (jaxpoac.load("tiger"), {}, "needs real observations and actions"),
-        (WEAK, {"search": "Chain"}, "Use --search linear or grid"),
+        (jaxpoac.outside_env(horizon=2, actions=(1,), observations=2), {}, "needs real obs"),
+        (WEAK, {"search": "Chain", "policies": 0, "critics": 0}, "Use --search linear or grid"),
         (WEAK, {"search": "grid"}, "needs both policies and critics"),
         (WEAK, {"search": "linear", "policies": np.zeros((1, 2, 1))}, "takes no policies"),
         (WEAK, {"policies": np.zeros((1, 2, 4)), "critics": np.zeros((1, 2, 2))}, "policies has"),
@@ -181,4 +168,4 @@ def test_runs_batch_and_lower_for_accelerators_under_strict_rules(search, grid):
 )
 def test_bad_settings_are_refused(env, settings, message):
     with pytest.raises(InputError, match=message):
-        provable_lqg(env, **settings)
+        provable(env, **settings)

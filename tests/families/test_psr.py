@@ -6,13 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxpoac import InputError, Status, exact
+from jaxpoac import InputError, Status, exact, provable
 from jaxpoac.envs import families
 from jaxpoac.envs.classics import random_pomdp, tiger
 from jaxpoac.envs.locks import lock
 from jaxpoac.envs.psr import make_psr
 from jaxpoac.exact.core_tests import core_tests, to_psr
-from jaxpoac.learn.probed_learners import provable_with_futures
 
 
 def fields(model, **changes):
@@ -100,7 +99,7 @@ def test_it_learns_from_the_core_tests_alone_and_stops_at_a_negative_probability
     model, found = families.spin(), core_tests(families.spin())
 
     def run(model, seed):
-        learner = provable_with_futures(
+        learner = provable(
             model, future=found.future, future_policy=found.future_policy, steps=400_000
         )
         return learner.run(jax.random.key(seed))

@@ -18,7 +18,7 @@ from jaxpoac.exact import embeddings
 from jaxpoac.exact.simulation import simulated_value
 from jaxpoac.learn.episodes import Plan, play
 from jaxpoac.learn.losses import bellman_loss
-from jaxpoac.learn.probes import UniformProbe
+from jaxpoac.learn.probes.base import UniformProbe
 
 MODEL = hse(horizon=3)
 FEATURES = {"linear": lambda o: o, "fourier": fourier_features(jax.random.key(0), 32)}

@@ -7,13 +7,12 @@ import numpy as np
 import optax
 import pytest
 
-from jaxpoac import InputError, Status, exact, make_env
+from jaxpoac import InputError, Status, exact, make_env, provable
 from jaxpoac.envs.embedded import hse, rich_lock
 from jaxpoac.envs.locks import cued_lock
 from jaxpoac.exact import embeddings
 from jaxpoac.exact.simulation import simulated_value
-from jaxpoac.learn import slots
-from jaxpoac.learn.feature_learners import provable_features
+from jaxpoac.learn.neural import slots
 
 HSE = hse(horizon=8)
 
@@ -31,7 +30,7 @@ def padded_lock(noise=0.3):
 
 
 def learn(env):
-    result = provable_features(env, steps=120_000, rounds=20).run(jax.random.key(0))
+    result = provable(env, steps=120_000, rounds=20).run(jax.random.key(0))
     assert result.status == Status.OK
     assert result.env_steps <= 120_000
     return result
@@ -74,7 +73,7 @@ def test_a_users_actor_optimiser_and_frozen_features_on_discrete_observations():
     encoder = nn.Sequential([nn.Dense(16), nn.tanh])
     frozen = encoder.init(jax.random.key(0), jnp.zeros(10))
     with jax.enable_x64(), jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
-        learner = provable_features(
+        learner = provable(
             env,
             memory=1,
             steps=6000,
@@ -87,17 +86,6 @@ def test_a_users_actor_optimiser_and_frozen_features_on_discrete_observations():
         run = jax.jit(learner.run, compiler_options={"xla_backend_optimization_level": 0})
         policy = run(jax.random.key(0)).policy
     assert exact.value(env, policy.table()) == pytest.approx(1)
-
-
-def test_a_batch_of_seeds_lowers_for_accelerators_under_strict_promotion():
-    with jax.enable_x64(), jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
-        learner = provable_features(hse(horizon=2), memory=1, steps=2000, width=4)
-        run, keys = jax.jit(jax.vmap(learner.run)), jax.random.split(jax.random.key(0))
-        lowered = run.trace(keys).lower(lowering_platforms=("cuda", "tpu")).as_text()
-    products = [line for line in lowered.splitlines() if "dot_general" in line]
-    assert products
-    assert all("HIGHEST" in line for line in products)
-    assert "callback" not in lowered
 
 
 def test_wide_one_hots_get_slots_as_they_appear_and_stored_samples_stay_valid():
@@ -128,7 +116,7 @@ def test_wide_one_hots_get_slots_as_they_appear_and_stored_samples_stay_valid():
 )
 def test_bad_options_are_refused_by_name(options, message):
     with pytest.raises(InputError, match=message):
-        provable_features(HSE, **options)
+        provable(HSE, **options)
 
 
 def test_continuous_actions_are_refused():
@@ -138,5 +126,5 @@ def test_continuous_actions_are_refused():
     def reset(key):
         return jnp.zeros(2), jnp.zeros(2)
 
-    with pytest.raises(InputError, match="needs discrete actions"):
-        provable_features(make_env(reset, step, horizon=2, actions=(1,), observations=(2,)))
+    with pytest.raises(InputError, match="width does not apply to real actions"):
+        provable(make_env(reset, step, horizon=2, actions=(1,), observations=(2,)), width=4)

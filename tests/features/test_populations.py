@@ -3,12 +3,12 @@ import jax
 import numpy as np
 import pytest
 
-from jaxpoac import InputError, Status
+from jaxpoac import InputError, Status, provable
 from jaxpoac.classes.populations import Population
 from jaxpoac.classes.vector_windows import VectorWindows, every_window
 from jaxpoac.envs.embedded import rich_lock
 from jaxpoac.envs.locks import lock
-from jaxpoac.learn.feature_learners import provable_populations, tabulated
+from jaxpoac.learn.builders.neural import tabulated
 
 ENV = rich_lock(horizon=4, noise=0.1)
 
@@ -30,7 +30,7 @@ def lock_classes(count=40):
 def test_the_grid_finds_the_true_pair_and_keeps_it():
     policies, critics = lock_classes()
     with jax.enable_x64(), jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
-        learner = provable_populations(ENV, policies=policies, critics=critics, steps=100_000)
+        learner = provable(ENV, policies=policies, critics=critics, steps=100_000)
         quickly = {"xla_backend_optimization_level": 0}
         advance = jax.jit(
             lambda key: learner.advance(learner.init(key), learner.rounds), compiler_options=quickly
@@ -81,4 +81,4 @@ def test_discrete_populations_become_tables():
 )
 def test_bad_populations_are_refused(critics, message):
     with pytest.raises(InputError, match=message):
-        provable_populations(ENV, policies=dense(np.zeros((2, 8, 4))), critics=critics)
+        provable(ENV, policies=dense(np.zeros((2, 8, 4))), critics=critics)

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 import jaxpoac
 from jaxpoac.classes.policies import TablePolicy
 from jaxpoac.classes.windows import Windows
-from jaxpoac.learn import feasible
 from jaxpoac.learn.bellman import residual_sums
-from jaxpoac.learn.tallies import tally
+from jaxpoac.learn.finite import feasible
+from jaxpoac.learn.tallies import sorted_add, tally
 from jaxpoac.pytrees import take
 
 seeds = st.integers(0, 2**32 - 1)
@@ -140,7 +140,11 @@ def test_tiling_changes_nothing(policies, critics, tile):
     @jax.jit
     def narrow(mask, verdicts):
         return feasible.eliminate(
-            mask, verdicts, lambda chosen: chosen, lambda rows, chosen: rows[:, chosen], tile
+            mask,
+            verdicts[:, None],
+            lambda chosen: chosen[None],
+            lambda chosen, rows: rows[:, chosen],
+            tile,
         )
 
     mask, dense = feasible.full_mask(policies, critics), np.ones((policies, critics), bool)
@@ -151,6 +155,22 @@ def test_tiling_changes_nothing(policies, critics, tile):
         assert feasible.count_pairs(mask) == dense.sum()
         np.testing.assert_array_equal(feasible.viable_critics(mask), dense.any(axis=0))
         np.testing.assert_array_equal(
-            feasible.best_feasible(mask, values, policies),
+            feasible.best_feasible(mask, jnp.asarray(values), policies),
             np.where(dense, values, -np.inf).max(axis=1),
         )
+
+
+@given(seed=st.integers(0, 2**16), cells=st.sampled_from([1, 3, 50]))
+@pytest.mark.parametrize("samples", [1, 2, 37, 64])
+def test_the_accelerators_sums_match_numpys(samples, seed, cells):
+    rng = np.random.default_rng(seed)
+    cell = rng.integers(cells, size=(3, samples)) + 50 * np.arange(3)[:, None]
+    values = rng.normal(size=cell.shape).astype(np.float32)
+    found = jax.jit(sorted_add)(jnp.zeros(150), cell, values)
+    np.testing.assert_allclose(found, np.bincount(cell.flat, values.flat, 150), atol=1e-5)
+
+
+def test_the_accelerators_sums_are_differentiable():
+    cell, weights = jnp.array([[2, 0, 2, 2, 1]]), jnp.array([3.0, 5.0, 7.0])
+    slopes = jax.grad(lambda values: sorted_add(jnp.zeros(3), cell, values) @ weights)
+    np.testing.assert_array_equal(slopes(jnp.ones((1, 5))), [[7, 3, 7, 7, 5]])

@@ -11,10 +11,10 @@ import jaxpoac
 from jaxpoac import Status, exact
 from jaxpoac.classes.policies import TablePolicy
 from jaxpoac.classes.windows import Windows
-from jaxpoac.learn import operators, window_model
 from jaxpoac.learn.episodes import Episodes
-from jaxpoac.learn.sweeps import sweep
-from jaxpoac.learn.window_model import Outcomes
+from jaxpoac.learn.tabular import operators, window_model
+from jaxpoac.learn.tabular.sweeps import sweep
+from jaxpoac.learn.tabular.window_model import Outcomes
 
 
 def lock(seed=0, noise=0.1):

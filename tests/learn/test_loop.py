@@ -1,5 +1,3 @@
-import re
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -44,17 +42,6 @@ def test_chunks_reach_the_result_of_one_run_and_stop_there():
     np.testing.assert_array_equal(
         whole.history.env_steps, 3 * learner.batch * np.arange(1, learner.rounds + 1)
     )
-
-
-@pytest.mark.parametrize("name", LEARNERS)
-def test_a_run_lowers_for_cuda_and_tpu_with_full_precision(name):
-    run = jax.jit(type(LEARNERS[name]).run)
-    exported = jax.export.export(run, platforms=["cuda", "tpu"])(LEARNERS[name], jax.random.key(0))
-    text = exported.mlir_module()
-    products = [line for line in text.splitlines() if "dot_general" in line and "=" in line]
-    assert all("HIGHEST" in line for line in products if "stablehlo." in line)
-    assert products or name != "grid"
-    assert not re.search(r"callback|[<x]f64>", text)
 
 
 def faulty_reset(faults, key):

@@ -1,0 +1,1 @@
+"""Checking a user's arguments, and putting a learner together from them."""

@@ -1,0 +1,1 @@
+"""Searches over finite classes of policies and critics."""

@@ -1,0 +1,1 @@
+"""The search over linear critics of features, with a Flax actor."""

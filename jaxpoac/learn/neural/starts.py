@@ -1,0 +1,103 @@
+"""Starts for the actor: policies linear in the features, found by backward and forward sweeps.
+
+Gradient ascent alone stalls, because the bonus has no slope towards features that a policy does
+not reach. So the first sweep pushes the critic in a random direction instead.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from jaxpoac.learn.arithmetic import matmul
+from jaxpoac.learn.neural.value import (
+    Design,
+    Forecast,
+    blend,
+    forecast,
+    gram,
+    group_mean,
+    inverse_root,
+)
+from jaxpoac.pytrees import select, take
+
+STARTS = 8
+_PASSES = 3
+# The weight that all the data keeps, so that a policy is sensible where it does not go.
+_BACKGROUND = 0.02
+
+
+class Proposal(NamedTuple):
+    actions: Int[Array, "H J m"]
+    """The policy's action at each sample's window."""
+    forecast: Forecast
+
+
+def propose(design: Design, actions: Int[Array, "H J m"]) -> Proposal:
+    return Proposal(actions, forecast(design, (actions == design.action).astype(jnp.float32)))
+
+
+def best_start(
+    key: PRNGKeyArray, design: Design, recent: Forecast, optimism: Float[Array, ""], actions: int
+) -> Proposal:
+    """Half of the starts begin from where the `recent` policy goes, and half from all the data."""
+    horizon, _, _, size = design.features.shape
+    pooled_root = inverse_root(gram(design.features.reshape(horizon, -1, size)), 1.0)
+
+    def climb(key: PRNGKeyArray, resumes: Array) -> Proposal:
+        push = jax.random.normal(key, (horizon, size), jnp.float32)
+        push *= jnp.maximum(optimism, 0) / jnp.linalg.norm(push, axis=1, keepdims=True)
+
+        def one_pass(index: Int[Array, ""], previous: Proposal) -> Proposal:
+            _, spread, weights, means = previous.forecast
+            slope = optimism / spread * matmul(means[:, None], design.root)[:, 0]
+            tilt = jnp.where(index == 0, push, slope)
+            found = propose(design, _backward(design, pooled_root, weights, tilt, actions))
+            gain = found.forecast.optimistic(optimism) - previous.forecast.optimistic(optimism)
+            return select((index == 0) | (gain > 0), found, previous)
+
+        origin = recent._replace(weights=jnp.where(resumes, recent.weights, design.share))
+        return jax.lax.fori_loop(0, _PASSES, one_pass, Proposal(design.action, origin))
+
+    found = jax.vmap(climb)(jax.random.split(key, STARTS), jnp.arange(STARTS) % 2 == 0)
+    return take(found, found.forecast.optimistic(optimism).argmax())
+
+
+def emphasis(weights: Float[Array, "*H J m"], share: Float[Array, "*H J 1"]) -> Array:
+    """How much each sample matters to a policy with these forecast weights."""
+    return jnp.maximum(weights, 0) + _BACKGROUND * share
+
+
+def _backward(
+    design: Design,
+    pooled_root: Float[Array, "H d d"],
+    weights: Float[Array, "H J m"],
+    tilt: Float[Array, "H d"],
+    actions: int,
+) -> Int[Array, "H J m"]:
+    """Greedy actions and their link, last step first. `tilt` is the bonus, in whitened units."""
+
+    def total(values: Float[Array, "... J m"], data: Design) -> Float[Array, "... d"]:
+        return jnp.tensordot(values, data.features, 2, precision="highest")
+
+    def back_up(critic: Float[Array, " d"], step: tuple) -> tuple[Array, Array]:
+        data, pooled, weights, tilt = step
+        target = data.reward + matmul(data.next_features, critic)
+        baseline = group_mean(target)
+        advantage = data.importance * (target - baseline)
+
+        # Regressing weighted advantages on all the data needs no factorisation per start.
+        taken = data.action[None] == jnp.arange(actions, dtype=jnp.int32)[:, None, None]
+        gains = jnp.where(taken, (emphasis(weights, data.share) * advantage)[None], 0)
+        slopes = matmul(matmul(total(gains, data), pooled), pooled.T)
+        scores = jnp.einsum("ad,jmd->ajm", slopes, data.features, precision="highest")
+        scores += data.share.max() * gains.sum(axis=(1, 2), keepdims=True)
+        greedy = scores.argmax(axis=0).astype(jnp.int32)
+
+        outcome = baseline + jnp.where(greedy == data.action, advantage, 0)
+        whitened = matmul(total(blend(outcome, data), data), data.root)
+        return matmul(data.root, whitened + tilt), greedy
+
+    last = jnp.zeros(tilt.shape[-1], jnp.float32)
+    return jax.lax.scan(back_up, last, (design, pooled_root, weights, tilt), reverse=True)[1]

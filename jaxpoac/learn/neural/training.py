@@ -1,0 +1,105 @@
+"""One round of Optax steps on the actor: copy a better start if there is one, then ascend."""
+
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from jaxpoac.classes.actors import Variables, apply_rows
+from jaxpoac.envs.sampling import draw, thresholds
+from jaxpoac.learn.neural.starts import Proposal, emphasis
+from jaxpoac.learn.neural.value import Design, forecast
+
+_COPYING, _ASCENDING = 32, 16
+_MINIBATCH = 128
+# Saturated logits have no slope, and the next round may want other actions.
+_LOGIT_PENALTY = 1e-4
+
+
+class Trainee(NamedTuple):
+    variables: Variables
+    optimizer_state: Any
+
+
+def logits_by_step(
+    module: nn.Module, variables: Variables, inputs: Float[Array, "H N S"]
+) -> Float[Array, "H N A"]:
+    return jax.vmap(lambda own, rows: apply_rows(module, own, rows))(variables, inputs)
+
+
+def train(
+    key: PRNGKeyArray,
+    module: nn.Module,
+    optimizer: optax.GradientTransformation,
+    trainee: Trainee,
+    inputs: Float[Array, "H N S"],
+    design: Design,
+    leader: Proposal,
+    copies: Bool[Array, ""],
+    optimism: Float[Array, ""],
+) -> Trainee:
+    """Ascend the optimistic value, linearised at `leader`, after copying it if told to.
+
+    Samples are drawn in proportion to the value's slope in their probability, so the gradients
+    have the same size at every step and in any unit of reward.
+    """
+    chosen = (leader.actions == design.action).astype(jnp.float32)
+    slope = jax.grad(lambda chosen: forecast(design, chosen).optimistic(optimism))(chosen)
+    visited = emphasis(leader.forecast.weights, design.share)
+    slope, visited, wanted, taken = (
+        values.reshape(inputs.shape[:2])
+        for values in (slope, visited, leader.actions, design.action)
+    )
+    copying = copies & (jnp.arange(_COPYING + _ASCENDING) < _COPYING)
+    drawn = _draw(key, jnp.stack([jnp.abs(slope), visited]), copying)
+
+    def loss(params: Any, rows: Array, copying: Array) -> Float[Array, ""]:
+        steps = jnp.arange(len(rows))[:, None]
+        logits = logits_by_step(
+            module, {**trainee.variables, "params": params}, inputs[steps, rows]
+        )
+        action = jnp.where(copying, wanted[steps, rows], taken[steps, rows])
+        picks = jax.nn.one_hot(action, logits.shape[-1], dtype=bool)
+        log_prob = jnp.where(picks, jax.nn.log_softmax(logits), 0).sum(axis=-1)
+        gain = jnp.where(copying, log_prob, jnp.sign(slope[steps, rows]) * jnp.exp(log_prob))
+        return (_LOGIT_PENALTY * logits.var(axis=-1) - gain).mean(axis=1).sum()
+
+    def descend(carry: tuple, step: tuple[Array, Array, Array]) -> tuple[tuple, None]:
+        (params, state, average), (rows, copying, rate) = carry, step
+
+        def objective(params: Any) -> Float[Array, ""]:
+            return loss(params, rows, copying)
+
+        value, gradient = jax.value_and_grad(objective)(params)
+        # Optax mixes its step count with floats. The extra arguments serve line searches.
+        with jax.numpy_dtype_promotion("standard"):
+            updates, state = optax.with_extra_args_support(optimizer).update(
+                gradient, state, params, value=value, grad=gradient, value_fn=objective
+            )
+        params = optax.apply_updates(params, updates)
+        average = jax.tree.map(
+            lambda old, new: old + rate.astype(old.dtype) * (new - old), average, params
+        )
+        return (params, state, average), None
+
+    # The mean of the last iterates is free of most of the minibatches' noise.
+    counted = jnp.arange(1 - _COPYING, 1 + _ASCENDING, dtype=jnp.float32)
+    params = trainee.variables["params"]
+    (_, state, params), _ = jax.lax.scan(
+        descend,
+        (params, trainee.optimizer_state, params),
+        (drawn, copying, 1 / jnp.maximum(counted, 1)),
+    )
+    return Trainee({**trainee.variables, "params": params}, state)
+
+
+def _draw(key: PRNGKeyArray, weights: Float[Array, "2 H N"], second: Bool[Array, " T"]) -> Array:
+    """Minibatches `[T,H,B]`, each by the first or the second weights."""
+    updates, horizon = len(second), weights.shape[1]
+    row = horizon * second.astype(jnp.int32)[:, None] + jnp.arange(horizon, dtype=jnp.int32)[None]
+    shape = (updates, horizon, _MINIBATCH)
+    uniform = jax.random.uniform(key, shape, jnp.float32)
+    return draw(thresholds(weights), jnp.broadcast_to(row[..., None], shape), uniform)

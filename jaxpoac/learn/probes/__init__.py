@@ -1,0 +1,1 @@
+"""Where an episode leaves its policy, and what it does from there."""

@@ -1,0 +1,1 @@
+"""The search over linear policies and quadratic critics."""

@@ -1,0 +1,1 @@
+"""Searches over every critic of discrete windows."""
