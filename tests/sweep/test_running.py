@@ -15,7 +15,7 @@ from jaxpoac.formats.files import locked
 from jaxpoac.formats.loading import load
 from jaxpoac.formats.models import save_model
 from jaxpoac.formats.policies import load_policy
-from jaxpoac.learn.learners import ucbvi
+from jaxpoac.learn.builders.public import ucbvi
 from jaxpoac.sweep import batch, load_sweep, preview_sweep
 from jaxpoac.sweep.plan import make_plan
 from jaxpoac.sweep.spec import read_spec

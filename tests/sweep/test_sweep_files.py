@@ -32,6 +32,15 @@ def test_a_file_reads_the_same_however_it_is_typed(tmp_path):
     assert read_spec({"env": "lock", "seed": 7}).seeds == [7]
 
 
+def test_tabs_accents_and_no_last_newline_change_nothing(tmp_path):
+    folder = tmp_path / "expériences à part"
+    folder.mkdir()
+    (folder / "modèle.npz").touch()
+    (folder / "été.toml").write_bytes('# Côté\r\n\tenv\t=\t"modèle.npz"\t# ça'.encode())
+    spec = read_spec(folder / "été.toml")
+    assert settings_of(spec.points[0], 0, spec.folder) == Settings(str(folder / "modèle.npz"))
+
+
 def test_each_seed_can_have_a_fresh_code():
     sweep = {"env": "lock:horizon=6", "method": "ucbvi", "seeds": [3, 4], "task.seed": "run"}
     (group,) = make_plan(read_spec(sweep), None, None).groups
