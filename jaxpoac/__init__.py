@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from jaxpoac.envs.lqg import make_lqg
     from jaxpoac.envs.outside import outside_env
     from jaxpoac.envs.psr import make_psr
-    from jaxpoac.envs.tabular import make_tabular
+    from jaxpoac.envs.tabular import Names, make_tabular
     from jaxpoac.errors import InputError
     from jaxpoac.formats.loading import load
     from jaxpoac.formats.models import save_model
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 _SUBPACKAGES = ("exact", "geometry", "sweep")
 _HOMES = {
     "InputError": "errors",
+    "Names": "envs.tabular",
     "Population": "classes.populations",
     "Status": "learn.status",
     "Transitions": "learn.episodes",

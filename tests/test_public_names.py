@@ -3,21 +3,23 @@
 import dataclasses
 import inspect
 import re
+import tomllib
 from pathlib import Path
 
 import pytest
 
 import jaxpoac
+from jaxpoac.cli.main import main
 from jaxpoac.learn.loop import Learner
 from jaxpoac.learn.results import Result
 
 ROOT = Path(__file__).resolve().parents[1]
 PUBLIC = {
     "jaxpoac": """
-        InputError Population Status Transitions bellman_errors bellman_loss discriminator_losses
-        disprovable exact fourier_features from_gymnasium from_gymnax geometry load load_policy
-        make_env make_low_rank make_lqg make_psr make_tabular optimistic_value outside_env provable
-        run_gymnasium save_model save_policy sweep to_gymnax ucbvi
+        InputError Names Population Status Transitions bellman_errors bellman_loss
+        discriminator_losses disprovable exact fourier_features from_gymnasium from_gymnax geometry
+        load load_policy make_env make_low_rank make_lqg make_psr make_tabular optimistic_value
+        outside_env provable run_gymnasium save_model save_policy sweep to_gymnax ucbvi
     """,
     "exact": """
         best_memory_policy classes_from_models core_tests discriminators_from_models link_functions
@@ -33,6 +35,12 @@ PUBLIC = {
     "Learner": "advance ask batch init result rounds run step tell",
     "Result": "env_steps estimate history interval pick policy status",
 }
+PROMISED = tomllib.loads((ROOT / "tests" / "fixtures" / "interface.toml").read_text())
+THEOREMS = """
+    decodable_samples disprovable_guarantee embedding_samples finite_class_deviation
+    finite_class_samples low_rank_global_samples low_rank_samples lqg_samples provable_guarantee
+    smallest_batch suggested_memory tabular_global_samples tabular_samples
+"""
 MODULES = {"exact", "geometry", "sweep", "theorems"}
 HEADINGS = {
     "jaxpoac": "`jaxpoac`",
@@ -61,6 +69,46 @@ def test_a_class_has_just_the_listed_members(kind):
     parts = {field.name for field in dataclasses.fields(Learner)}
     members = sorted(name for name in vars(kind) if not name.startswith("_") and name not in parts)
     assert members == PUBLIC[kind.__name__].split()
+
+
+def functions():
+    """Every public function and method, by its name under `jaxpoac`."""
+    homes = {"": jaxpoac, "Learner.": Learner, "Result.": Result}
+    homes |= {f"{name}.": getattr(jaxpoac, name) for name in ("exact", "geometry", "sweep")}
+    homes["exact.theorems."] = jaxpoac.exact.theorems
+    for prefix, home in homes.items():
+        for name in PUBLIC.get(prefix[:-1] or "jaxpoac", THEOREMS).split():
+            if inspect.isfunction(inspect.unwrap(getattr(home, name))):
+                yield prefix + name, getattr(home, name)
+
+
+def arguments(function):
+    """Those that may be given by position, in order; the keywords; and those that must be given."""
+    found = inspect.signature(function).parameters.values()
+    return (
+        [item.name for item in found if item.kind != item.KEYWORD_ONLY],
+        {item.name for item in found if item.kind == item.KEYWORD_ONLY},
+        {item.name for item in found if item.default is item.empty},
+    )
+
+
+def test_every_promised_call_still_works():
+    current = dict(functions())
+    assert current.keys() == PROMISED["functions"].keys()
+    for name, text in PROMISED["functions"].items():
+        positional, keywords, required = arguments(current[name])
+        by_place, _, by_name = (part.split() for part in text.replace("?", "").partition("*"))
+        assert positional[: len(by_place)] == by_place, name
+        assert set(by_name) <= keywords | set(positional), name
+        assert required <= set(text.split()), name
+
+
+@pytest.mark.parametrize("command", PROMISED["commands"])
+def test_every_promised_flag_is_still_offered(command, capsys):
+    with pytest.raises(SystemExit):
+        main([command, "--help"])
+    offered = re.findall(r"--([\w-]+)", capsys.readouterr().out)
+    assert set(PROMISED["commands"][command].split()) <= set(offered)
 
 
 @pytest.mark.parametrize("home", PUBLIC)

@@ -6,7 +6,7 @@ from jaxtyping import Float, Int
 from jaxpoac.envs.tabular import MAX_HORIZON, Names, Tabular, make_tabular
 from jaxpoac.errors import InputError, check_count, check_fits
 
-_DEAD, _ALIVE = 0, 1
+_ALIVE = 1
 
 
 def lock(horizon: int = 10, noise: float = 0.1, actions: int = 4, seed: int = 0) -> Tabular:
