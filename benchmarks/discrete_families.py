@@ -6,7 +6,8 @@ import time
 import jax
 import numpy as np
 
-from jaxpoac.sweep.experiment import Settings, exact_value, prepare, reference_values
+from jaxpoac.sweep.experiment import Settings, prepare
+from jaxpoac.sweep.outcomes import exact_value, reference_values
 
 TASKS = ("overcomplete", "psr", "decodable", "low-rank")
 

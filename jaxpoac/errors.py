@@ -4,7 +4,8 @@ import difflib
 import math
 import numbers
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from typing import Any
 
 _DEFAULT_LIMIT_GB = 4.0
 
@@ -20,6 +21,24 @@ def unknown_name(kind: str, name: str, known: Collection[str]) -> InputError:
     hint = f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
     choices = f" Choices: {', '.join(known)}." if 0 < len(known) <= 16 else ""
     return InputError(f"Unknown {kind} {name!r}.{hint}{choices}")
+
+
+def if_in_reach(compute: Callable[[], Any]) -> Any:
+    """The result, or None if it is refused."""
+    try:
+        return compute()
+    except InputError:
+        return None
+
+
+def printable(text: str) -> str:
+    """A user's text with its control characters spelt out."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def check_seed(field: str, value: object) -> int:
+    """JAX would silently keep only the low 32 bits of a larger seed."""
+    return check_count(field, value, 0, 2**32 - 1)
 
 
 def check_count(field: str, value: object, minimum: int = 1, maximum: int = 2**31 - 1) -> int:

@@ -1,6 +1,8 @@
 """Optional packages, imported when first needed."""
 
 import importlib
+import shlex
+import sys
 from types import ModuleType
 
 from jaxpoac.errors import InputError
@@ -11,7 +13,9 @@ def require(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
+        package = module.partition(".")[0]
+        # A bare `pip` may belong to another Python, as it does under scripts/run.
         raise InputError(
-            f"This needs {module.partition('.')[0]}, from the optional extra {extra!r} ({error}). "
-            f"In the jaxpoac checkout, run: pip install -e '.[{extra}]'"
+            f"This needs {package}, from the optional extra {extra!r} ({error}). "
+            f"Run: {shlex.quote(sys.executable)} -m pip install {package}"
         ) from None

@@ -13,11 +13,14 @@ from jaxpoac.exact import simulated_value
 from jaxpoac.formats.loading import is_task, load
 from jaxpoac.formats.policies import load_policy
 from jaxpoac.formats.runs import POLICY_FILE
-from jaxpoac.sweep.experiment import exact_uniform_value, exact_value
+from jaxpoac.formats.sweep_folders import MANIFEST_FILE, POLICIES
+from jaxpoac.sweep.outcomes import exact_uniform_value, exact_value
 
 
 def run(flags: argparse.Namespace) -> Report:
     model, path = load(flags.env, horizon=flags.horizon), Path(flags.policy)
+    if (path / MANIFEST_FILE).exists():
+        raise InputError(f"{path} holds a sweep. Name one of the files in {path / POLICIES}.")
     policy = load_policy(path / POLICY_FILE if path.is_dir() else path, model)
     single = policy.components if isinstance(policy, Mixture) else policy
     # Tables and gains are [...,H,_,_]; an actor says its own horizon.

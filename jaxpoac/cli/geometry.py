@@ -14,9 +14,9 @@ from jaxpoac import geometry
 from jaxpoac.cli.output import Report, Rows, figure
 from jaxpoac.envs.tabular import Tabular
 from jaxpoac.envs.tasks import task_name
-from jaxpoac.errors import InputError, check_count, unknown_name
+from jaxpoac.errors import InputError, check_count, check_seed, unknown_name
 from jaxpoac.extras import require
-from jaxpoac.formats.files import atomic_write
+from jaxpoac.formats.files import atomic_write, check_output_file
 from jaxpoac.formats.loading import load
 from jaxpoac.geometry.augment import emission_depends_on_action, labels
 from jaxpoac.geometry.certify import Certificate, check_certifiable
@@ -40,7 +40,7 @@ def run(flags: argparse.Namespace) -> Report:
         )
     model = geometry.prepare(env, discount=flags.discount, memory=flags.memory)
     assert isinstance(env, Tabular)
-    key = jax.random.key(check_count("--seed", flags.seed, 0, 2**32 - 1))
+    key = jax.random.key(check_seed("--seed", flags.seed))
     between = _two_states(model, flags.between)
     if flags.plot:
         _check_plot(Path(flags.plot), flags.overwrite)
@@ -207,12 +207,7 @@ def _by_start(model: Tabular, key: jax.Array, state: int, other: int) -> Part:
 
 
 def _check_plot(path: Path, overwrite: bool) -> None:
-    if path.suffix.lower() not in _PICTURE_FORMATS:
-        raise InputError(f"--plot {path} must end in one of {', '.join(_PICTURE_FORMATS)}.")
-    if not path.parent.is_dir():
-        raise InputError(f"--plot {path}: the folder {path.parent} does not exist.")
-    if path.exists() and not overwrite:
-        raise InputError(f"--plot {path} exists already. Add --overwrite to replace it.")
+    check_output_file("--plot", path, _PICTURE_FORMATS, overwrite)
     require("matplotlib", "plots")
 
 

@@ -11,21 +11,22 @@ import numpy as np
 from jaxpoac.cli.output import Report, Rows, figure
 from jaxpoac.cli.policy_view import baseline_name, policy_section
 from jaxpoac.cli.progress import progress_bar
-from jaxpoac.errors import check_count
+from jaxpoac.errors import InputError, check_seed
 from jaxpoac.formats.policies import load_policy
 from jaxpoac.formats.runs import POLICY_FILE, RECORD_FILE, save_run
 from jaxpoac.learn.results import Result
 from jaxpoac.learn.status import Status
 from jaxpoac.sweep.batch import Batch
-from jaxpoac.sweep.experiment import Experiment, Settings, prepare, reference_values
+from jaxpoac.sweep.experiment import Experiment, Settings, prepare
 from jaxpoac.sweep.identity import digest, identity, run_name
-from jaxpoac.sweep.outcomes import outcome, pair_count, status_of
+from jaxpoac.sweep.outcomes import outcome, pair_count, reference_values, status_of
 from jaxpoac.sweep.single import checkpoint_in, finished_record, run_single
-from jaxpoac.sweep.spec import MAX_SEED
 
 
 def run(flags: argparse.Namespace) -> Report:
     given, seed = given_settings(flags)
+    if flags.overwrite and flags.out is None:
+        raise InputError("--overwrite has no effect without --out.")
     began = time.perf_counter()
     experiment = prepare(given)
     settings = dataclasses.asdict(experiment.settings) | {"seed": seed}
@@ -49,7 +50,7 @@ def run(flags: argparse.Namespace) -> Report:
 def given_settings(flags: argparse.Namespace) -> tuple[Settings, int]:
     fields = dataclasses.fields(Settings)
     settings = Settings(**{field.name: getattr(flags, field.name) for field in fields})
-    return settings, check_count("--seed", flags.seed, 0, MAX_SEED)
+    return settings, check_seed("--seed", flags.seed)
 
 
 def title(settings: dict[str, Any]) -> str:

@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from jaxpoac.errors import printable
 from jaxpoac.formats.runs import strict_json
 
 Rows = Sequence[tuple[str, str]]
@@ -54,6 +55,5 @@ def _table(rows: Rows) -> Table:
 
 def _text(text: str, style: str = "") -> Text:
     """Names and paths are users' text: never markup, and never terminal codes."""
-    shown = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
     encoding = sys.stdout.encoding or "utf-8"
-    return Text(shown.encode(encoding, "backslashreplace").decode(encoding), style)
+    return Text(printable(text).encode(encoding, "backslashreplace").decode(encoding), style)

@@ -48,14 +48,14 @@ def _history(model: Tabular, windows: Windows, step: int, window: int) -> str:
         (model.observations, model.actions) * pairs + (model.observations,),
     )
     fields = itertools.cycle(("observations", "actions"))
-    words = [_name(model, field, int(i)) for field, i in zip(fields, digits, strict=False)]
+    words = [model.label(field, int(i)) for field, i in zip(fields, digits, strict=False)]
     if step == pairs and model.emission.ndim == 3:
         words[0] = "(start)"
     return " ".join(words)
 
 
 def _choice(model: Tabular, probs: np.ndarray) -> str:
-    name = _name(model, "actions", int(probs.argmax()))
+    name = model.label("actions", int(probs.argmax()))
     return name if probs.max() > 1 - _RARE else f"{probs.max():.0%} {name}"
 
 
@@ -63,8 +63,3 @@ def _ranges(steps: list[int]) -> str:
     firsts = [step for step in steps if step - 1 not in steps]
     lasts = [step for step in steps if step + 1 not in steps]
     return " ".join(f"{a}-{b}" if a < b else str(a) for a, b in zip(firsts, lasts, strict=True))
-
-
-def _name(model: Tabular, field: str, index: int) -> str:
-    names = getattr(model.names, field)
-    return names[index] if names else f"{field[0]}{index}"

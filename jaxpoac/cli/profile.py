@@ -1,20 +1,20 @@
 """`jaxpoac profile`"""
 
 import argparse
-import os
+from pathlib import Path
 from typing import Any
 
 from jaxpoac.cli.learn import given_settings, title
 from jaxpoac.cli.output import Report, Rows, size
 from jaxpoac.errors import InputError
-from jaxpoac.formats.files import FORMAT_VERSION
+from jaxpoac.formats.files import FORMAT_VERSION, check_output_file
 from jaxpoac.sweep.profiling import profile, scaled_experiments, throughput
 
 
 def run(flags: argparse.Namespace) -> Report:
     settings, seed = given_settings(flags)
     if flags.trace is not None:
-        _check_trace(flags.trace, flags.overwrite)
+        check_output_file("--trace", Path(flags.trace), (".json.gz", ".gz"), flags.overwrite)
     axis, scaled = None, []
     if flags.scale is not None:
         axis, equals, values = (part.strip() for part in flags.scale.lower().partition("="))
@@ -35,13 +35,6 @@ def run(flags: argparse.Namespace) -> Report:
         "Saved": [("Trace", flags.trace)] if flags.trace else [],
     }
     return Report(facts | {"scaling": scaling}, sections)
-
-
-def _check_trace(path: str, overwrite: bool) -> None:
-    if not path.lower().endswith(".gz") or not os.path.isdir(os.path.dirname(path) or "."):
-        raise InputError(f"--trace needs a .json.gz file in a folder that exists, not {path!r}.")
-    if os.path.lexists(path) and not overwrite:
-        raise InputError(f"--trace {path} exists already. Pass --overwrite to replace it.")
 
 
 def _rows(facts: dict[str, Any]) -> Rows:

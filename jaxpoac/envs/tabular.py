@@ -72,6 +72,11 @@ class Tabular(Env):
         table = self.reward
         return table[min(step, len(table) - 1)] if table.ndim == 3 else table
 
+    def label(self, field: str, index: int) -> str:
+        """The name of one of the "states", "actions" or "observations", or else as in `s0`."""
+        names = getattr(self.names, field)
+        return names[index] if names else f"{field[0]}{index}"
+
     def first_emission(self) -> Float[np.ndarray, "S O"]:
         if self.emission.ndim == 2:
             return self.emission

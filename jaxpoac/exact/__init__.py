@@ -1,7 +1,6 @@
 """What needs a model, in float64: evaluation, planning, link functions and the theorems."""
 
 from jaxpoac.exact import theorems
-from jaxpoac.exact.core_tests import core_tests, to_psr
 from jaxpoac.exact.evaluation import occupancy
 from jaxpoac.exact.families import (
     best_memory_policy,
@@ -12,6 +11,7 @@ from jaxpoac.exact.families import (
     value,
 )
 from jaxpoac.exact.links import link_functions, link_residual
+from jaxpoac.exact.predictive import core_tests, to_psr
 from jaxpoac.exact.residuals import discriminators_from_models
 from jaxpoac.exact.simulation import simulated_value
 

@@ -85,7 +85,7 @@ def model_variants(model: Env, count: int = 64, seed: int = 0) -> list[Tabular]:
     and transitions of low rank keep their rank.
     """
     model = require_tables(model)
-    count = check_count("candidates", count)
+    count = check_count("count", count)
     size = model.transition.size + model.emission.size + model.reward.size
     check_fits(f"{count:,} variants of this model", 8 * count * size, "Use fewer candidates.")
     rng = np.random.default_rng(check_count("seed", seed, 0))

@@ -107,7 +107,7 @@ def model_variants(model: Env, count: int = 64, seed: int = 0) -> list[LQG]:
 
     A rival scales each entry of A and B by its own factor, and may reverse an action's effect.
     """
-    model, count = require_lqg(model), check_count("candidates", count)
+    model, count = require_lqg(model), check_count("count", count)
     size = sum(getattr(model, field).size for field in LAYOUTS)
     check_fits(f"{count:,} variants of this model", 8 * count * size, "Use fewer candidates.")
     rng = np.random.default_rng(check_count("seed", seed, 0))

@@ -29,6 +29,16 @@ def check_version(version: int) -> None:
         )
 
 
+def check_output_file(flag: str, path: Path, suffixes: tuple[str, ...], overwrite: bool) -> None:
+    """Refuse, before any work is done, a file that could not or must not be written."""
+    if not path.name.lower().endswith(suffixes):
+        raise InputError(f"{flag} {path} must end in one of {', '.join(suffixes)}.")
+    if not path.parent.is_dir():
+        raise InputError(f"{flag} {path}: the folder {path.parent} does not exist.")
+    if os.path.lexists(path) and not overwrite:
+        raise InputError(f"{flag} {path} exists already. Pass --overwrite to replace it.")
+
+
 @contextlib.contextmanager
 def naming(path: PathLike) -> Iterator[None]:
     """Put `path` in front of each refusal raised inside, the system's included."""

@@ -33,7 +33,10 @@ def check_run_folder(folder: PathLike, *, overwrite: bool) -> None:
         if not os.access(nearest, os.W_OK | os.X_OK):
             raise InputError(f"--out needs a folder to write in, and {nearest} is read-only.")
         if nearest == path and not overwrite and visible_files(path):
-            raise InputError("--out is not empty. Choose another folder, or pass --overwrite.")
+            other = ", and holds a run with other settings" * (path / RECORD_FILE).exists()
+            raise InputError(
+                f"--out is not empty{other}. Choose another folder, or pass --overwrite."
+            )
 
 
 def save_run(

@@ -58,9 +58,7 @@ def fully_observable(model: Tabular) -> Tabular:
 
 
 def labels(model: Tabular, field: str) -> tuple[str, ...]:
-    """The names of the states, actions or observations: `s0`, `s1`, ... where there are none."""
-    numbered = (f"{field[0]}{index}" for index in range(getattr(model, field)))
-    return getattr(model.names, field) or tuple(numbered)
+    return tuple(model.label(field, index) for index in range(getattr(model, field)))
 
 
 def _normalised(rows: Float[np.ndarray, "*rows K"]) -> Float[np.ndarray, "*rows K"]:

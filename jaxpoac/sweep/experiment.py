@@ -1,4 +1,4 @@
-"""From ENV and the settings of `learn` to a learner and the values that it is judged against.
+"""From ENV and the settings of `learn` to a learner.
 
 Nothing here parses or prints, and nothing depends on the learner's seed.
 """
@@ -14,23 +14,17 @@ import numpy as np
 from jaxpoac.classes.finite import FiniteClasses
 from jaxpoac.classes.quadratics import QuadraticClasses
 from jaxpoac.envs.base import Env, horizon_of
-from jaxpoac.envs.embedded import Embedded
 from jaxpoac.envs.lqg import LQG
 from jaxpoac.envs.psr import PSR
 from jaxpoac.envs.tabular import Tabular
 from jaxpoac.envs.tasks import parse_task
-from jaxpoac.errors import InputError, check_count, unknown_name
+from jaxpoac.errors import InputError, check_count, if_in_reach, unknown_name
 from jaxpoac.exact import (
-    best_memory_policy,
     classes_from_models,
     discriminators_from_models,
     model_variants,
-    uniform_value,
-    value,
 )
 from jaxpoac.exact.diagnostics import decodable_memory
-from jaxpoac.exact.effort import is_quick
-from jaxpoac.exact.embeddings import decoder_value
 from jaxpoac.formats.files import naming
 from jaxpoac.formats.loading import is_task, load
 from jaxpoac.formats.models import is_model_path
@@ -39,7 +33,7 @@ from jaxpoac.learn.builders.assembly import check_chain_fits, check_grid_fits
 from jaxpoac.learn.loop import Learner
 
 METHODS = ("provable", "disprovable", "ucbvi")
-"""Each is a function of `learners`, whose arguments are the settings that apply to it."""
+"""Each is a public builder, whose arguments are the settings that apply to it."""
 _DEFAULT_VARIANTS, _DEFAULT_LQG_VARIANTS = 64, 16
 _MOST_CANDIDATES_FOR_DISCRIMINATORS = 12
 """N candidates give N⁴ discriminators; past this, the closed form over all of them is cheaper."""
@@ -92,10 +86,10 @@ def prepare(settings: Settings) -> Experiment:
         _check_classes_suit(env, chosen["method"], chosen["search"])
         if "candidates" in chosen:
             models = _candidate_models(Path(chosen["candidates"]), env)
-            _check_search_fits(len(models), chosen["search"], env.horizon)
+            _check_search_fits(len(models), chosen, "Put fewer models in --candidates.")
         else:
             count = check_count("--variants", chosen["variants"])
-            _check_search_fits(count, chosen["search"], env.horizon)
+            _check_search_fits(count, chosen, "Lower --variants.")
             models = model_variants(env, count)
         classes, more = _classes(models, chosen["memory"], chosen["future"], chosen["method"])
         if chosen["search"] == "chain":
@@ -106,34 +100,6 @@ def prepare(settings: Settings) -> Experiment:
     learner = build(env, **arguments)
     chosen |= {"batch": learner.batch, "rounds": learner.rounds}
     return Experiment(Settings(**chosen), env, learner, classes)
-
-
-def exact_value(env: Env, policy: Any) -> Any:
-    """The value of a policy or a batch of them, or None where the model is out of reach."""
-    return _if_in_reach(lambda: value(env, policy))
-
-
-def exact_uniform_value(env: Env) -> float | None:
-    return _if_in_reach(lambda: uniform_value(env))
-
-
-def reference_values(experiment: Experiment) -> dict[str, float | None]:
-    """The uniform policy's value, the best found with this memory, and the best in the grid."""
-    env, settings, classes = experiment.env, experiment.settings, experiment.classes
-    best = in_grid = None
-    memory = settings.memory or 0
-    if isinstance(env, Embedded):
-        best = decoder_value(env)
-    elif is_task(settings.env) or not isinstance(env, Tabular) or is_quick(env, memory):
-        best = _if_in_reach(lambda: best_memory_policy(env, memory, certify=False).value)
-    if classes is not None and (values := exact_value(env, classes.policies)) is not None:
-        in_grid = float(values.max())
-        best = None if best is None else max(best, in_grid)
-    return {
-        "uniform_value": exact_uniform_value(env),
-        "reference_value": best,
-        "best_in_grid": in_grid,
-    }
 
 
 def _check_classes_suit(env: Env, method: str, search: str) -> None:
@@ -147,12 +113,12 @@ def _check_classes_suit(env: Env, method: str, search: str) -> None:
         )
 
 
-def _check_search_fits(models: int, search: str, horizon: int) -> None:
+def _check_search_fits(models: int, chosen: dict[str, Any], remedy: str) -> None:
     """Refuse before the classes are built, which can take minutes."""
-    if search == "chain":
-        check_chain_fits(models, models, horizon)
+    if chosen["search"] == "chain":
+        check_chain_fits(models, models, chosen["horizon"], remedy)
     else:
-        check_grid_fits(models, models**2)
+        check_grid_fits(models, models**2, remedy=remedy)
 
 
 def _classes(
@@ -166,18 +132,11 @@ def _classes(
     classes: Any = classes_from_models(models, memory, future=future, decodable=decodable)
     finite = None
     if len(models) <= _MOST_CANDIDATES_FOR_DISCRIMINATORS:
-        finite = _if_in_reach(
+        finite = if_in_reach(
             lambda: discriminators_from_models(models, classes, future=future, decodable=decodable)
         )
     every = "window" if decodable else "past"
     return classes, {"discriminators": every if finite is None else finite}
-
-
-def _if_in_reach(compute: Callable[[], Any]) -> Any:
-    try:
-        return compute()
-    except InputError:
-        return None
 
 
 def _completed(given: dict[str, Any], env: Env) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxpoac.extras import require
-from jaxpoac.sweep.summaries import Estimate, PointSummary
+from jaxpoac.sweep.summaries import Estimate, PointSummary, label, shown
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#888888")
@@ -58,22 +58,11 @@ def pictures(points: Points, axes: Sequence[str]) -> Iterator[Picture]:
         yield Picture("heat-map", caption, _heat_map(points, *axes))
     if finite := [point for point in points if np.isfinite(point.survivors.centre).any()]:
         figure, omitted = _panels(finite, axes, _draw_survivors)
-        caption = "Policy-critic pairs not yet ruled out: the median and quartiles over seeds."
+        caption = (
+            "Policy-critic pairs, or a chain's triples, not yet ruled out: the median and "
+            "quartiles over seeds."
+        )
         yield Picture("feasible-set", caption + omitted, figure)
-
-
-def shown(value: Any) -> str:
-    """A setting as text, with control characters spelt out."""
-    text = f"{value:,}" if type(value) is int else "–" if value is None else str(value)
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
-
-
-def label(point: PointSummary, keys: Sequence[str]) -> str:
-    return ", ".join(
-        shown(value) if key in ("env", "method", "search") else f"{key} {shown(value)}"
-        for key in keys
-        if (value := point.settings.get(key)) is not None
-    )
 
 
 def _figure(width: float, height: float) -> Any:
@@ -145,7 +134,9 @@ def _draw_survivors(panel: Any, point: PointSummary, colour: str) -> None:
         panel.set_yscale("symlog", linthresh=1, linscale=0.4)
     panel.yaxis.set_major_formatter("{x:,.0f}")
     panel.set_ylim(0, 1.1 * max(panel.dataLim.ymax, 1))
-    panel.set_ylabel("Feasible pairs")
+    kind = "triples" if point.settings.get("search") == "chain" else "pairs"
+    mixed = panel.get_ylabel() not in ("", f"Feasible {kind}")
+    panel.set_ylabel("Feasible pairs or triples" if mixed else f"Feasible {kind}")
 
 
 def _values(points: Points, axes: Sequence[str]) -> Any:

@@ -13,8 +13,7 @@ from jaxpoac.extras import require
 from jaxpoac.formats.files import FORMAT_VERSION, PathLike, atomic_write, naming
 from jaxpoac.formats.sweep_folders import SavedSweep, load_sweep
 from jaxpoac.sweep import figures
-from jaxpoac.sweep.figures import shown
-from jaxpoac.sweep.summaries import GAP_CLOSED, Estimate, PointSummary, summarise
+from jaxpoac.sweep.summaries import GAP_CLOSED, Estimate, PointSummary, shown, summarise
 
 _FIGURES = ("curves", "values", "heat-map", "feasible-set")
 _DPI = 160

@@ -14,19 +14,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxpoac.envs.tasks import TASKS, task_name
-from jaxpoac.errors import InputError, check_count, unknown_name
+from jaxpoac.errors import InputError, check_count, check_seed, unknown_name
 from jaxpoac.formats.counts import parse_count
 from jaxpoac.formats.files import PathLike, naming
 from jaxpoac.sweep.experiment import Settings
 
-MAX_SEED = 2**32 - 1
-"""JAX would silently keep only the low 32 bits of a larger one."""
 _MOST_RUNS = 1_000_000
 _OPTION, _OWN_SEED = "task.", "run"
 _TYPES = {
     name: typing.get_args(hint) or (hint,) for name, hint in typing.get_type_hints(Settings).items()
 }
-_TYPE_NAMES = {int: "a whole number", float: "a number", str: "text", bool: "true or false"}
+_TYPE_NAMES = {int: "a whole number", float: "a number", str: "text"}
 
 Point = dict[str, Any]
 """Values by key. A task's option has the key `task.NAME`."""
@@ -131,7 +129,7 @@ def _seeds(table: dict[str, Any]) -> Sequence[int]:
     given = _listed("seed", table.pop("seed")) if "seed" in table else table.pop("seeds", 1)
     if not _is_list(given):
         return range(check_count("seeds", _converted("seeds", given, (int,)), 1, _MOST_RUNS))
-    seeds = [check_count("Each of seeds", seed, 0, MAX_SEED) for seed in _listed("seeds", given)]
+    seeds = [check_seed("Each of seeds", seed) for seed in _listed("seeds", given)]
     seed, times = Counter(seeds).most_common(1)[0]
     if times > 1:
         raise InputError(f"seeds lists {seed} twice.")

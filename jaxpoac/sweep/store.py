@@ -20,9 +20,9 @@ from jaxpoac.formats.runs import check_run_folder
 from jaxpoac.formats.sweep_folders import BATCHES, CHECKPOINTS, MANIFEST_FILE, POLICIES, Row
 from jaxpoac.learn.results import Result
 from jaxpoac.pytrees import take
-from jaxpoac.sweep.experiment import Experiment, reference_values
+from jaxpoac.sweep.experiment import Experiment
 from jaxpoac.sweep.identity import differences
-from jaxpoac.sweep.outcomes import outcome
+from jaxpoac.sweep.outcomes import outcome, reference_values
 from jaxpoac.sweep.plan import Plan, Run
 
 

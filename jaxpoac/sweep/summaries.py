@@ -1,11 +1,13 @@
 """Statistics over the seeds of each point of a sweep. Intervals are at 95%."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
+from jaxpoac.errors import printable
 from jaxpoac.formats.sweep_folders import Row, SavedSweep
 from jaxpoac.sweep.outcomes import status_of
 
@@ -130,3 +132,16 @@ def _percentiles(samples: Float[np.ndarray, "N rounds"], levels: tuple[float, ..
     if (some := np.isfinite(samples).any(axis=0)).any():
         found[:, some] = np.nanpercentile(samples[:, some], levels, axis=0)
     return found
+
+
+def shown(value: Any) -> str:
+    """A setting as text, with control characters spelt out."""
+    return printable(f"{value:,}" if type(value) is int else "–" if value is None else str(value))
+
+
+def label(point: PointSummary, keys: Sequence[str]) -> str:
+    return ", ".join(
+        shown(value) if key in ("env", "method", "search") else f"{key} {shown(value)}"
+        for key in keys
+        if (value := point.settings.get(key)) is not None
+    )

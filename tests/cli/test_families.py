@@ -11,8 +11,8 @@ from jaxpoac import InputError, exact
 from jaxpoac.cli.main import main
 from jaxpoac.learn.loop import Learner
 from jaxpoac.sweep import preview_sweep
-from jaxpoac.sweep.experiment import Settings, prepare, reference_values
-from jaxpoac.sweep.outcomes import outcome
+from jaxpoac.sweep.experiment import Settings, prepare
+from jaxpoac.sweep.outcomes import outcome, reference_values
 
 
 @pytest.mark.parametrize(

@@ -89,5 +89,5 @@ def test_other_environments_are_refused(lock):
 
 def test_a_missing_extra_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "gymnasium", None)
-    with pytest.raises(InputError, match=r"pip install .*\[gymnasium\]"):
+    with pytest.raises(InputError, match=r"extra 'gymnasium'.* -m pip install gymnasium$"):
         from_gymnasium("FrozenLake-v1")

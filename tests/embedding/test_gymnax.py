@@ -152,5 +152,5 @@ def test_an_exported_task_comes_back(gymnax):
 
 def test_a_missing_extra_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "gymnax", None)
-    with pytest.raises(InputError, match=r"pip install .*\[gymnax\]"):
+    with pytest.raises(InputError, match=r"extra 'gymnax'.* -m pip install gymnax$"):
         load_gymnax("DeepSea-bsuite")

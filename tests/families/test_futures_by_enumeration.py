@@ -15,7 +15,7 @@ from jaxpoac.classes.windows import Windows
 from jaxpoac.envs import families
 from jaxpoac.envs.psr import PSR
 from jaxpoac.envs.tabular import make_tabular
-from jaxpoac.exact.core_tests import core_tests
+from jaxpoac.exact.predictive import core_tests
 from jaxpoac.exact.residuals import discriminators_from_models, window_values
 from jaxpoac.learn.episodes import Plan, play
 from jaxpoac.learn.finite.probed_grid import loss_sums

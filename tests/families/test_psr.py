@@ -11,7 +11,7 @@ from jaxpoac.envs import families
 from jaxpoac.envs.classics import random_pomdp, tiger
 from jaxpoac.envs.locks import lock
 from jaxpoac.envs.psr import make_psr
-from jaxpoac.exact.core_tests import core_tests, to_psr
+from jaxpoac.exact.predictive import core_tests, to_psr
 
 
 def fields(model, **changes):

@@ -64,9 +64,9 @@ def test_augmenting_the_state_is_reported(say):
         ("noisy.npz --point 1/0 2", "--point takes numbers"),
         ("noisy.npz --between 0 2", "Unknown --between state '2'"),
         ("noisy.npz --plot noisy.npz", "must end in one of"),
-        ("noisy.npz --plot kept.svg", "Add --overwrite"),
+        ("noisy.npz --plot kept.svg", "Pass --overwrite"),
         ("noisy.npz --plot absent/set.png", "does not exist"),
-        ("noisy.npz --plot set.png", "[plots]"),
+        ("noisy.npz --plot set.png", "-m pip install matplotlib"),
         ("tiger --polynomials", "limited to 4 states"),
     ],
 )

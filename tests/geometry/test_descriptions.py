@@ -197,5 +197,5 @@ def test_exponential_work_is_refused_past_its_size():
 
 def test_a_missing_extra_says_how_to_install_it(noisy, monkeypatch):
     monkeypatch.setitem(sys.modules, "sympy", None)
-    with pytest.raises(InputError, match=r"pip install .*\[symbolic\]"):
+    with pytest.raises(InputError, match=r"extra 'symbolic'.* -m pip install sympy$"):
         geometry.boundary_polynomials(*geometry.tables(noisy))

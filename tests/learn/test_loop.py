@@ -44,6 +44,22 @@ def test_chunks_reach_the_result_of_one_run_and_stop_there():
     )
 
 
+@pytest.mark.parametrize(
+    ("build", "settings", "idle"),
+    [
+        (jaxpoac.provable, {"radius": 0.1}, "radius"),
+        (jaxpoac.provable, CLASSES | {"optimism": 5.0}, "optimism"),
+        (jaxpoac.provable, CLASSES | {"optimism": 5.0, "search": "chain"}, "optimism"),
+        (jaxpoac.provable, {"radius": "theorem", "future": 2}, "radius"),
+        (jaxpoac.disprovable, {"radius": "theorem"}, "radius"),
+        (jaxpoac.disprovable, CLASSES | {"optimism": 0}, "optimism"),
+    ],
+)
+def test_a_setting_of_another_search_is_refused(build, settings, idle):
+    with pytest.raises(jaxpoac.InputError, match=f"{idle} does not apply to --search"):
+        build(MODEL, **settings)
+
+
 def faulty_reset(faults, key):
     return faults, jnp.int32(0)
 

@@ -103,7 +103,7 @@ def test_bad_input_is_refused_before_any_run(say, tmp_path, text, message):
         ("profile lock --scale memory", "needs a key and its values"),
         ("profile lock --scale memroy=0,1", "Did you mean 'memory'"),
         ("profile lock --scale runs=1,x", "runs must be"),
-        ("profile lock --trace absent/t.json.gz", "a folder that exists"),
+        ("profile lock --trace absent/t.json.gz", "the folder absent does not exist"),
     ],
 )
 def test_bad_flags_exit_2_with_their_cause(say, words, message):

@@ -1,6 +1,9 @@
 """Checks and assembly that every way of building a learner shares."""
 
-from typing import NamedTuple
+import inspect
+import numbers
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -75,20 +78,39 @@ def search_name(
     return search
 
 
-def check_grid_fits(policies: int, critics: int, other_bytes: float = 0) -> None:
-    check_fits(
-        f"A grid of {policies:,} policies and {critics:,} critics",
-        3 * mask_bytes(policies, critics) + other_bytes,
-        "Use fewer policies or critics.",
-    )
+def given_names(function: Callable[..., Any], arguments: dict[str, Any]) -> set[str]:
+    """The arguments that differ from the function's defaults."""
+
+    def same(value: object, default: object) -> bool:
+        return value is default or (isinstance(value, str | numbers.Real) and value == default)
+
+    options = inspect.signature(function).parameters
+    return {name for name, value in arguments.items() if not same(value, options[name].default)}
 
 
-def check_chain_fits(policies: int, critics: int, horizon: int) -> None:
-    check_fits(
-        f"A chain of {policies:,} policies and {critics:,} critics per step",
-        3 * horizon * mask_bytes(policies, critics**2),
-        "Use fewer critics: the size grows with the square of their number.",
-    )
+def check_settings_apply(search: str, given: set[str]) -> None:
+    if (idle := "radius" if search == "linear" else "optimism") in given:
+        raise InputError(f"{idle} does not apply to --search {search}. Leave it out.")
+
+
+def check_grid_fits(
+    policies: int,
+    critics: int,
+    other_bytes: float = 0,
+    remedy: str = "Use fewer policies or critics.",
+) -> None:
+    size = 3 * mask_bytes(policies, critics) + other_bytes
+    check_fits(f"A grid of {policies:,} policies and {critics:,} critics", size, remedy)
+
+
+def check_chain_fits(
+    policies: int,
+    critics: int,
+    horizon: int,
+    remedy: str = "Use fewer critics: the size grows with the square of their number.",
+) -> None:
+    size = 3 * horizon * mask_bytes(policies, critics**2)
+    check_fits(f"A chain of {policies:,} policies and {critics:,} critics per step", size, remedy)
 
 
 def simulator_and_windows(env: Env, memory: int) -> tuple[Env, Windows]:

@@ -18,8 +18,10 @@ from jaxpoac.learn.builders.assembly import (
     Schedule,
     assemble,
     check_grid_fits,
+    check_settings_apply,
     choice,
     discount_of,
+    given_names,
     make_schedule,
     nonnegative,
     search_name,
@@ -105,10 +107,13 @@ def disprovable(
         span: Use all linear combinations of a finite class.
         radius: A number bounds the root of twice the loss, in the units of the rewards.
     """
+    given = given_names(disprovable, dict(locals()))
     env, windows = simulator_and_windows(env, memory)
     schedule = make_schedule(steps, delta, batch, rounds, output)
     scripts = _checked_scripts(future_policy, windows, future, env.horizon)
-    tabular = search_name(search, policies, critics, _SEARCHES) == "linear"
+    search = search_name(search, policies, critics, _SEARCHES)
+    check_settings_apply(search, given)
+    tabular = search == "linear"
     if discriminators is None:
         discriminators = "window" if tabular else "past"
     family = _discriminators(discriminators, span, windows, env.horizon)

@@ -1,7 +1,6 @@
 """The public builders, and which search each combination of their arguments gets."""
 
 import inspect
-import numbers
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +12,9 @@ from jaxpoac.learn.builders.assembly import (
     SEARCHES,
     assemble,
     check_env,
+    check_settings_apply,
     discount_of,
+    given_names,
     make_schedule,
     nonnegative,
     search_name,
@@ -87,8 +88,8 @@ def provable(
             "linear" only starts from it.
         truncation: For real actions: samples past this many times the usual size are dropped.
     """
-    arguments, defaults = dict(locals()), inspect.signature(provable).parameters
-    given = {name for name, value in arguments.items() if not _same(value, defaults[name].default)}
+    arguments = dict(locals())
+    given = given_names(provable, arguments)
     check_env(env)
     check_count("--future", future, 1, 1000)
     arguments["search"] = search_name(search, policies, critics, SEARCHES)
@@ -97,6 +98,7 @@ def provable(
     accepted = inspect.signature(build).parameters.keys() - {"env", "schedule"}
     if misplaced := sorted(given - accepted - _FOR_EVERY_BUILDER):
         raise InputError(f"{misplaced[0]} does not apply to {kind}. Leave it out.")
+    check_settings_apply(arguments["search"], given)
     schedule = make_schedule(steps, delta, batch, rounds, output)
     return build(env, schedule, **{name: arguments[name] for name in accepted})
 
@@ -119,10 +121,6 @@ def ucbvi(
     env, windows = simulator_and_windows(env, memory)
     search = UCBVI(discount_of(env), nonnegative("bonus", bonus), windows, env.horizon)
     return assemble(env, search, make_schedule(steps, delta, batch, rounds, output))
-
-
-def _same(value: object, default: object) -> bool:
-    return value is default or (isinstance(value, str | numbers.Real) and value == default)
 
 
 def _builder(
