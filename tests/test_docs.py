@@ -36,6 +36,10 @@ def test_the_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     try:
         exec(compile(PAGES[page], str(ROOT / page), "exec"), {"__name__": "__main__"})
+    except ModuleNotFoundError as error:
+        if error.name in ("gymnax", "gymnasium"):
+            pytest.skip(str(error))
+        raise
     except InputError as error:
         if "optional extra" in str(error):
             pytest.skip(str(error))
