@@ -19,7 +19,8 @@ def unknown_name(kind: str, name: str, known: Collection[str]) -> InputError:
     by_folded = {option.casefold(): option for option in known}
     nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1)
     hint = f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
-    choices = f" Choices: {', '.join(known)}." if 0 < len(known) <= 16 else ""
+    listed = ", ".join(known) if len(known) <= 16 else ""
+    choices = f" Choices: {listed}." if 0 < len(listed) <= 300 else ""
     return InputError(f"Unknown {kind} {name!r}.{hint}{choices}")
 
 

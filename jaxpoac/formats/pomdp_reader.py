@@ -90,7 +90,7 @@ class _Axis:
         return tuple(self.index_of) or None
 
     def label(self, index: int) -> str:
-        return self.names[index] if self.names else str(index)
+        return self.names[index][:80] if self.names else str(index)
 
     def find(self, word: Word) -> int | None:
         """The index that `word` stands for, or None for the wildcard."""

@@ -95,6 +95,9 @@ def test_without_observations_the_state_is_seen():
         ("T: water : * : moist 1.0", "", "No line sets the row 'T: water : dry'"),
         ("moist 1.0", "moist : 1.0", "line 12: .*Remove the colon before '1.0'"),
         ("moist 1.0", "mosit 1.0", "line 12: .*Did you mean 'moist'"),
+        pytest.param(
+            "wait water", f"wait {'w' * 5000}", r"'water'\. Did you mean 'wait'\?$", id="long"
+        ),
         ("moist 1.0", "2 1.0", "line 12: There is no state 2"),
         ("0.8 0.2\n0.1 0.9", "identity", "line 14: 'identity' cannot stand here"),
         ("2.0", "1e999", "line 18: .*too large"),
