@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 import jaxpoac
 from benchmarks.kernels import ACTIONS, SAMPLES, WINDOWS, matmul, random_grid
-from benchmarks.timing import best_seconds
+from benchmarks.timing import best_seconds, in_turns
 from jaxpoac.learn.finite import feasible
 from jaxpoac.learn.finite.grid import GridSearch
 from jaxpoac.pytrees import pytree_dataclass
@@ -51,7 +51,7 @@ def dead_pairs(candidates: int) -> None:
         runs = [functools.partial(each.run, jax.random.key(0)) for each in (learner, plain)]
         survivors = [int(run().history.survivors[29]) for run in runs]
         assert survivors[0] == survivors[1]
-        ours, theirs = (best_seconds(run, repeats=2) for run in runs)
+        ours, theirs = in_turns(*runs, turns=2)
         print(
             f"30 rounds, {task}, {candidates**3:,} pairs, {survivors[0] / candidates**3:.1%} left: "
             f"{ours:.2f} s; testing every pair {theirs:.2f} s; {theirs / ours:.1f}x"

@@ -55,6 +55,6 @@ class UniformProbe:
     def act(
         self, key: PRNGKeyArray, ahead: Int[Array, " N"], window: Any, planned: Array
     ) -> Int[Array, " N"]:
-        # A quarter of the hashing of `randint`. The largest uniform rounds to below `actions`.
+        # Far cheaper than `randint`. The largest uniform rounds to below `actions`.
         uniform = (uniforms(key, planned.shape) * self.actions).astype(jnp.int32)
         return jnp.where(ahead <= 0, uniform, planned)
