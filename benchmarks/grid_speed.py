@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 
 import jaxpoac
-from benchmarks.kernels import ACTIONS, SAMPLES, WINDOWS, matmul, random_grid
+from benchmarks.kernels import ACTIONS, SAMPLES, WINDOWS, random_grid
 from benchmarks.timing import best_seconds, in_turns
+from jaxpoac.learn.arithmetic import matmul
 from jaxpoac.learn.finite import feasible
 from jaxpoac.learn.finite.grid import GridSearch
 from jaxpoac.pytrees import pytree_dataclass

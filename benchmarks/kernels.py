@@ -15,11 +15,11 @@ import jaxpoac
 from benchmarks.timing import best_seconds
 from jaxpoac.classes.policies import TablePolicy
 from jaxpoac.classes.windows import Windows
+from jaxpoac.learn.arithmetic import matmul
 from jaxpoac.learn.episodes import Plan, play
 from jaxpoac.learn.probes.base import NoProbe
 
 WINDOWS, ACTIONS, SAMPLES = 48, 3, 4096
-matmul = functools.partial(jnp.matmul, precision="highest")
 
 
 @jax.jit

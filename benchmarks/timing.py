@@ -1,9 +1,8 @@
 """Timing that the benchmarks share."""
 
-import time
 from collections.abc import Callable
 
-import jax
+from jaxpoac.sweep import phases
 
 
 def in_turns(*functions: Callable[[], object], turns: int = 3) -> list[float]:
@@ -13,11 +12,4 @@ def in_turns(*functions: Callable[[], object], turns: int = 3) -> list[float]:
 
 
 def best_seconds(function: Callable[[], object], repeats: int = 5, at_least: float = 1.5) -> float:
-    """The fastest call after a warm-up one, over `repeats` calls and `at_least` seconds."""
-    jax.block_until_ready(function())
-    times: list[float] = []
-    while len(times) < repeats or sum(times) < at_least:
-        began = time.perf_counter()
-        jax.block_until_ready(function())
-        times.append(time.perf_counter() - began)
-    return min(times)
+    return phases.best_seconds(function, repeats=repeats, at_least=at_least)

@@ -24,6 +24,10 @@ def select(condition: Bool[Array, ""], if_true: Tree, if_false: Tree) -> Tree:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
 
 
+def as_float32(tree: Tree) -> Tree:
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.float32), tree)
+
+
 def take(stacked: Tree, index: int | Int[Array, "*batch"]) -> Tree:
     return jax.tree.map(lambda leaf: leaf[index], stacked)
 

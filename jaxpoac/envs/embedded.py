@@ -15,7 +15,7 @@ from jaxpoac.envs.base import Env
 from jaxpoac.envs.sampling import draw, thresholds
 from jaxpoac.envs.tabular import MAX_HORIZON
 from jaxpoac.errors import InputError, check_count, check_fits
-from jaxpoac.pytrees import pytree_dataclass, static
+from jaxpoac.pytrees import as_float32, pytree_dataclass, static
 
 StepAndState = tuple[Int[Array, "*batch"], Int[Array, "*batch"]]
 
@@ -40,7 +40,7 @@ class Embedded(Env):
         return (np.shape(self.means)[-1],)
 
     def simulator(self) -> "Embedded":
-        return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.float32), self)
+        return as_float32(self)
 
     def reset(self, key: PRNGKeyArray) -> tuple[StepAndState, Float[Array, " D"]]:
         zero = jnp.int32(0)

@@ -9,7 +9,7 @@ from jaxpoac.envs.base import Env
 from jaxpoac.envs.checks import ROW_SUM_TOLERANCE, check_shape, finite_array
 from jaxpoac.envs.tabular import MAX_HORIZON, Tabular
 from jaxpoac.errors import InputError, check_count
-from jaxpoac.pytrees import pytree_dataclass, static
+from jaxpoac.pytrees import as_float32, pytree_dataclass, static
 
 IMPOSSIBLE = 1e-11
 """Sums of signed terms miss zero by rounding, so smaller chances than this count as none."""
@@ -45,7 +45,7 @@ class PSR(Env):
         return self.operators.shape[-4]
 
     def simulator(self) -> "PSR":
-        return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.float32), self)
+        return as_float32(self)
 
     def reset(self, key: PRNGKeyArray) -> tuple[PSRState, Int[Array, ""]]:
         return self._observed(key, jnp.asarray(self.start, jnp.float32))

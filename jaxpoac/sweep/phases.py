@@ -20,7 +20,7 @@ from jaxpoac.learn.tabular.operators import operators
 from jaxpoac.learn.tabular.ucbvi import UCBVI
 from jaxpoac.learn.tallies import tally
 
-_SAMPLED_ROUNDS, _LEAST_CALLS, _LEAST_SECONDS = 6, 2, 0.02
+_SAMPLED_ROUNDS = 6
 
 Stage = Callable[[Any, Any, Episodes], Any]
 """From a search, its updated state and the round's episodes, to what is known by that stage."""
@@ -44,11 +44,13 @@ _STAGES: dict[type, dict[str, Stage]] = {
 }
 
 
-def best_seconds(function: Callable[..., Any], *arguments: Any) -> float:
-    """The fastest of a few calls, after one that compiles."""
+def best_seconds(
+    function: Callable[..., Any], *arguments: Any, repeats: int = 2, at_least: float = 0.02
+) -> float:
+    """The fastest call after one that compiles, over `repeats` calls and `at_least` seconds."""
     jax.block_until_ready(function(*arguments))
     times: list[float] = []
-    while len(times) < _LEAST_CALLS or sum(times) < _LEAST_SECONDS:
+    while len(times) < repeats or sum(times) < at_least:
         began = time.perf_counter()
         jax.block_until_ready(function(*arguments))
         times.append(time.perf_counter() - began)

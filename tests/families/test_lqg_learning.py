@@ -152,7 +152,11 @@ def test_the_grid_keeps_the_true_pair_and_finds_its_policy(grid):
 @pytest.mark.parametrize(
     ("env", "settings", "message"),
     [
-        (jaxpoac.outside_env(horizon=2, actions=(1,), observations=2), {}, "needs real obs"),
+        (
+            jaxpoac.outside_env(horizon=2, actions=(1,), observations=2),
+            {},
+            "needs real observations and actions",
+        ),
         (WEAK, {"search": "Chain", "policies": 0, "critics": 0}, "Use --search linear or grid"),
         (WEAK, {"search": "grid"}, "needs both policies and critics"),
         (WEAK, {"search": "linear", "policies": np.zeros((1, 2, 1))}, "takes no policies"),

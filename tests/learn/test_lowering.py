@@ -48,6 +48,7 @@ LEARNERS = {
     ),
     "span": lambda: tiger(disprovable, discriminators=np.ones((2, 6)), span=True, **FUTURES),
     "psr": lambda: provable(load("psr", horizon=3), **SMALL),
+    "psr with futures": lambda: provable(load("psr", horizon=3), future=3, **SMALL),
     "lqg": lambda: provable(load("lqg", horizon=3), future=2, **SMALL),
     "lqg grid": lqg_grid,
     "actor": lambda: provable(load("hse:horizon=2"), memory=1, steps=2000, width=4),
@@ -56,7 +57,7 @@ LEARNERS = {
 
 
 def lowered(function, *arguments):
-    return jax.jit(function).trace(*arguments).lower(lowering_platforms=("cuda", "tpu")).as_text()
+    return jax.export.export(jax.jit(function), platforms=["cuda", "tpu"])(*arguments).mlir_module()
 
 
 def contended_float_sums(program):
@@ -65,7 +66,7 @@ def contended_float_sums(program):
     return [
         text
         for text in scatters
-        if re.search(r"stablehlo\.add .*<f\d+>", text) and "unique_indices = false" in text
+        if re.search(r"stablehlo\.add .*<f\d+>", text) and "unique_indices = true" not in text
     ]
 
 
@@ -75,9 +76,11 @@ def test_a_batch_of_runs_suits_an_accelerator(name):
     # With x64 on, any array whose type was left to chance shows up as float64.
     with jax.enable_x64(), jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
         program = lowered(jax.vmap(learner.run), keys)
+        policy = jax.eval_shape(learner.run, keys[0]).policy
+    assert {leaf.dtype for leaf in jax.tree.leaves(policy)} == {np.dtype("float32")}
     products = re.findall(r"stablehlo\.(?:dot_general|convolution).*", program)
     assert [line for line in products if "HIGHEST" not in line] == []
-    assert products or "grid" not in name
+    assert products or not ("grid" in name or name == "actor")
     assert not re.search(r"callback|stablehlo\.(send|recv|infeed|outfeed)", program)
     # Optax works out Adam's corrections, one number per run, in the widest type there is.
     assert set(re.findall(r"<([\dx]+)xf64>", program)) <= ({"2"} if name == "actor" else set())

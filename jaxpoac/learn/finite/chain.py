@@ -11,16 +11,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
 from jaxpoac.classes.policies import TablePolicy
-from jaxpoac.classes.windows import Windows
 from jaxpoac.learn.arithmetic import matmul
 from jaxpoac.learn.episodes import probed_transitions
 from jaxpoac.learn.finite import feasible
 from jaxpoac.learn.finite.pool import Pool, StepTest, empty_pool
-from jaxpoac.learn.finite.radii import Radius
 from jaxpoac.learn.finite.records import draw_lot, report
-from jaxpoac.learn.probes.base import UniformProbe
+from jaxpoac.learn.finite.tables import TableSearch
 from jaxpoac.learn.search import Finding, Round
-from jaxpoac.pytrees import pytree_dataclass, stack, static
+from jaxpoac.pytrees import pytree_dataclass, stack
 
 _PAIR_TILE = 1024
 _TILE_FLOATS = 2**24
@@ -60,23 +58,7 @@ class ChainState(NamedTuple):
 
 
 @pytree_dataclass
-class ChainSearch:
-    policies: Float[Array, "P H W A"]
-    critics: Float[Array, "G H W"]
-    radius: Radius
-    discount: Float[Array, ""]
-    windows: Windows = static()
-
-    finalist_count = 4
-
-    @property
-    def probe(self) -> UniformProbe:
-        return UniformProbe(self.windows.actions)
-
-    @property
-    def horizon(self) -> int:
-        return self.policies.shape[1]
-
+class ChainSearch(TableSearch):
     def default_rounds(self) -> int:
         return self.windows.actions * self.horizon + 8
 

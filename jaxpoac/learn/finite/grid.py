@@ -13,11 +13,10 @@ from jaxpoac.learn.arithmetic import matmul
 from jaxpoac.learn.episodes import Episodes, Transitions, probed_transitions
 from jaxpoac.learn.finite import feasible
 from jaxpoac.learn.finite.pool import Pool, StepTest, empty_pool
-from jaxpoac.learn.finite.radii import Radius
 from jaxpoac.learn.finite.records import Records, draw_lot, no_records, report
-from jaxpoac.learn.probes.base import Probe, UniformProbe
+from jaxpoac.learn.finite.tables import TableSearch
 from jaxpoac.learn.search import Finding, Round
-from jaxpoac.pytrees import pytree_dataclass, static
+from jaxpoac.pytrees import pytree_dataclass
 
 _CRITIC_TILE = 1024
 _TILE_FLOATS = 2**24
@@ -33,26 +32,10 @@ class GridState(NamedTuple):
 
 
 @pytree_dataclass
-class GridSearch:
-    policies: Float[Array, "P H W A"]
-    critics: Float[Array, "G H W"]
-    radius: Radius
-    discount: Float[Array, ""]
-    windows: Windows = static()
-
-    finalist_count = 4
-
-    @property
-    def probe(self) -> Probe:
-        return UniformProbe(self.windows.actions)
-
+class GridSearch(TableSearch):
     @property
     def critic_windows(self) -> Windows:
         return self.windows
-
-    @property
-    def horizon(self) -> int:
-        return self.policies.shape[1]
 
     def default_rounds(self) -> int:
         return 2 * self.horizon + 8

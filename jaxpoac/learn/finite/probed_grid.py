@@ -109,14 +109,14 @@ class ProbedGridSearch(GridSearch):
         weight = jnp.maximum(self.weights.future, self.weights.next_future).max()
 
         def prepare_step(step: tuple) -> tuple:
-            tallies, critics, later, reward_bounds, family = step
+            tallies, critics, later, reward_bounds = step
             sums = loss_sums(tallies, critics, later, self.weights, reward_bounds)
             radius = self.radius.terms(samples, tests, pairs, sums.bound, weight * pool.largest)
-            return sums, radius, tallies.count, family
+            return sums, radius
 
         def prepare(chosen: Int[Array, " Gt"]) -> tuple:
-            steps = pool.tallies, *self._by_step(chosen), pool.reward_bounds.T, family
-            return jax.lax.map(prepare_step, steps)
+            steps = pool.tallies, *self._by_step(chosen), pool.reward_bounds.T
+            return *jax.lax.map(prepare_step, steps), pool.tallies.count, family
 
         def passes(prepared: tuple, policies: Float[Array, "Pt W A"]) -> Bool[Array, "Pt Gt"]:
             (sums, radius, count, family), weights = prepared, policies.reshape(len(policies), -1)
