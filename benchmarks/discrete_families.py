@@ -6,8 +6,8 @@ import time
 import jax
 import numpy as np
 
-from jaxpoac.sweep.experiment import Settings, prepare
-from jaxpoac.sweep.outcomes import exact_value, reference_values
+from jaxpoac.runs.experiment import Settings, prepare
+from jaxpoac.runs.outcomes import exact_value, reference_values
 
 TASKS = ("overcomplete", "psr", "decodable", "low-rank")
 

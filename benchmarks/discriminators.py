@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from benchmarks.timing import best_seconds
+from jaxpoac.core.trajectories import Transitions
 from jaxpoac.learn.discriminators import discriminator_losses
-from jaxpoac.learn.episodes import Transitions
 
 WINDOWS, ACTIONS, SAMPLES = 48, 3, 4096
 

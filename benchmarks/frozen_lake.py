@@ -12,7 +12,7 @@ import numpy as np
 
 import jaxpoac
 from jaxpoac.envs.gymnasium import from_gymnasium
-from jaxpoac.learn.gymnasium import run_gymnasium
+from jaxpoac.runs.gymnasium import run_gymnasium
 
 LAKE = "FrozenLake-v1"
 

@@ -15,10 +15,10 @@ import jax
 import numpy as np
 
 from jaxpoac import geometry
-from jaxpoac.envs.tabular import Tabular, make_tabular
-from jaxpoac.errors import InputError, check_count
+from jaxpoac.core.errors import InputError, check_count
 from jaxpoac.geometry.ascent import CLIPPED_SGD, polish, softmax_ascent
 from jaxpoac.geometry.bellman import Tables, in_float64, policy_value
+from jaxpoac.models.tabular import Tabular, make_tabular
 
 ACTIONS, OBSERVATIONS = 3, 2
 TOLERANCE = 1e-5

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import jaxpoac
 from benchmarks.kernels import ACTIONS, SAMPLES, WINDOWS, random_grid
 from benchmarks.timing import best_seconds, in_turns
+from jaxpoac.core.pytrees import pytree_dataclass
 from jaxpoac.learn.arithmetic import matmul
 from jaxpoac.learn.finite import feasible
 from jaxpoac.learn.finite.grid import GridSearch
-from jaxpoac.pytrees import pytree_dataclass
 
 
 def one_step(size: int = 8192) -> None:

@@ -13,11 +13,11 @@ import numpy as np
 
 import jaxpoac
 from benchmarks.timing import best_seconds
-from jaxpoac.classes.policies import TablePolicy
-from jaxpoac.classes.windows import Windows
 from jaxpoac.learn.arithmetic import matmul
-from jaxpoac.learn.episodes import Plan, play
+from jaxpoac.learn.episodes import RoundPlan, play
 from jaxpoac.learn.probes.base import NoProbe
+from jaxpoac.memory.windows import Windows
+from jaxpoac.policies.tables import TablePolicy
 
 WINDOWS, ACTIONS, SAMPLES = 48, 3, 4096
 
@@ -59,7 +59,7 @@ def bellman() -> None:
 @functools.partial(jax.jit, static_argnums=2)
 def our_rollouts(env, policy, episodes, key):
     whole = jnp.full(episodes, env.horizon)
-    return play(env, NoProbe(), Plan(key, policy, whole, whole), env.horizon)
+    return play(env, NoProbe(), RoundPlan(key, policy, whole, whole), env.horizon)
 
 
 @functools.partial(jax.jit, static_argnums=2)

@@ -11,9 +11,9 @@ import jaxpoac
 from benchmarks.kernels import our_rollouts
 from benchmarks.numpy_linear import learn_in_numpy
 from benchmarks.timing import best_seconds
-from jaxpoac.classes.policies import uniform_policy
-from jaxpoac.classes.windows import Windows
-from jaxpoac.extras import require
+from jaxpoac.core.extras import require
+from jaxpoac.memory.windows import Windows
+from jaxpoac.policies.tables import uniform_policy
 
 STEPS, EPISODES, SEEDS = 16, 4096, 64
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from jaxpoac.sweep import phases
+from jaxpoac.runs import phases
 
 
 def in_turns(*functions: Callable[[], object], turns: int = 3) -> list[float]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from jaxpoac.errors import InputError
+from jaxpoac.core.errors import InputError
 
 ROOT = Path(__file__).resolve().parents[1]
 BLOCK = re.compile(r"^```python\s*?\n(.*?)^```", re.MULTILINE | re.DOTALL)

@@ -6,17 +6,13 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parents[1] / "jaxpoac"
-MAY_IMPORT = {
-    "envs": set(),
-    "classes": {"envs"},
-    "learn": {"envs", "classes"},
-    "exact": {"envs", "classes"},
-    "geometry": {"envs", "exact"},
-    "formats": {"envs", "classes"},
-    "sweep": {"envs", "classes", "learn", "exact", "geometry", "formats"},
-    "cli": {"envs", "classes", "learn", "exact", "geometry", "formats", "sweep"},
-}
-FOR_ALL = {"errors", "extras", "pytrees"}
+ROWS = ["core", "memory", "policies", "models", "envs", "learn", "exact", "geometry", "formats"]
+ROWS += ["runs", "report", "sweep", "cli"]
+MAY_IMPORT = {folder: set(ROWS[:place]) for place, folder in enumerate(ROWS)}
+# A learner must not reach a model, and nothing that holds one may reach a learner.
+MAY_IMPORT["learn"] = {"core", "memory", "policies"}
+for folder in ("exact", "geometry", "formats"):
+    MAY_IMPORT[folder] -= {"learn"}
 
 
 def imports(folder):
@@ -37,11 +33,5 @@ def test_every_folder_has_a_rule():
 
 @pytest.mark.parametrize("folder", MAY_IMPORT)
 def test_imports_point_one_way(folder):
-    allowed = MAY_IMPORT[folder] | FOR_ALL | {folder}
+    allowed = MAY_IMPORT[folder] | {folder}
     assert [name for name in imports(folder) if f"{name}.".split(".")[1] not in allowed] == []
-
-
-def test_learners_know_no_kind_of_model():
-    neutral = ("base", "checks", "sampling", "functions", "gymnasium", "outside")
-    from_envs = [name for name in imports("learn") if name.startswith("jaxpoac.envs.")]
-    assert [name for name in from_envs if name.split(".")[2] not in neutral] == []

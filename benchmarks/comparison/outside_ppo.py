@@ -9,11 +9,11 @@ from rejax import PPO
 
 from benchmarks.comparison import training
 from benchmarks.comparison.stacked import StackedWindows
-from jaxpoac.classes.windows import make_windows
-from jaxpoac.envs.base import Env, horizon_of
-from jaxpoac.envs.tabular import Tabular
+from jaxpoac.core.env import Env, horizon_of
+from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.exact.evaluation import value
-from jaxpoac.pytrees import pytree_dataclass, static
+from jaxpoac.memory.windows import make_windows
+from jaxpoac.models.tabular import Tabular
 
 
 class _GymnaxWindows(StackedWindows):

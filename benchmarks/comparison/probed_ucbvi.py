@@ -11,11 +11,11 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from benchmarks.comparison.training import Trained, Trainer
-from jaxpoac.classes.windows import Windows, make_windows
-from jaxpoac.envs.base import Env, horizon_of
-from jaxpoac.envs.tabular import Tabular
+from jaxpoac.core.env import Env, horizon_of
+from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.exact.evaluation import value
-from jaxpoac.pytrees import pytree_dataclass, static
+from jaxpoac.memory.windows import Windows, make_windows
+from jaxpoac.models.tabular import Tabular
 
 _PROBES_PER_STEP = 32
 

@@ -10,9 +10,9 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from benchmarks.comparison import training
-from jaxpoac.envs.base import horizon_of
-from jaxpoac.envs.tabular import Tabular, TabularSimulator
-from jaxpoac.pytrees import pytree_dataclass, static
+from jaxpoac.core.env import horizon_of
+from jaxpoac.core.pytrees import pytree_dataclass, static
+from jaxpoac.models.tabular import Tabular, TabularSimulator
 
 _WIDTH = 32
 _CLIP = 0.2

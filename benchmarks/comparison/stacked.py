@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxpoac.classes.windows import Windows
-from jaxpoac.envs.base import Env, State
-from jaxpoac.pytrees import select
+from jaxpoac.core.env import Env, State
+from jaxpoac.core.pytrees import select
+from jaxpoac.memory.windows import Windows
 
 
 class Episode(NamedTuple):

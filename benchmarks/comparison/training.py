@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxpoac.errors import InputError
+from jaxpoac.core.errors import InputError
 
 PPO_EPISODES = 128
 """Whole episodes per PPO round."""

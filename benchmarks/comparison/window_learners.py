@@ -3,11 +3,11 @@
 from jaxtyping import PRNGKeyArray
 
 from benchmarks.comparison.training import Trained, Trainer
-from jaxpoac.classes.policies import TablePolicy
-from jaxpoac.envs.tabular import Tabular
 from jaxpoac.exact.evaluation import value
 from jaxpoac.learn.builders.public import provable, ucbvi
 from jaxpoac.learn.loop import Learner
+from jaxpoac.models.tabular import Tabular
+from jaxpoac.policies.tables import TablePolicy
 
 
 def _train(learner: Learner, key: PRNGKeyArray) -> Trained:

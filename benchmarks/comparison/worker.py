@@ -15,8 +15,8 @@ import jax
 import numpy as np
 
 from benchmarks.comparison.training import Trained, Trainer
+from jaxpoac.core.pytrees import take
 from jaxpoac.formats.loading import load
-from jaxpoac.pytrees import take
 
 _CURVE_POINTS = 60
 

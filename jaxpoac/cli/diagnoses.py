@@ -4,16 +4,16 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from jaxpoac.classes.windows import Windows
 from jaxpoac.cli.output import Rows, figure
-from jaxpoac.envs.base import horizon_of
-from jaxpoac.envs.tabular import Tabular
-from jaxpoac.errors import InputError
+from jaxpoac.core.env import horizon_of
+from jaxpoac.core.errors import InputError
 from jaxpoac.exact import diagnostics
 from jaxpoac.exact.ascent import best_memory_policy
 from jaxpoac.exact.evaluation import uniform_value
 from jaxpoac.exact.links import link_residual
 from jaxpoac.exact.planning import optimal_value
+from jaxpoac.memory.windows import Windows
+from jaxpoac.models.tabular import Tabular
 
 Answer = TypeVar("Answer")
 

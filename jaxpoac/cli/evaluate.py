@@ -5,16 +5,16 @@ from pathlib import Path
 
 import jax
 
-from jaxpoac.classes.policies import Mixture
 from jaxpoac.cli.output import Report, figure
 from jaxpoac.cli.policy_view import baseline_name, policy_section
-from jaxpoac.errors import InputError
+from jaxpoac.core.errors import InputError
 from jaxpoac.exact import simulated_value
 from jaxpoac.formats.loading import is_task, load
 from jaxpoac.formats.policies import load_policy
 from jaxpoac.formats.runs import POLICY_FILE
 from jaxpoac.formats.sweep_folders import MANIFEST_FILE, POLICIES
-from jaxpoac.sweep.outcomes import exact_uniform_value, exact_value
+from jaxpoac.policies.base import Mixture
+from jaxpoac.runs.outcomes import exact_uniform_value, exact_value
 
 
 def run(flags: argparse.Namespace) -> Report:

@@ -6,11 +6,11 @@ import numpy as np
 
 from jaxpoac.cli.diagnoses import Diagnosis
 from jaxpoac.cli.output import figure
-from jaxpoac.envs.lqg import LQG
-from jaxpoac.envs.psr import PSR
-from jaxpoac.errors import InputError
+from jaxpoac.core.errors import InputError
 from jaxpoac.exact import core_tests, lqg
 from jaxpoac.exact.lqg_links import smallest_future
+from jaxpoac.models.lqg import LQG
+from jaxpoac.models.psr import PSR
 
 _MOST_LQG_MEMORY = 3
 _MOST_LQG_WORK = 2e7

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from jaxpoac.errors import InputError, unknown_name
+from jaxpoac.core.errors import InputError, unknown_name
 from jaxpoac.formats.counts import parse_count
 
 
@@ -68,6 +68,18 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         if flag not in (known := commands.choices.get(name, parser).flags):
             raise unknown_name("flag", flag, known)
     return parser.parse_args([name, *rest])
+
+
+def in_flags(message: str, flags: argparse.Namespace) -> str:
+    """A refusal from the library, with its `argument` and `argument='value'` spelt as flags."""
+
+    def spelt(match: re.Match[str]) -> str:
+        name, value = match.groups()
+        if name not in vars(flags):
+            return match[0]
+        return f"--{name.replace('_', '-')} {value or ''}".rstrip()
+
+    return re.sub(r"`(\w+)(?:='?([\w-]+)'?)?`", spelt, message)
 
 
 def _add_env(parser: _Parser) -> _Parser:

@@ -12,15 +12,15 @@ from rich.console import Console
 
 from jaxpoac import geometry
 from jaxpoac.cli.output import Report, Rows, figure
-from jaxpoac.envs.tabular import Tabular
+from jaxpoac.core.errors import InputError, check_count, check_seed, unknown_name
+from jaxpoac.core.extras import require
 from jaxpoac.envs.tasks import task_name
-from jaxpoac.errors import InputError, check_count, check_seed, unknown_name
-from jaxpoac.extras import require
 from jaxpoac.formats.files import atomic_write, check_output_file
 from jaxpoac.formats.loading import load
 from jaxpoac.geometry.augment import emission_depends_on_action, labels
 from jaxpoac.geometry.certify import Certificate, check_certifiable
 from jaxpoac.geometry.maxima import Landscape
+from jaxpoac.models.tabular import Tabular
 
 Part = tuple[dict[str, Any], dict[str, Rows]]
 

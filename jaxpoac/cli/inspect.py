@@ -7,11 +7,11 @@ from typing import Any
 from jaxpoac.cli.diagnoses import Diagnosis, diagnose
 from jaxpoac.cli.family_diagnoses import diagnose_lqg, diagnose_psr
 from jaxpoac.cli.output import Report, figure
-from jaxpoac.envs.base import Env
-from jaxpoac.envs.lqg import LQG
-from jaxpoac.envs.psr import PSR
-from jaxpoac.envs.tabular import Names, Tabular
+from jaxpoac.core.env import Env
 from jaxpoac.formats.loading import load
+from jaxpoac.models.lqg import LQG
+from jaxpoac.models.psr import PSR
+from jaxpoac.models.tabular import Names, Tabular
 
 _NAMES_SHOWN = 12
 _USUAL_HORIZON = 10

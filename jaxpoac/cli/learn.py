@@ -11,16 +11,16 @@ import numpy as np
 from jaxpoac.cli.output import Report, Rows, figure
 from jaxpoac.cli.policy_view import baseline_name, policy_section
 from jaxpoac.cli.progress import progress_bar
-from jaxpoac.errors import InputError, check_seed
+from jaxpoac.core.errors import InputError, check_seed
 from jaxpoac.formats.policies import load_policy
 from jaxpoac.formats.runs import POLICY_FILE, RECORD_FILE, save_run
 from jaxpoac.learn.results import Result
 from jaxpoac.learn.status import Status
-from jaxpoac.sweep.batch import Batch
-from jaxpoac.sweep.experiment import Experiment, Settings, prepare
-from jaxpoac.sweep.identity import digest, identity, run_name
-from jaxpoac.sweep.outcomes import outcome, pair_count, reference_values, status_of
-from jaxpoac.sweep.single import checkpoint_in, finished_record, run_single
+from jaxpoac.runs.batch import Batch
+from jaxpoac.runs.experiment import Experiment, Settings, prepare
+from jaxpoac.runs.identity import digest, identity, run_name
+from jaxpoac.runs.outcomes import outcome, pair_count, reference_values, status_of
+from jaxpoac.runs.single import checkpoint_in, finished_record, run_single
 
 
 def run(flags: argparse.Namespace) -> Report:

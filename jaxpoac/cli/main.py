@@ -1,6 +1,7 @@
 """The `jaxpoac` command: parse, run one command, and turn what went wrong into a message."""
 
 import _thread
+import argparse
 import contextlib
 import importlib
 import os
@@ -9,8 +10,8 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 
-from jaxpoac.cli.flags import parse
-from jaxpoac.errors import InputError
+from jaxpoac.cli.flags import in_flags, parse
+from jaxpoac.core.errors import InputError
 
 _BAD_INPUT = 2
 # What a shell reports for SIGINT and SIGPIPE.
@@ -18,6 +19,7 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    flags = argparse.Namespace()
     try:
         flags = parse(sys.argv[1:] if arguments is None else arguments)
         _use_compilation_cache()
@@ -33,7 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
     except (InputError, OSError) as error:
-        return _stop(str(error), _BAD_INPUT)
+        return _stop(in_flags(str(error), flags), _BAD_INPUT)
     except MemoryError:
         return _stop("Out of memory. Lower --memory, --horizon or --batch.", _BAD_INPUT)
     except RuntimeError as error:

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from jaxpoac.errors import printable
+from jaxpoac.core.errors import printable
 from jaxpoac.formats.runs import strict_json
 
 Rows = Sequence[tuple[str, str]]

@@ -5,12 +5,12 @@ from collections import defaultdict
 
 import numpy as np
 
-from jaxpoac.classes.policies import TablePolicy
-from jaxpoac.classes.windows import Windows
 from jaxpoac.cli.output import Rows
-from jaxpoac.envs.base import Env
-from jaxpoac.envs.tabular import Tabular
+from jaxpoac.core.env import Env
 from jaxpoac.exact.evaluation import occupancy
+from jaxpoac.memory.windows import Windows
+from jaxpoac.models.tabular import Tabular
+from jaxpoac.policies.tables import TablePolicy
 
 _MOST_CELLS, _MOST_STEPS, _MOST_ROWS = 10**6, 50, 16
 _RARE = 0.005

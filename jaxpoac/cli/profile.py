@@ -1,14 +1,18 @@
 """`jaxpoac profile`"""
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from jaxpoac.cli.learn import given_settings, title
 from jaxpoac.cli.output import Report, Rows, size
-from jaxpoac.errors import InputError
+from jaxpoac.core.errors import InputError, check_count
+from jaxpoac.formats.counts import parse_count
 from jaxpoac.formats.files import FORMAT_VERSION, check_output_file
-from jaxpoac.sweep.profiling import profile, scaled_experiments, throughput
+from jaxpoac.runs.experiment import Experiment, Settings, prepare
+from jaxpoac.runs.profiling import profile, throughput
+from jaxpoac.sweep.spec import settings_of, typed
 
 
 def run(flags: argparse.Namespace) -> Report:
@@ -20,7 +24,7 @@ def run(flags: argparse.Namespace) -> Report:
         axis, equals, values = (part.strip() for part in flags.scale.lower().partition("="))
         if not equals:
             raise InputError("--scale needs a key and its values, as in --scale memory=0,1,2.")
-        scaled = scaled_experiments(settings, axis, values.split(","))
+        scaled = _scaled_experiments(settings, axis, values.split(","))
 
     facts = {"format_version": FORMAT_VERSION, **profile(settings, seed, flags.trace)}
     scaling = [{axis: value} | throughput(experiment, runs) for value, experiment, runs in scaled]
@@ -35,6 +39,21 @@ def run(flags: argparse.Namespace) -> Report:
         "Saved": [("Trace", flags.trace)] if flags.trace else [],
     }
     return Report(facts | {"scaling": scaling}, sections)
+
+
+def _scaled_experiments(
+    settings: Settings, axis: str, values: Sequence[str]
+) -> list[tuple[Any, Experiment, int]]:
+    """Each value of a sweep file's key, or of `runs`, with its experiment and its count of runs."""
+    if axis == "runs":
+        experiment = prepare(settings)
+        counts = [check_count("runs", parse_count(value) or value) for value in values]
+        return [(count, experiment, count) for count in counts]
+    point = {key: value for key, value in vars(settings).items() if value is not None}
+    return [
+        (value, prepare(settings_of(point | {axis: value}, 0, Path())), 1)
+        for value in (typed(axis, value) for value in values)
+    ]
 
 
 def _rows(facts: dict[str, Any]) -> Rows:

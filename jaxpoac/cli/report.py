@@ -3,8 +3,8 @@
 import argparse
 
 from jaxpoac.cli.output import Report
-from jaxpoac.sweep.report import with_interval, write_report
-from jaxpoac.sweep.summaries import label
+from jaxpoac.report.page import with_interval, write_report
+from jaxpoac.report.summaries import label
 
 
 def run(flags: argparse.Namespace) -> Report:

@@ -5,7 +5,7 @@ from typing import Any
 
 from jaxpoac.cli.output import Report, figure
 from jaxpoac.cli.policy_view import baseline_name, policy_section
-from jaxpoac.envs.base import horizon_of
+from jaxpoac.core.env import horizon_of
 from jaxpoac.exact import best_memory_policy, optimal_value, uniform_value
 from jaxpoac.formats.loading import load
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from jaxpoac.cli.output import Report, Rows, size
 from jaxpoac.cli.progress import progress_bar
-from jaxpoac.errors import InputError
+from jaxpoac.core.errors import InputError
 from jaxpoac.formats.sweep_folders import TABLE_FILE
 from jaxpoac.sweep import join_processes, preview_sweep, run_sweep
 

@@ -1,1 +1,1 @@
-"""The environment interface, model families and named tasks."""
+"""Named tasks, users' own functions, and adapters for gymnax and Gymnasium."""

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from jaxpoac.envs.tabular import Names, Tabular, make_tabular
-from jaxpoac.errors import InputError, check_count, check_fits
+from jaxpoac.core.errors import InputError, check_count, check_fits
+from jaxpoac.models.tabular import Names, Tabular, make_tabular
 
 
 def tiger(horizon: int = 10, accuracy: float = 0.85, discount: float = 0.95) -> Tabular:

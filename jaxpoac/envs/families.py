@@ -3,10 +3,11 @@
 import numpy as np
 from jaxtyping import ArrayLike, Float
 
-from jaxpoac.envs.checks import check_shape, finite_array
-from jaxpoac.envs.psr import PSR, make_psr
-from jaxpoac.envs.tabular import MAX_HORIZON, Names, Tabular, make_tabular
-from jaxpoac.errors import InputError, check_count, check_fits
+from jaxpoac.core.checks import check_shape, finite_array
+from jaxpoac.core.env import MAX_HORIZON
+from jaxpoac.core.errors import InputError, check_count, check_fits
+from jaxpoac.models.psr import PSR, make_psr
+from jaxpoac.models.tabular import Names, Tabular, make_tabular
 
 
 def overcomplete(horizon: int = 10, noise: float = 0.1, actions: int = 3, seed: int = 0) -> Tabular:

@@ -7,11 +7,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, Shaped
 
-from jaxpoac.envs.base import Env, Space, State, as_member
+from jaxpoac.core.checks import checked_discount
+from jaxpoac.core.env import MAX_HORIZON, Env, State
+from jaxpoac.core.errors import InputError, check_count
+from jaxpoac.core.pytrees import pytree_dataclass, static
+from jaxpoac.core.spaces import Sizes, Space, as_space
 from jaxpoac.envs.signatures import check_signatures, interchangeable
-from jaxpoac.envs.tabular import MAX_HORIZON, checked_discount
-from jaxpoac.errors import InputError, check_count
-from jaxpoac.pytrees import pytree_dataclass, static
 
 
 @pytree_dataclass
@@ -20,16 +21,24 @@ class DeclaredEnv(Env):
 
     discount: Float[ArrayLike, ""]
     horizon: int = static()
-    action_space: Space = static()
-    observation_space: Space = static()
+    declared_actions: Space = static()
+    declared_observations: Space = static()
 
     @property
-    def actions(self) -> Space:
-        return self.action_space
+    def action_space(self) -> Space:
+        return self.declared_actions
 
     @property
-    def observations(self) -> Space:
-        return self.observation_space
+    def observation_space(self) -> Space:
+        return self.declared_observations
+
+    @property
+    def actions(self) -> Sizes:
+        return self.declared_actions.sizes
+
+    @property
+    def observations(self) -> Sizes:
+        return self.declared_observations.sizes
 
 
 @pytree_dataclass
@@ -39,14 +48,14 @@ class FunctionEnv(DeclaredEnv):
 
     def reset(self, key: PRNGKeyArray) -> tuple[State, Shaped[Array, "..."]]:
         state, observation = self.reset_fn(key)
-        return state, as_member(observation, self.observations)
+        return state, self.observation_space.cast(observation)
 
     def step(
         self, key: PRNGKeyArray, state: State, action: Shaped[Array, "..."]
     ) -> tuple[State, Shaped[Array, "..."], Float[Array, ""]]:
         later, observation, reward = self.step_fn(key, state, action)
         later = jax.tree.map(_in_dtype_of, state, later)
-        return later, as_member(observation, self.observations), jnp.asarray(reward, jnp.float32)
+        return later, self.observation_space.cast(observation), jnp.asarray(reward, jnp.float32)
 
     def simulator(self) -> "FunctionEnv":
         check_signatures(self.reset_fn, self.step_fn, self.actions, self.observations)
@@ -65,8 +74,8 @@ def make_env(
     step: Callable[..., Any],
     *,
     horizon: int,
-    actions: Space,
-    observations: Space,
+    actions: Space | Sizes,
+    observations: Space | Sizes,
     discount: Float[ArrayLike, ""] = 1.0,
 ) -> Env:
     """Wrap `reset(key) -> (state, obs)` and `step(key, state, action) -> (state, obs, reward)`.
@@ -79,14 +88,17 @@ def make_env(
 
 
 def checked_declaration(
-    discount: Float[ArrayLike, ""], horizon: int, actions: Space, observations: Space
+    discount: Float[ArrayLike, ""],
+    horizon: int,
+    actions: Space | Sizes,
+    observations: Space | Sizes,
 ) -> tuple[Float[ArrayLike, ""], int, Space, Space]:
     """The fields of a `DeclaredEnv`."""
     return (
         checked_discount(discount),
         check_count("horizon", horizon, maximum=MAX_HORIZON),
-        _checked_space("actions", actions),
-        _checked_space("observations", observations),
+        as_space(actions, "actions"),
+        as_space(observations, "observations"),
     )
 
 
@@ -95,9 +107,3 @@ def _as_pytree(field: str, function: Callable[..., Any]) -> jax.tree_util.Partia
         raise InputError(f"{field} must be a function, not {function!r}.")
     partial = jax.tree_util.Partial
     return function if isinstance(function, partial) else partial(function)
-
-
-def _checked_space(field: str, space: Space) -> Space:
-    if isinstance(space, tuple | list):
-        return tuple(check_count(f"Each size in {field}", size) for size in space)
-    return check_count(field, space)

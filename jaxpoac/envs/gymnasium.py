@@ -5,14 +5,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Float, Shaped
+from jaxtyping import Bool, Shaped
 
-from jaxpoac.envs.base import Space
+from jaxpoac.core.env import Outcome
+from jaxpoac.core.errors import InputError
+from jaxpoac.core.extras import require
+from jaxpoac.core.pytrees import pytree_dataclass, static
+from jaxpoac.core.spaces import Sizes
 from jaxpoac.envs.functions import checked_declaration
 from jaxpoac.envs.outside import OutsideEnv
-from jaxpoac.errors import InputError
-from jaxpoac.extras import require
-from jaxpoac.pytrees import pytree_dataclass, static
 
 
 @pytree_dataclass
@@ -49,7 +50,7 @@ def _make(source: Any) -> Any:
     return env
 
 
-def _size(field: str, space: Any) -> Space:
+def _size(field: str, space: Any) -> Sizes:
     spaces = require("gymnasium.spaces", "gymnasium")
     if isinstance(space, spaces.Discrete):
         return int(space.n)
@@ -60,10 +61,7 @@ def _size(field: str, space: Any) -> Space:
 
 
 class Copies:
-    """Copies of an environment, one per seed, that count values from 0 and count their steps.
-
-    A copy whose episode has ended repeats its last observation and pays zero, unstepped.
-    """
+    """Copies of an environment, one per seed, that count values from 0."""
 
     def __init__(self, env: GymnasiumEnv, seeds: Sequence[int]) -> None:
         self.envs = [_make(env.source) for _ in seeds]
@@ -71,33 +69,28 @@ class Copies:
             raise InputError("source gave the same environment twice; each call must make one.")
         for one, seed in zip(self.envs, seeds, strict=True):
             one.reset(seed=seed)
-        self.steps = 0
 
     def reset(self, count: int) -> Shaped[np.ndarray, "N ..."]:
         """Begin an episode in the first `count` copies."""
         space = self.envs[0].observation_space
         self._latest = np.empty((count, *space.shape), space.dtype)
-        self._running = np.ones(count, bool)
         for index in range(count):
             self._latest[index], _ = self.envs[index].reset()
         return self._observations()
 
-    def step(
-        self, actions: Shaped[np.ndarray, "N ..."], wanted: Bool[np.ndarray, " N"]
-    ) -> tuple[Shaped[np.ndarray, "N ..."], Float[np.ndarray, " N"]]:
+    def step(self, actions: Shaped[np.ndarray, "N ..."], wanted: Bool[np.ndarray, " N"]) -> Outcome:
+        """Step the `wanted` copies. The others repeat their observation and pay zero."""
         space = self.envs[0].action_space
         if hasattr(space, "start"):
             given = (actions + space.start).tolist()
         else:
             given = np.clip(actions, space.low, space.high).astype(space.dtype)
         rewards = np.zeros(len(actions), np.float32)
-        stepped = np.flatnonzero(self._running & wanted).tolist()
-        for index in stepped:
+        terminated, truncated = np.zeros((2, len(actions)), bool)
+        for index in np.flatnonzero(wanted).tolist():
             outputs = self.envs[index].step(given[index])
-            self._latest[index], rewards[index], terminated, truncated, _ = outputs
-            self._running[index] = not (terminated or truncated)
-        self.steps += len(stepped)
-        return self._observations(), rewards
+            self._latest[index], rewards[index], terminated[index], truncated[index], _ = outputs
+        return Outcome._make((self._observations(), rewards, terminated, truncated))
 
     def close(self) -> None:
         for env in self.envs:

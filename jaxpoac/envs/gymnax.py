@@ -11,13 +11,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped
 
-from jaxpoac.envs.base import Env, State, as_member, blank
+from jaxpoac.core.env import MAX_HORIZON, EndingEnv, Env, Outcome, State
+from jaxpoac.core.errors import InputError, check_count, unknown_name
+from jaxpoac.core.extras import require
+from jaxpoac.core.pytrees import pytree_dataclass, static
+from jaxpoac.core.spaces import as_space
 from jaxpoac.envs.functions import DeclaredEnv
 from jaxpoac.envs.options import parse_options
-from jaxpoac.envs.tabular import MAX_HORIZON
-from jaxpoac.errors import InputError, check_count, unknown_name
-from jaxpoac.extras import require
-from jaxpoac.pytrees import pytree_dataclass, static
 
 
 class HeldState(NamedTuple):
@@ -26,7 +26,7 @@ class HeldState(NamedTuple):
 
 
 @pytree_dataclass
-class GymnaxEnv(DeclaredEnv):
+class GymnaxEnv(DeclaredEnv, EndingEnv):
     """gymnax starts afresh when an episode ends. This holds a terminal observation instead."""
 
     params: Any
@@ -35,21 +35,27 @@ class GymnaxEnv(DeclaredEnv):
     def reset(self, key: PRNGKeyArray) -> tuple[HeldState, Shaped[Array, "..."]]:
         with _default_settings():
             observation, state = self.inner.reset(key, _narrowed(self.params))
-        return HeldState(state, jnp.bool_(False)), as_member(observation, self.observations)
+        return HeldState(state, jnp.bool_(False)), self.observation_space.cast(observation)
 
     def step(
         self, key: PRNGKeyArray, state: HeldState, action: Shaped[Array, "..."]
     ) -> tuple[HeldState, Shaped[Array, "..."], Float[Array, ""]]:
-        action = as_member(action, self.actions)
+        action = self.action_space.cast(action)
         with _default_settings():
             outputs = self.inner.step(key, state.inner, action, _narrowed(self.params))
         # 0.0.9 has one flag, `done`; 1.x has two, `terminated` and `truncated`.
         observation, inner, reward, *flags, _ = outputs
         ended = state.ended | jnp.stack([jnp.asarray(flag, bool) for flag in flags]).any()
         terminal = self.observations - 1 if isinstance(self.observations, int) else 0
-        observation = jnp.where(ended, terminal, as_member(observation, self.observations))
+        observation = jnp.where(ended, terminal, self.observation_space.cast(observation))
         reward = jnp.where(state.ended, 0, jnp.asarray(reward, jnp.float32).reshape(()))
         return HeldState(inner, ended), observation, reward
+
+    def play(
+        self, key: PRNGKeyArray, state: HeldState, action: Shaped[Array, "..."]
+    ) -> tuple[HeldState, Outcome]:
+        state, observation, reward = self.step(key, state, action)
+        return state, Outcome(observation, reward, state.ended, jnp.bool_(False))
 
 
 def from_gymnax(env: Any, params: Any = None, *, horizon: int | None = None) -> Env:
@@ -73,15 +79,13 @@ def from_gymnax(env: Any, params: Any = None, *, horizon: int | None = None) -> 
     held = GymnaxEnv(
         1.0,
         MAX_HORIZON,
-        int(actions.n) if hasattr(actions, "n") else tuple(actions.shape),
-        int(declared.n) + 1 if counted else first.shape,
+        as_space(int(actions.n) if hasattr(actions, "n") else tuple(actions.shape)),
+        as_space(int(declared.n) + 1 if counted else first.shape),
         params,
         env,
     )
     if horizon is None and (horizon := _fixed_length(held)) is None:
-        raise InputError(
-            f"Episodes of {name} have no fixed length. Pass --horizon (horizon= in Python)."
-        )
+        raise InputError(f"Episodes of {name} have no fixed length. Pass `horizon`.")
     return dataclasses.replace(held, horizon=check_count("horizon", horizon, maximum=MAX_HORIZON))
 
 
@@ -122,7 +126,7 @@ def _fixed_length(env: GymnaxEnv) -> int | None:
         return steps
 
     with jax.ensure_compile_time_eval():
-        keys, actions = jax.random.split(jax.random.key(0), 1), blank(env.actions)[None]
+        keys, actions = jax.random.split(jax.random.key(0), 1), env.action_space.blank()[None]
     # With out_axes=None, vmap refuses an output that depends in any way on a mapped input.
     # That is a proof for all keys and actions, which no sample of episodes could give.
     try:

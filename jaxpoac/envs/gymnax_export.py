@@ -6,9 +6,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int, PRNGKeyArray
 
-from jaxpoac.envs.base import Env, Space, State, as_member, horizon_of
-from jaxpoac.extras import require
-from jaxpoac.pytrees import pytree_dataclass, static
+from jaxpoac.core.env import Env, State, horizon_of
+from jaxpoac.core.extras import require
+from jaxpoac.core.pytrees import pytree_dataclass, static
+from jaxpoac.core.spaces import Sizes
 
 
 class TimedState(NamedTuple):
@@ -32,7 +33,7 @@ def to_gymnax(env: Env, *, one_hot: bool = True) -> tuple[Any, Params]:
     defaults = Params(env.simulator(), horizon_of(env))
     encoded = one_hot and isinstance(env.observations, int)
 
-    def space(size: Space) -> Any:
+    def space(size: Sizes) -> Any:
         if isinstance(size, int):
             return spaces.Discrete(size)
         return spaces.Box(-jnp.inf, jnp.inf, size, jnp.float32)
@@ -55,7 +56,7 @@ def to_gymnax(env: Env, *, one_hot: bool = True) -> tuple[Any, Params]:
         def step_env(
             self, key: PRNGKeyArray, state: TimedState, action: Array, params: Params
         ) -> tuple[Array, TimedState, Array, Array, dict[str, Any]]:
-            action = as_member(action, env.actions)
+            action = env.action_space.cast(action)
             inner, observation, reward = params.env.step(key, state.inner, action)
             state = TimedState(inner, state.time + 1)
             return shown(observation), state, reward, self.is_terminated(state, params), {}

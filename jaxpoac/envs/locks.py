@@ -3,8 +3,9 @@
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxpoac.envs.tabular import MAX_HORIZON, Names, Tabular, make_tabular
-from jaxpoac.errors import InputError, check_count, check_fits
+from jaxpoac.core.env import MAX_HORIZON
+from jaxpoac.core.errors import InputError, check_count, check_fits
+from jaxpoac.models.tabular import Names, Tabular, make_tabular
 
 _ALIVE = 1
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from jaxpoac.errors import InputError, unknown_name
+from jaxpoac.core.errors import InputError, unknown_name
 
 _TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 

@@ -6,8 +6,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxpoac.envs.base import Space, State, blank, is_real
-from jaxpoac.errors import InputError
+from jaxpoac.core.env import State
+from jaxpoac.core.errors import InputError
+from jaxpoac.core.spaces import Sizes, as_space, is_real
 
 _SIGNATURES = {
     "reset": ("key", ("state", "observation")),
@@ -16,13 +17,13 @@ _SIGNATURES = {
 
 
 def check_signatures(
-    reset: Callable[..., Any], step: Callable[..., Any], actions: Space, observations: Space
+    reset: Callable[..., Any], step: Callable[..., Any], actions: Sizes, observations: Sizes
 ) -> None:
     key = jax.eval_shape(jax.random.key, 0)
     state, observation = _outputs("reset", reset, key)
     if fault := _observation_fault(observation, observations):
         raise _refusal("reset", reset, fault)
-    later, observation, reward = _outputs("step", step, key, state, blank(actions))
+    later, observation, reward = _outputs("step", step, key, state, as_space(actions).blank())
     if fault := (
         _observation_fault(observation, observations)
         or _reward_fault(reward)
@@ -61,7 +62,7 @@ def _outputs(role: str, function: Callable[..., Any], *arguments: Any) -> Any:
     return outputs
 
 
-def _observation_fault(observation: Any, space: Space) -> str | None:
+def _observation_fault(observation: Any, space: Sizes) -> str | None:
     if isinstance(space, int):
         wanted, fits = "one integer", _is_array(observation, (), whole=True)
     else:

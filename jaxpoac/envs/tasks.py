@@ -5,10 +5,11 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from jaxpoac.envs import classics, embedded, families, locks, lqg
-from jaxpoac.envs.base import Env
+from jaxpoac.core.env import Env
+from jaxpoac.core.errors import unknown_name
+from jaxpoac.envs import classics, families, locks
 from jaxpoac.envs.options import parse_options
-from jaxpoac.errors import unknown_name
+from jaxpoac.models import embedded, lqg
 
 
 @dataclasses.dataclass(frozen=True)

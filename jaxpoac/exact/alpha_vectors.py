@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 from jaxtyping import Float
 
-from jaxpoac.envs.tabular import Tabular
 from jaxpoac.exact.budget import Budget, product_work
 from jaxpoac.exact.pruning import prune
+from jaxpoac.models.tabular import Tabular
 
 _WORTH_PRUNING = 10_000
 """From this many beliefs on, pruning the vectors costs less than multiplying by them all."""

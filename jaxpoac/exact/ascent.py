@@ -5,16 +5,16 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxpoac.classes.policies import TablePolicy
-from jaxpoac.classes.windows import make_windows
-from jaxpoac.envs.base import Env, horizon_of
-from jaxpoac.envs.psr import SignedTables
-from jaxpoac.errors import InputError, check_count
+from jaxpoac.core.env import Env, horizon_of
+from jaxpoac.core.errors import InputError, check_count
 from jaxpoac.exact.enumeration import better_policies
 from jaxpoac.exact.evaluation import value
 from jaxpoac.exact.planning import optimal_value
 from jaxpoac.exact.state_bound import StateBound
 from jaxpoac.exact.window_chain import WindowChain, require_tables
+from jaxpoac.memory.windows import make_windows
+from jaxpoac.models.psr import SignedTables
+from jaxpoac.policies.tables import TablePolicy
 
 _DEFAULT_STARTS = 512
 _SMALL_ENTRIES = 2**14

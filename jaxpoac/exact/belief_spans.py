@@ -4,9 +4,9 @@ import numpy as np
 import scipy
 from jaxtyping import Float
 
-from jaxpoac.envs.psr import IMPOSSIBLE, SignedTables
-from jaxpoac.errors import check_fits
+from jaxpoac.core.errors import check_fits
 from jaxpoac.exact.window_chain import WindowChain
+from jaxpoac.models.psr import IMPOSSIBLE, SignedTables
 
 _RANK_TOLERANCE = 1e-11
 
@@ -29,9 +29,9 @@ def spanning_beliefs(chain: WindowChain, horizon: int) -> list[Float[np.ndarray,
         size = chain.kept * model.actions * rank * max(model.states, model.observations)
         entries += size
         check_fits(
-            f"Link functions with --memory {chain.windows.memory}",
+            f"Link functions with `memory={chain.windows.memory}`",
             8 * (entries + (horizon - step + 2) * size),
-            "Lower --memory or --horizon.",
+            "Lower `memory` or `horizon`.",
         )
         transition = model.transition_at(step).swapaxes(0, 1)
         beliefs = _padded(posteriors, chain.kept)[:, None] @ transition

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxpoac.envs.tabular import Tabular
 from jaxpoac.exact.budget import product_work
+from jaxpoac.models.tabular import Tabular
 
 _RESOLUTION = 2.0**42
 """Beliefs that agree to about 13 decimals count as equal."""

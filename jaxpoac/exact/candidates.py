@@ -6,17 +6,17 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import ArrayLike, Float, Int
 
-from jaxpoac.classes.finite import FiniteClasses
-from jaxpoac.classes.futures import critic_windows
-from jaxpoac.classes.windows import make_windows
-from jaxpoac.envs.base import Env, horizon_of
-from jaxpoac.envs.psr import SignedTables
-from jaxpoac.envs.tabular import Tabular
-from jaxpoac.errors import InputError, check_count, check_fits
+from jaxpoac.core.env import Env, horizon_of
+from jaxpoac.core.errors import InputError, check_count, check_fits
 from jaxpoac.exact.ascent import affordable_starts, best_memory_policy
 from jaxpoac.exact.links import link_functions
 from jaxpoac.exact.residuals import window_values
 from jaxpoac.exact.window_chain import WindowChain, require_tables
+from jaxpoac.memory.windows import make_windows
+from jaxpoac.models.psr import SignedTables
+from jaxpoac.models.tabular import Tabular
+from jaxpoac.policies.finite import FiniteClasses
+from jaxpoac.policies.futures import critic_windows
 
 _STARTS = 128
 
@@ -36,16 +36,16 @@ def classes_from_models(
     critics are expected returns given the window, as discriminators of the window require.
     """
     if decodable and future != 1:
-        raise InputError("A decodable model needs no future. Use --future 1.")
+        raise InputError("A decodable model needs no future. Use `future=1`.")
     tables = _comparable(models)
     first, count = tables[0], len(tables)
     horizon = horizon_of(first)
     windows = make_windows(first.observations, first.actions, memory, horizon)
     inputs = critic_windows(windows, future).count
     check_fits(
-        f"The classes of {count:,} candidates with --memory {memory}",
+        f"The classes of {count:,} candidates with `memory={memory}`",
         count * horizon * (4 * count * inputs + 20 * windows.count * first.actions),
-        "Use fewer candidates, or lower --memory" + (" or --future." if future > 1 else "."),
+        "Use fewer candidates, or lower `memory`" + (" or `future`." if future > 1 else "."),
     )
     policies = np.empty((count, horizon, windows.count, first.actions), np.float32)
     critics = np.empty((count, count, horizon, inputs), np.float32)

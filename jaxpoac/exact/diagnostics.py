@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
-from jaxpoac.classes.windows import make_windows
-from jaxpoac.envs.base import Env, horizon_of
-from jaxpoac.envs.tabular import Tabular
-from jaxpoac.errors import check_count
+from jaxpoac.core.env import Env, horizon_of
+from jaxpoac.core.errors import check_count
 from jaxpoac.exact.window_chain import WindowChain, require_tables
+from jaxpoac.memory.windows import make_windows
+from jaxpoac.models.tabular import Tabular
 
 _ROUNDING = 1e-6
 """Published tables round their probabilities about this much."""
@@ -74,7 +74,7 @@ def _joined(left: Bool[np.ndarray, "*A N K"], right: Bool[np.ndarray, "*A K M"])
 def rank_bound(model: Env, memory: int) -> int:
     """Table 1's (OA)^M·S. Where the last action shapes the observation, it counts as state."""
     model = require_tables(model)
-    pasts = (model.observations * model.actions) ** check_count("--memory", memory, 0, 1000)
+    pasts = (model.observations * model.actions) ** check_count("`memory`", memory, 0, 1000)
     return int(model.states * max(pasts, model.actions if model.emission.ndim == 3 else 1))
 
 

@@ -1,8 +1,8 @@
 """Whether an exact figure that nobody asked for is cheap enough to show anyway."""
 
-from jaxpoac.classes.windows import Windows
-from jaxpoac.envs.base import horizon_of
-from jaxpoac.envs.tabular import Tabular
+from jaxpoac.core.env import horizon_of
+from jaxpoac.memory.windows import Windows
+from jaxpoac.models.tabular import Tabular
 
 _MOST_MULTIPLY_ADDS = 2e9
 

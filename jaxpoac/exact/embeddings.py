@@ -12,8 +12,8 @@ import numpy as np
 import scipy
 from jaxtyping import Float
 
-from jaxpoac.envs.embedded import Embedded
-from jaxpoac.errors import InputError, check_fits
+from jaxpoac.core.errors import InputError, check_fits
+from jaxpoac.models.embedded import Embedded
 
 _POINTS = 2**15
 _PASSES = 3

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from jaxtyping import ArrayLike, Float
 
-from jaxpoac.classes.policies import Mixture, TablePolicy
-from jaxpoac.classes.windows import windows_of_table
-from jaxpoac.envs.base import Env, horizon_of
-from jaxpoac.envs.checks import check_distributions, finite_array
-from jaxpoac.errors import InputError
+from jaxpoac.core.checks import check_distributions, finite_array
+from jaxpoac.core.env import Env, horizon_of
+from jaxpoac.core.errors import InputError
 from jaxpoac.exact.window_chain import WindowChain, require_tables
+from jaxpoac.memory.windows import windows_of_table
+from jaxpoac.policies.base import Mixture
+from jaxpoac.policies.tables import TablePolicy
 
 Tables = TablePolicy | Float[ArrayLike, "*batch H W A"]
 

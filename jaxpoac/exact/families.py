@@ -5,16 +5,16 @@ from typing import Any
 
 from jaxtyping import ArrayLike, Float
 
-from jaxpoac.classes.finite import FiniteClasses
-from jaxpoac.classes.quadratics import QuadraticClasses
-from jaxpoac.envs.base import Env
-from jaxpoac.envs.embedded import Embedded
-from jaxpoac.envs.lqg import LQG
-from jaxpoac.envs.tabular import Tabular
-from jaxpoac.errors import InputError
+from jaxpoac.core.env import Env
+from jaxpoac.core.errors import InputError
 from jaxpoac.exact import ascent, candidates, embeddings, evaluation, lqg, lqg_links, planning
 from jaxpoac.exact.ascent import MemoryOptimum
 from jaxpoac.exact.planning import Optimum
+from jaxpoac.models.embedded import Embedded
+from jaxpoac.models.lqg import LQG
+from jaxpoac.models.tabular import Tabular
+from jaxpoac.policies.finite import FiniteClasses
+from jaxpoac.policies.quadratics import QuadraticClasses
 
 
 def value(model: Env, policy: Any) -> Any:

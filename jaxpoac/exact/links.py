@@ -12,18 +12,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import ArrayLike, Float
 
-from jaxpoac.classes.futures import (
+from jaxpoac.core.env import Env, horizon_of
+from jaxpoac.exact.belief_spans import spanning_beliefs
+from jaxpoac.exact.evaluation import Tables, checked_policies
+from jaxpoac.exact.window_chain import WindowChain, require_tables
+from jaxpoac.memory.windows import make_windows
+from jaxpoac.policies.futures import (
     Scripts,
     action_chances,
     check_future_fits,
     critic_windows,
     future_scripts,
 )
-from jaxpoac.classes.windows import make_windows
-from jaxpoac.envs.base import Env, horizon_of
-from jaxpoac.exact.belief_spans import spanning_beliefs
-from jaxpoac.exact.evaluation import Tables, checked_policies
-from jaxpoac.exact.window_chain import WindowChain, require_tables
 
 _CUTOFF = 1e-9
 """Weaker signals than this are left in the residual, not amplified into the critic."""

@@ -8,15 +8,15 @@ import numpy as np
 import scipy
 from jaxtyping import ArrayLike, Float
 
-from jaxpoac.classes.gains import LinearPolicy, windows_of_gains
-from jaxpoac.classes.policies import Mixture
-from jaxpoac.classes.vector_windows import VectorWindows
-from jaxpoac.envs.base import Env, horizon_of
-from jaxpoac.envs.checks import finite_array
-from jaxpoac.envs.lqg import LQG
-from jaxpoac.errors import InputError, check_count, check_fits
+from jaxpoac.core.checks import finite_array
+from jaxpoac.core.env import Env, horizon_of
+from jaxpoac.core.errors import InputError, check_count, check_fits
 from jaxpoac.exact.ascent import MemoryOptimum
 from jaxpoac.exact.planning import Optimum
+from jaxpoac.memory.vector_windows import VectorWindows
+from jaxpoac.models.lqg import LQG
+from jaxpoac.policies.base import Mixture
+from jaxpoac.policies.gains import LinearPolicy, windows_of_gains
 
 Gains = LinearPolicy | Float[ArrayLike, "*batch H A D"]
 Form = Float[np.ndarray, "*batch N N"]
@@ -36,7 +36,7 @@ class GaussianChain:
 
     def __init__(self, model: Env, memory: int) -> None:
         self.model = model = require_lqg(model)
-        memory = check_count("--memory", memory, 0, 1000)
+        memory = check_count("`memory`", memory, 0, 1000)
         self.windows = windows = VectorWindows(model.observations, model.actions, memory)
         size, past, (actions,), states = (
             windows.size,
@@ -46,9 +46,9 @@ class GaussianChain:
         )
         self.action = slice(size, size + actions)
         check_fits(
-            f"Exact values with --memory {memory}",
+            f"Exact values with `memory={memory}`",
             8 * ((model.horizon or 1) + 8) * (size + actions + states) ** 2,
-            "Lower --memory or --horizon.",
+            "Lower `memory` or `horizon`.",
         )
         self.observe = scipy.linalg.block_diag(np.eye(past), np.vstack([model.C, np.eye(states)]))
         """(past, state) to the mean of (window, state)."""
@@ -220,4 +220,4 @@ def _symmetric(matrix: Form) -> Form:
 
 def _check_finite(matrix: Form) -> None:
     if not np.abs(matrix).max() < 1e150:
-        raise InputError("This system's variance or cost outgrows float64. Lower --horizon.")
+        raise InputError("This system's variance or cost outgrows float64. Lower `horizon`.")

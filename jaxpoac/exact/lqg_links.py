@@ -7,10 +7,8 @@ import numpy as np
 import scipy
 from jaxtyping import Float
 
-from jaxpoac.classes.quadratics import QuadraticClasses
-from jaxpoac.envs.base import Env, horizon_of
-from jaxpoac.envs.lqg import LAYOUTS, LQG
-from jaxpoac.errors import InputError, check_count, check_fits
+from jaxpoac.core.env import Env, horizon_of
+from jaxpoac.core.errors import InputError, check_count, check_fits
 from jaxpoac.exact.lqg import (
     Gains,
     GaussianChain,
@@ -19,6 +17,8 @@ from jaxpoac.exact.lqg import (
     mean_of,
     require_lqg,
 )
+from jaxpoac.models.lqg import LAYOUTS, LQG
+from jaxpoac.policies.quadratics import QuadraticClasses
 
 _CUTOFF = 1e-9
 
@@ -54,13 +54,13 @@ def smallest_future(model: Env) -> int | None:
 def link_functions(model: Env, policy: Gains, future: int = 1) -> Float[np.ndarray, "*batch H Y Y"]:
     """Each policy's link, laid out as the critics of `QuadraticClasses`."""
     chain, gains, noise = checked_gains(model, policy)
-    future, needed = check_count("--future", future, maximum=1000), smallest_future(model)
+    future, needed = check_count("`future`", future, maximum=1000), smallest_future(model)
     if needed is None:
         raise InputError("No link exists: part of the state never shows in the observations.")
     if future < needed:
         raise InputError(
-            f"No link exists with --future {future}: it takes {needed} observations to reveal "
-            f"the state. Pass --future {needed}."
+            f"No link exists with `future={future}`: it takes {needed} observations to reveal "
+            f"the state. Pass `future={needed}`."
         )
     response, covariance = free_response(chain.model, future)
     past = chain.windows.past_size
@@ -85,11 +85,11 @@ def classes_from_models(models: Sequence[Env], memory: int, future: int = 1) -> 
             raise InputError(f"The candidates differ in {field}: {', '.join(map(str, found))}.")
     first, count = systems[0], len(systems)
     chains = [GaussianChain(system, memory) for system in systems]
-    size = 1 + chains[0].windows.past_size + check_count("--future", future) * len(first.C)
+    size = 1 + chains[0].windows.past_size + check_count("`future`", future) * len(first.C)
     check_fits(
-        f"The classes of {count:,} candidates with --memory {memory}",
+        f"The classes of {count:,} candidates with `memory={memory}`",
         12 * count**2 * horizon_of(first) * size**2,
-        "Use fewer candidates, or lower --memory.",
+        "Use fewer candidates, or lower `memory`.",
     )
     policies = np.stack([best_memory_policy(system, memory).policy.gains for system in systems])  # type: ignore[attr-defined]
     critics = [link_functions(system, policies, future).astype(np.float32) for system in systems]

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxpoac.envs.base import Env, horizon_of
-from jaxpoac.envs.psr import SignedTables
-from jaxpoac.errors import InputError, check_fits, memory_limit
+from jaxpoac.core.env import Env, horizon_of
+from jaxpoac.core.errors import InputError, check_fits, memory_limit
 from jaxpoac.exact.alpha_vectors import back_up, look_ahead
 from jaxpoac.exact.belief_tree import BeliefTree
 from jaxpoac.exact.budget import Budget, OverBudget
 from jaxpoac.exact.window_chain import require_tables
+from jaxpoac.models.psr import SignedTables
 
 _WORK = 2e10
 _HISTORY_ENTRIES = 2e8
@@ -64,10 +64,10 @@ def _best_over_histories(model: SignedTables, horizon: int, effort: float) -> fl
     if histories * model.states > effort * _HISTORY_ENTRIES:
         raise InputError(
             f"The global optimum at horizon {horizon} is out of reach: this PSR has about "
-            f"10^{math.log10(histories):.0f} histories. Lower --horizon, or ask for the best "
-            "policy of a given --memory."
+            f"10^{math.log10(histories):.0f} histories. Lower `horizon`, or ask for the best "
+            "policy of a given `memory`."
         )
-    check_fits("This PSR's histories", 16 * histories * model.states, "Lower --horizon.")
+    check_fits("This PSR's histories", 16 * histories * model.states, "Lower `horizon`.")
     joints, rewards = model.start[None], []
     for step in range(horizon):
         if step:
@@ -87,6 +87,6 @@ def _out_of_reach(tree: BeliefTree, vectors: int, step: int, horizon: int) -> In
     return InputError(
         f"The global optimum at horizon {horizon} is out of reach. After {tree.depth} steps there "
         f"are {count:,} distinct beliefs, and the last {horizon - step} steps need {vectors:,} "
-        f"alpha vectors; the steps between hold about 10^{digits:.0f} histories. Lower --horizon, "
-        "or ask for the best policy of a given --memory."
+        f"alpha vectors; the steps between hold about 10^{digits:.0f} histories. Lower `horizon`, "
+        "or ask for the best policy of a given `memory`."
     )

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from jaxpoac.classes.futures import Scripts
-from jaxpoac.envs.base import Env
-from jaxpoac.envs.psr import PSR
-from jaxpoac.errors import InputError, check_fits
+from jaxpoac.core.env import Env
+from jaxpoac.core.errors import InputError, check_fits
 from jaxpoac.exact.window_chain import require_tables
+from jaxpoac.models.psr import PSR
+from jaxpoac.policies.futures import Scripts
 
 _INDEPENDENT = 1e-8
 

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from jaxtyping import ArrayLike, Float
 
-from jaxpoac.classes.finite import FiniteClasses
-from jaxpoac.classes.futures import action_chances, critic_windows, future_scripts
-from jaxpoac.envs.base import Env
-from jaxpoac.envs.checks import check_shape, finite_array
-from jaxpoac.envs.psr import IMPOSSIBLE, SignedTables
-from jaxpoac.errors import InputError, check_fits
+from jaxpoac.core.checks import check_shape, finite_array
+from jaxpoac.core.env import Env
+from jaxpoac.core.errors import InputError, check_fits
 from jaxpoac.exact.evaluation import Tables, checked_policies
 from jaxpoac.exact.window_chain import WindowChain
+from jaxpoac.models.psr import IMPOSSIBLE, SignedTables
+from jaxpoac.policies.finite import FiniteClasses
+from jaxpoac.policies.futures import action_chances, critic_windows, future_scripts
 
 
 def window_values(model: Env, policy: Tables) -> Float[np.ndarray, "*batch H W"]:
@@ -28,8 +28,8 @@ def window_values(model: Env, policy: Tables) -> Float[np.ndarray, "*batch H W"]
         possible = joint[0] != 0
         if isinstance(chain.model, SignedTables) or possible.sum(axis=1).max() > 1:
             raise InputError(
-                f"This model is not decodable with --memory {chain.windows.memory}: at step "
-                f"{step}, a window leaves the state open. Raise --memory, or use discriminators "
+                f"This model is not decodable with `memory={chain.windows.memory}`: at step "
+                f"{step}, a window leaves the state open. Raise `memory`, or use discriminators "
                 "of the past."
             )
         values = chain.values(chain.action_values(step, values), probs[:, step])
@@ -53,7 +53,7 @@ def discriminators_from_models(
     if not models:
         raise InputError("candidates is empty; give at least one model.")
     if decodable and future != 1:
-        raise InputError("A decodable model needs no future. Use --future 1.")
+        raise InputError("A decodable model needs no future. Use `future=1`.")
     chain, probs, _ = checked_policies(models[0], classes.policies)
     windows, horizon = chain.windows, probs.shape[1]
     critics = finite_array("critics", classes.critics)

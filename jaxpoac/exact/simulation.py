@@ -6,29 +6,53 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxpoac.classes.policies import Mixture, Policy
-from jaxpoac.envs.base import Env, horizon_of
-from jaxpoac.errors import InputError, check_count
+from jaxpoac.core.env import Env, horizon_of
+from jaxpoac.core.errors import InputError, check_count
+from jaxpoac.core.pytrees import pytree_dataclass, static
+from jaxpoac.memory.rollout import rollout
+from jaxpoac.policies.base import Mixture, Policy
 
-# Episodes are stepped this many at a time, so that memory does not grow with their number.
-_CHUNK = 2048
+# Episodes are stepped in chunks, so that memory does not grow with their number.
+_CHUNK, _CHUNK_STEPS = 2048, 2**24
 
 
-class Estimate(NamedTuple):
+class SimulatedValue(NamedTuple):
     value: float
     standard_error: float
 
 
+@pytree_dataclass
+class _Uniform:
+    """Uniform actions. It is its own memory, and remembers nothing."""
+
+    actions: int = static()
+
+    @property
+    def memory(self) -> "_Uniform":
+        return self
+
+    def first(self, observation: Any) -> Int[Array, ""]:
+        return jnp.int32(0)
+
+    def advance(self, carry: Int[Array, ""], action: Any, observation: Any) -> Int[Array, ""]:
+        return carry
+
+    def act(self, key: PRNGKeyArray, step: Any, carry: Int[Array, " N"]) -> Int[Array, " N"]:
+        return jax.random.randint(key, carry.shape, 0, self.actions, jnp.int32)
+
+
 def simulated_value(
     env: Env, policy: Policy | Mixture | None, *, episodes: int = 2**15, seed: int = 0
-) -> Estimate:
+) -> SimulatedValue:
     """The mean return over at least `episodes` episodes. None stands for uniform actions."""
     episodes = check_count("episodes", episodes, 2, 10**8)
     key = jax.random.key(check_count("seed", seed, 0))
-    if policy is None and not isinstance(env.actions, int):
-        raise InputError("Continuous actions have no uniform policy.")
+    if policy is None:
+        if env.action_space.count is None:
+            raise InputError("Continuous actions have no uniform policy.")
+        policy = _Uniform(env.action_space.count)
     if isinstance(policy, Mixture):
         components = policy.components
         count = len(jax.tree.leaves(components)[0])
@@ -36,13 +60,14 @@ def simulated_value(
         components, count = jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], policy), 1
     # Every component of a mixture plays the same number of episodes.
     each = max(-(-episodes // count), 2)
-    keys = jax.random.split(key, (-(-each // _CHUNK), count))
-    found = _returns(env.simulator(), components, keys, min(each, _CHUNK), horizon_of(env))
+    chunk = min(each, _CHUNK, _CHUNK_STEPS // horizon_of(env))
+    keys = jax.random.split(key, (-(-each // chunk), count))
+    found = _returns(env.simulator(), components, keys, chunk, horizon_of(env))
     returns = np.asarray(found, np.float64)
     if not np.isfinite(returns).all():
         raise InputError("The environment gave a NaN or infinite reward.")
     variance = returns.var(axis=(0, 2), ddof=1).mean()
-    return Estimate(float(returns.mean()), float(np.sqrt(variance / returns.size)))
+    return SimulatedValue(float(returns.mean()), float(np.sqrt(variance / returns.size)))
 
 
 @functools.partial(jax.jit, static_argnums=(3, 4))
@@ -52,23 +77,19 @@ def _returns(
     def play(inputs: tuple[Any, PRNGKeyArray]) -> Float[Array, " episodes"]:
         policy, key = inputs
         reset_key, key = jax.random.split(key)
-        states, observation = env.reset_batch(reset_key, episodes)
 
-        def advance(carry: tuple, step: Array) -> tuple[tuple, None]:
-            states, window, total = carry
-            policy_key, env_key = jax.random.split(jax.random.fold_in(key, step))
-            if policy is None:
-                action = jax.random.randint(policy_key, (episodes,), 0, env.actions, jnp.int32)  # type: ignore[arg-type]
-            else:
-                action = policy.act(policy_key, step, window)
-            states, observation, reward = env.step_batch(env_key, states, action)
-            if policy is not None:
-                window = policy.windows.advance(window, action, observation)
-            weight = jnp.asarray(env.discount, jnp.float32) ** step.astype(jnp.float32)
-            return (states, window, total + weight * reward), None
+        def step_keys(step: Int[Array, ""]) -> PRNGKeyArray:
+            return jax.random.split(jax.random.fold_in(key, step))
 
-        window = None if policy is None else policy.windows.first(observation)
-        first = (states, window, jnp.zeros(episodes, jnp.float32))
-        return jax.lax.scan(advance, first, jnp.arange(horizon, dtype=jnp.int32))[0][2]
+        played = rollout(
+            # A user's policy may name its memory `windows` alone.
+            getattr(policy, "windows", None) or policy.memory,
+            lambda step, position: policy.act(step_keys(step)[0], step, position.carry),
+            lambda step, states, _, action: env.play_batch(step_keys(step)[1], states, action),
+            env.reset_batch(reset_key, episodes),
+            horizon,
+            env.can_end,
+        )
+        return played.returns(env.discount, horizon)
 
     return jax.lax.map(lambda row: jax.lax.map(play, (components, row)), keys)

@@ -3,9 +3,9 @@
 import numpy as np
 from jaxtyping import Float
 
-from jaxpoac.envs.base import horizon_of
-from jaxpoac.envs.tabular import Tabular
-from jaxpoac.errors import check_fits
+from jaxpoac.core.env import horizon_of
+from jaxpoac.core.errors import check_fits
+from jaxpoac.models.tabular import Tabular
 
 
 class StateBound:
@@ -13,7 +13,7 @@ class StateBound:
 
     def __init__(self, model: Tabular) -> None:
         horizon = horizon_of(model)
-        check_fits("Planning", 8 * horizon * model.states * model.actions, "Lower --horizon.")
+        check_fits("Planning", 8 * horizon * model.states * model.actions, "Lower `horizon`.")
         self.action_values: Float[np.ndarray, "H S A"]
         self.action_values = np.empty((horizon, model.states, model.actions))
         # Rounded rows may sum to a little over one, and the bound must still hold.

@@ -11,7 +11,7 @@ import numbers
 from collections.abc import Callable
 from typing import NamedTuple, ParamSpec, TypeVar
 
-from jaxpoac.errors import InputError
+from jaxpoac.core.errors import InputError
 
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")

@@ -6,11 +6,11 @@ import jax
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxpoac.classes.windows import Windows
-from jaxpoac.envs.base import Env
-from jaxpoac.envs.psr import PSR, signed_tables
-from jaxpoac.envs.tabular import Tabular
-from jaxpoac.errors import InputError, check_fits
+from jaxpoac.core.env import Env
+from jaxpoac.core.errors import InputError, check_fits
+from jaxpoac.memory.windows import Windows
+from jaxpoac.models.psr import PSR, signed_tables
+from jaxpoac.models.tabular import Tabular
 
 
 def require_tables(model: Env) -> Tabular:
@@ -44,9 +44,9 @@ class WindowChain:
         """Refuse to hold so many [W,S] tables at once, besides those that a step needs."""
         entries = self.windows.count * max(self.model.states, self.model.actions)
         check_fits(
-            f"Exact values with --memory {self.windows.memory}",
+            f"Exact values with `memory={self.windows.memory}`",
             8 * (tables + 3) * entries,
-            "Lower --memory or --horizon.",
+            "Lower `memory` or `horizon`.",
         )
 
     def one_hot(self, choices: Int[np.ndarray, "*rows"]) -> Float[np.ndarray, "*rows A"]:

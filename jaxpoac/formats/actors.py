@@ -7,19 +7,20 @@ import jax
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from jaxpoac.classes.actors import (
+from jaxpoac.core.checks import check_shape, finite_array
+from jaxpoac.core.env import Env
+from jaxpoac.core.errors import InputError, check_count
+from jaxpoac.core.spaces import Sizes
+from jaxpoac.formats import archives
+from jaxpoac.formats.archives import Arrays
+from jaxpoac.memory.vector_windows import VectorWindows
+from jaxpoac.policies.actors import (
     ActorPolicy,
     DefaultActor,
     InputMap,
     check_module,
     variable_shapes,
 )
-from jaxpoac.classes.vector_windows import VectorWindows
-from jaxpoac.envs.base import Env, Space
-from jaxpoac.envs.checks import check_shape, finite_array
-from jaxpoac.errors import InputError, check_count
-from jaxpoac.formats import archives
-from jaxpoac.formats.archives import Arrays
 
 _SETTINGS = ("module", "observations", "actions", "memory", "horizon", "greedy")
 _DEFAULT = "jaxpoac"
@@ -84,7 +85,7 @@ def actor_from_arrays(
     return ActorPolicy(variables, inputs, module, windows, horizon, greedy)
 
 
-def _space(stored: np.ndarray) -> Space:
+def _space(stored: np.ndarray) -> Sizes:
     """A single number is a count, and a list is a shape."""
     sizes = tuple(check_count("observations", size) for size in stored.ravel().tolist())
     return sizes if stored.ndim else sizes[0]

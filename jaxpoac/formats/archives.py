@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxpoac.envs.tabular import Names
-from jaxpoac.errors import InputError, check_count, check_fits, unknown_name
+from jaxpoac.core.errors import InputError, check_count, check_fits, unknown_name
 from jaxpoac.formats.files import FORMAT_VERSION, PathLike, atomic_write, check_version
+from jaxpoac.models.tabular import Names
 
 Arrays = dict[str, np.ndarray]
 

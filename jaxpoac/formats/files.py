@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from jaxpoac.errors import InputError
+from jaxpoac.core.errors import InputError
 
 FORMAT_VERSION = 1
 
@@ -36,7 +36,7 @@ def check_output_file(flag: str, path: Path, suffixes: tuple[str, ...], overwrit
     if not path.parent.is_dir():
         raise InputError(f"{flag} {path}: the folder {path.parent} does not exist.")
     if os.path.lexists(path) and not overwrite:
-        raise InputError(f"{flag} {path} exists already. Pass --overwrite to replace it.")
+        raise InputError(f"{flag} {path} exists already. Pass `overwrite` to replace it.")
 
 
 @contextlib.contextmanager

@@ -3,14 +3,14 @@
 import dataclasses
 import os
 
-from jaxpoac.envs.base import Env
+from jaxpoac.core.env import MAX_HORIZON, Env
+from jaxpoac.core.errors import InputError, check_count
 from jaxpoac.envs.gymnax import load_gymnax
-from jaxpoac.envs.lqg import LQG
-from jaxpoac.envs.tabular import MAX_HORIZON, Tabular
 from jaxpoac.envs.tasks import TASKS, parse_task, task_name
-from jaxpoac.errors import InputError, check_count
 from jaxpoac.formats.files import PathLike, naming
 from jaxpoac.formats.models import is_model_path, read_model
+from jaxpoac.models.lqg import LQG
+from jaxpoac.models.tabular import Tabular
 
 
 def load(env: PathLike, *, horizon: int | None = None) -> Env:

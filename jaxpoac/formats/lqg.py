@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from jaxpoac.classes.gains import LinearPolicy, windows_of_gains
-from jaxpoac.envs.base import Env
-from jaxpoac.envs.checks import check_shape, finite_array
-from jaxpoac.envs.lqg import LAYOUTS, LQG, make_lqg
-from jaxpoac.errors import InputError
+from jaxpoac.core.checks import check_shape, finite_array
+from jaxpoac.core.env import Env
+from jaxpoac.core.errors import InputError
 from jaxpoac.formats import archives
 from jaxpoac.formats.archives import Arrays
+from jaxpoac.models.lqg import LAYOUTS, LQG, make_lqg
+from jaxpoac.policies.gains import LinearPolicy, windows_of_gains
 
 
 def holds_lqg(arrays: Arrays) -> bool:

@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
-from jaxpoac.envs.base import Env
-from jaxpoac.envs.lqg import LQG
-from jaxpoac.envs.tabular import Tabular, make_tabular
-from jaxpoac.errors import InputError, check_fits
+from jaxpoac.core.env import Env
+from jaxpoac.core.errors import InputError, check_fits
 from jaxpoac.formats import archives
 from jaxpoac.formats.files import PathLike, atomic_write, naming
 from jaxpoac.formats.lqg import holds_lqg, lqg_arrays, lqg_from_arrays
 from jaxpoac.formats.pomdp_reader import parse_pomdp
 from jaxpoac.formats.pomdp_writer import pomdp_lines
+from jaxpoac.models.lqg import LQG
+from jaxpoac.models.tabular import Tabular, make_tabular
 
 _TABLES = ("transition", "emission", "reward", "start")
 # Each word of a text becomes several Python objects.

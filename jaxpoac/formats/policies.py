@@ -4,17 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from jaxpoac.classes.gains import LinearPolicy
-from jaxpoac.classes.policies import Mixture, Policy, TablePolicy
-from jaxpoac.classes.windows import Windows, windows_of_table
-from jaxpoac.envs.base import Env
-from jaxpoac.envs.checks import check_distributions, check_shape, finite_array
-from jaxpoac.envs.tabular import Names, Tabular
-from jaxpoac.errors import InputError, unknown_name
+from jaxpoac.core.checks import check_distributions, check_shape, finite_array
+from jaxpoac.core.env import Env
+from jaxpoac.core.errors import InputError, unknown_name
 from jaxpoac.formats import archives
 from jaxpoac.formats.archives import Arrays
 from jaxpoac.formats.files import PathLike, naming
 from jaxpoac.formats.lqg import linear_policy_arrays, linear_policy_from_arrays
+from jaxpoac.memory.windows import Windows, windows_of_table
+from jaxpoac.models.tabular import Names, Tabular
+from jaxpoac.policies.base import Mixture, Policy
+from jaxpoac.policies.gains import LinearPolicy
+from jaxpoac.policies.tables import TablePolicy
 
 _WINDOW_KEYS = ("observations", "actions", "memory")
 _KINDS = ("table", "mixture", "linear", "linear-mixture", "actor", "actor-mixture")

@@ -7,12 +7,12 @@ import re
 import numpy as np
 from jaxtyping import Float
 
-from jaxpoac.envs.checks import ROW_SUM_TOLERANCE
-from jaxpoac.envs.tabular import Names, Tabular, make_tabular
-from jaxpoac.errors import InputError, check_fits, unknown_name
+from jaxpoac.core.checks import ROW_SUM_TOLERANCE
+from jaxpoac.core.errors import InputError, check_fits, unknown_name
 from jaxpoac.formats.files import check_version
 from jaxpoac.formats.pomdp_rewards import RewardEntry, expected_rewards
 from jaxpoac.formats.pomdp_syntax import DECLARATIONS, ENTRIES, Statement, Word, is_name, statements
+from jaxpoac.models.tabular import Names, Tabular, make_tabular
 
 _STAMP = re.compile(r"#\s*jaxpoac\s+format=([0-9]{1,9})\b(?:[ \t]+horizon=([0-9]{1,99})\b)?")
 _TOLERANCE = ROW_SUM_TOLERANCE * (1 + 1e-9)

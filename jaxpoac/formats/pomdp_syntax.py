@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from jaxpoac.errors import InputError, unknown_name
+from jaxpoac.core.errors import InputError, unknown_name
 
 DECLARATIONS = ("discount", "values", "states", "actions", "observations")
 ENTRIES = ("T", "O", "R")

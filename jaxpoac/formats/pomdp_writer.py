@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from jaxtyping import Float
 
-from jaxpoac.envs.tabular import Tabular
-from jaxpoac.errors import InputError
+from jaxpoac.core.errors import InputError
 from jaxpoac.formats.files import FORMAT_VERSION
 from jaxpoac.formats.pomdp_syntax import is_name
+from jaxpoac.models.tabular import Tabular
 
 
 def pomdp_lines(model: Tabular) -> Iterator[str]:

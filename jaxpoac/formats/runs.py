@@ -7,8 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from jaxpoac.envs.tabular import Names
-from jaxpoac.errors import InputError
+from jaxpoac.core.errors import InputError
 from jaxpoac.formats.files import (
     FORMAT_VERSION,
     PathLike,
@@ -18,6 +17,7 @@ from jaxpoac.formats.files import (
     visible_files,
 )
 from jaxpoac.formats.policies import save_policy
+from jaxpoac.models.tabular import Names
 
 POLICY_FILE = "policy.npz"
 RECORD_FILE = "run.json"
@@ -29,13 +29,13 @@ def check_run_folder(folder: PathLike, *, overwrite: bool) -> None:
     with naming(folder):
         nearest = next(place for place in (path, *path.parents) if os.path.lexists(place))
         if not nearest.is_dir():
-            raise InputError(f"--out needs a folder, and {nearest.name} is not one.")
+            raise InputError(f"`out` needs a folder, and {nearest.name} is not one.")
         if not os.access(nearest, os.W_OK | os.X_OK):
-            raise InputError(f"--out needs a folder to write in, and {nearest} is read-only.")
+            raise InputError(f"`out` needs a folder to write in, and {nearest} is read-only.")
         if nearest == path and not overwrite and visible_files(path):
             other = ", and holds a run with other settings" * (path / RECORD_FILE).exists()
             raise InputError(
-                f"--out is not empty{other}. Choose another folder, or pass --overwrite."
+                f"`out` is not empty{other}. Choose another folder, or pass `overwrite`."
             )
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxpoac.errors import InputError
+from jaxpoac.core.errors import InputError
 from jaxpoac.formats import archives
 from jaxpoac.formats.checkpoints import discard_damaged
 from jaxpoac.formats.files import FORMAT_VERSION, PathLike, atomic_write, naming

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int
 
+from jaxpoac.core.pytrees import select
 from jaxpoac.geometry.bellman import Tables, bellman_system, policy_value
-from jaxpoac.pytrees import select
 
 CLIPPED_SGD = optax.chain(optax.clip_by_global_norm(10.0), optax.sgd(0.05))
 """The optimiser of Anderson and Montúfar's experiments."""

@@ -6,11 +6,11 @@ import itertools
 import numpy as np
 from jaxtyping import Float
 
-from jaxpoac.envs.base import Env
-from jaxpoac.envs.checks import finite_array
-from jaxpoac.envs.tabular import Names, Tabular
-from jaxpoac.errors import InputError, check_count, check_fits
+from jaxpoac.core.checks import finite_array
+from jaxpoac.core.env import Env
+from jaxpoac.core.errors import InputError, check_count, check_fits
 from jaxpoac.geometry.bellman import check_discount, check_stationary
+from jaxpoac.models.tabular import Names, Tabular
 
 MAX_MEMORY = 64
 

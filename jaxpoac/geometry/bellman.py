@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxpoac.envs.checks import check_distributions, check_shape, finite_array
-from jaxpoac.envs.tabular import Tabular
-from jaxpoac.errors import InputError
+from jaxpoac.core.checks import check_distributions, check_shape, finite_array
+from jaxpoac.core.errors import InputError
+from jaxpoac.models.tabular import Tabular
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

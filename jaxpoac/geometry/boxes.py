@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from jaxpoac.errors import InputError, check_fits
+from jaxpoac.core.errors import InputError, check_fits
 from jaxpoac.geometry.bellman import Tables, check_points, check_tables, in_float64, is_traced
 from jaxpoac.geometry.interior_point import bracket_distance
 from jaxpoac.geometry.membership import backups, default_tolerance, input_rounding

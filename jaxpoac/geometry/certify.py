@@ -13,9 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxpoac.envs.checks import finite_array
-from jaxpoac.envs.tabular import Tabular
-from jaxpoac.errors import InputError, check_count, check_fits
+from jaxpoac.core.checks import finite_array
+from jaxpoac.core.errors import InputError, check_count, check_fits
 from jaxpoac.geometry.ascent import polish
 from jaxpoac.geometry.bellman import (
     Tables,
@@ -27,6 +26,7 @@ from jaxpoac.geometry.bellman import (
     reward_scale,
     tables,
 )
+from jaxpoac.models.tabular import Tabular
 
 MAX_STATES = 64
 MAX_PARAMETERS = 32

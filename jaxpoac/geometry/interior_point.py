@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Float
 
-from jaxpoac.pytrees import select
+from jaxpoac.core.pytrees import select
 
 MAX_ITERATIONS = 30
 _TARGET_WIDTH = 1e-11

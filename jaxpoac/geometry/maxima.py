@@ -9,8 +9,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
-from jaxpoac.envs.tabular import Tabular
-from jaxpoac.errors import InputError, check_count, check_fits
+from jaxpoac.core.errors import InputError, check_count, check_fits
 from jaxpoac.geometry.ascent import CLIPPED_SGD, Slope, polish, softmax_ascent
 from jaxpoac.geometry.bellman import (
     Tables,
@@ -20,6 +19,7 @@ from jaxpoac.geometry.bellman import (
     reward_scale,
     tables,
 )
+from jaxpoac.models.tabular import Tabular
 
 MAX_STATES = 256
 # Both are in units of the largest reward.

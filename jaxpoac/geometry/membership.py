@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from jaxpoac.errors import InputError, check_fits
+from jaxpoac.core.errors import InputError, check_fits
 from jaxpoac.geometry.bellman import (
     Tables,
     action_values,

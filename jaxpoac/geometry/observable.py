@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from jaxpoac.errors import InputError, check_count
+from jaxpoac.core.errors import InputError, check_count
 from jaxpoac.geometry.bellman import (
     Tables,
     action_values,

@@ -6,12 +6,12 @@ import jax
 import numpy as np
 from jaxtyping import Float, PRNGKeyArray
 
-from jaxpoac.envs.tabular import Tabular
-from jaxpoac.extras import require
+from jaxpoac.core.extras import require
 from jaxpoac.geometry.augment import fully_observable
 from jaxpoac.geometry.bellman import in_float64, tables, values
 from jaxpoac.geometry.maxima import Landscape, landscape
 from jaxpoac.geometry.outline import Outline, outline, project
+from jaxpoac.models.tabular import Tabular
 
 _INK, _SET, _OBSERVABLE = "#22303c", "#cfe3f3", "#ececec"
 _BASINS = ("#d55e00", "#009e73", "#8e44ad", "#b8860b", "#0072b2")

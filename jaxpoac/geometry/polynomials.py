@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from jaxpoac.extras import require
+from jaxpoac.core.extras import require
 from jaxpoac.geometry.determinants import rational_tables, stacked_system
 
 MAX_STATES = 4

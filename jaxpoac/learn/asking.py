@@ -7,18 +7,22 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Int, Shaped
 
-from jaxpoac.envs.base import Env, Space, as_member, is_real
-from jaxpoac.errors import InputError
-from jaxpoac.learn.episodes import Episodes, Plan, choose, round_keys
+from jaxpoac.core.env import Env, Outcome
+from jaxpoac.core.errors import InputError
+from jaxpoac.core.pytrees import pytree_dataclass, select_rows, static, take
+from jaxpoac.core.spaces import Box, Discrete, Space, is_real
+from jaxpoac.core.trajectories import Trajectory
+from jaxpoac.learn.episodes import RoundPlan, choose, round_keys
 from jaxpoac.learn.probes.base import Probe
-from jaxpoac.pytrees import pytree_dataclass, static, take
+from jaxpoac.memory.base import Memory
+from jaxpoac.memory.rollout import Position, rollout
 
 
 @pytree_dataclass
 class Request:
     """The episodes that a round needs: episode i is wanted for its first `length[i]` steps."""
 
-    plan: Plan
+    plan: RoundPlan
     probe: Probe
     steps: int = static()
     """No length is greater."""
@@ -32,9 +36,10 @@ class Request:
         return self.plan.length
 
     @property
-    def windows(self) -> Any:
-        """Has `first(observation)` and `advance(window, action, observation)`."""
-        return self.plan.policy.windows
+    def memory(self) -> Memory:
+        return self.plan.policy.memory
+
+    windows = memory
 
     @jax.jit
     def act(
@@ -65,64 +70,69 @@ def _check_window_count(window: Any, episodes: int) -> None:
         )
 
 
-def checked_answer(
-    env: Env, steps: int, episodes: int, observations: Any, actions: Any, rewards: Any
-) -> tuple[Array, Array, Array]:
-    """The three arrays of `tell`, in the dtypes of the compiled loop."""
-    return (
-        _checked("observations", observations, env.observations, "steps + 1", steps + 1, episodes),
-        _checked("actions", actions, env.actions, "steps", steps, episodes),
-        _checked("rewards", rewards, (), "steps", steps, episodes),
-    )
+def told_episodes(
+    env: Env, request: Request, observations: Any, actions: Any, rewards: Any, **flags: Any
+) -> Trajectory:
+    """The arrays of `tell`, checked and then recorded as `play` would have recorded them."""
+    shape = request.steps, request.episodes
+    observations = _checked("observations", observations, env.observation_space, *shape, extra=1)
+    actions = _checked("actions", actions, env.action_space, *shape)
+    rewards = _checked("rewards", rewards, Box(()), *shape)
+    for field, given in flags.items():
+        if given is not None and not env.can_end:
+            raise InputError(
+                f"{field} does not apply: this learner's environment has episodes of one length. "
+                "Build the learner on jaxpoac.outside_env."
+            )
+        given = np.zeros(shape, bool) if given is None else given
+        flags[field] = _checked(field, given, Discrete(2), *shape) != 0
+    later = Outcome(take(observations, slice(1, None)), rewards, **flags)
+    episodes = _replay(request, take(observations, 0), actions, later, env.can_end)
+    _check_actions(episodes.action, env.action_space)
+    return episodes
 
 
-def _checked(field: str, values: Any, space: Space, axis: str, rows: int, episodes: int) -> Array:
+def _checked(
+    field: str, values: Any, space: Space, steps: int, episodes: int, extra: int = 0
+) -> Array:
     try:
         array = values if isinstance(values, jax.Array) else np.asarray(values)
     except ValueError:
         raise InputError(f"{field} must be rectangular. Pad the shorter episodes.") from None
-    counted = isinstance(space, int)
-    entry: tuple[int, ...] = () if isinstance(space, int) else space
-    if array.shape != (rows, episodes, *entry):
-        layout = ", ".join([axis, "episodes", *map(str, entry)])
-        raise InputError(
-            f"{field} has shape {array.shape}; expected [{layout}] = {(rows, episodes, *entry)}."
-        )
+    entry, counted = space.blank().shape, space.count is not None
+    if array.shape != (shape := (steps + extra, episodes, *entry)):
+        layout = ", ".join(["steps + 1" if extra else "steps", "episodes", *map(str, entry)])
+        raise InputError(f"{field} has shape {array.shape}; expected [{layout}] = {shape}.")
     if not is_real(array.dtype, whole=counted):
         wanted = "integers" if counted else "real numbers"
         raise InputError(f"{field} has dtype {array.dtype}; expected {wanted}.")
-    return as_member(array, space)
+    return space.cast(array)
 
 
-def check_actions(actions: Shaped[Array, "L N ..."], space: Space) -> None:
+def _check_actions(actions: Shaped[Array, "L N ..."], space: Space) -> None:
     """Faulty observations and rewards get a status, but a faulty action is the caller's slip."""
-    if isinstance(actions, jax.core.Tracer):
-        return
-    taken = np.asarray(actions)
-    valid = (taken >= 0) & (taken < space) if isinstance(space, int) else np.isfinite(taken)
-    if not valid.all():
+    valid = space.contains(actions)
+    if not isinstance(valid, jax.core.Tracer) and not valid.all():
         index = np.argwhere(~valid)[0].tolist()
-        wanted = f"from 0 to {space - 1}" if isinstance(space, int) else "finite"
-        raise InputError(f"actions{index} is {taken[tuple(index)]}; actions must be {wanted}.")
+        wanted = "finite" if space.count is None else f"from 0 to {space.count - 1}"
+        raise InputError(f"actions{index} is {actions[tuple(index)]}; actions must be {wanted}.")
 
 
-@jax.jit
-def told_episodes(plan: Plan, observation: Array, action: Array, reward: Array) -> Episodes:
-    """What `play` would have recorded, with zeros for whatever the caller used as padding."""
-    steps = jnp.arange(len(observation), dtype=jnp.int32)[:, None]
+@jax.jit(static_argnums=4)
+def _replay(
+    request: Request, first: Any, actions: Array, outcomes: Outcome, can_end: bool
+) -> Trajectory:
+    """A rollout that reads its steps from the arrays, with zeros for the caller's padding."""
+    told = actions, outcomes
+    wanted = request.plan.wanted(request.steps)
+    actions, outcomes = select_rows(wanted, told, jax.tree.map(jnp.zeros_like, told))
 
-    def within(values: Array, length: Int[Array, " N"]) -> Array:
-        used = steps[: len(values)] < length[None]
-        return jnp.where(jnp.expand_dims(used, tuple(range(2, values.ndim))), values, 0)
+    def act(step: Int[Array, ""], position: Position) -> Array:
+        if not can_end:
+            return actions[step]
+        return select_rows(position.ended, request.act(step, position.carry), actions[step])
 
-    observation = within(observation, plan.length + 1)
-    action, reward = within(action, plan.length), within(reward, plan.length)
-    windows = plan.policy.windows
-    first = windows.first(observation[0])
+    def play(step: Int[Array, ""], *_: Any) -> tuple[None, Outcome]:
+        return None, take(outcomes, step)
 
-    def advance(window: Any, inputs: tuple[Array, Array]) -> tuple[Any, Any]:
-        window = windows.advance(window, *inputs)
-        return window, window
-
-    _, later = jax.lax.scan(advance, first, (action, observation[1:]))
-    return Episodes(observation, jnp.concatenate([first[None], later]), action, reward)
+    return rollout(request.memory, act, play, (None, first), request.steps, can_end)

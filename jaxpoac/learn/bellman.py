@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxpoac.classes.windows import Windows
-from jaxpoac.envs.checks import check_shape
-from jaxpoac.errors import InputError
+from jaxpoac.core.checks import check_shape
+from jaxpoac.core.errors import InputError
+from jaxpoac.core.trajectories import Transitions
 from jaxpoac.learn.arithmetic import matmul, short_sum
-from jaxpoac.learn.episodes import Transitions
 from jaxpoac.learn.tallies import Tallies, at_next_window, sum_by_cell
+from jaxpoac.memory.windows import Windows
 
 
 @jax.jit

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from jaxpoac.errors import InputError, check_count
+from jaxpoac.core.errors import InputError, check_count
 from jaxpoac.learn.race import Race
 from jaxpoac.learn.search import Search
 
@@ -63,7 +63,7 @@ def divide_budget(
         what = "one round" if rounds == 1 else f"{rounds:,} rounds"
         raise InputError(
             f"steps is {steps:,}, too few for {what} with a batch of {batch:,}: that takes "
-            f"{batch * cost(rounds):,}. Raise --steps."
+            f"{batch * cost(rounds):,}. Raise `steps`."
         )
     learning, racing = split(rounds)
     return Budget(batch, learning, Race.within(racing, search.finalist_count))

@@ -4,15 +4,18 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped
+from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
-from jaxpoac.classes.policies import Policy
-from jaxpoac.envs.base import Env, Space
+from jaxpoac.core.env import Env
+from jaxpoac.core.spaces import Space
+from jaxpoac.core.trajectories import Trajectory, Transitions
 from jaxpoac.learn.probes.base import Probe
 from jaxpoac.learn.status import Status
+from jaxpoac.memory.rollout import rollout
+from jaxpoac.policies.base import Policy
 
 
-class Plan(NamedTuple):
+class RoundPlan(NamedTuple):
     """The episodes that a round asks for, stratum by stratum."""
 
     key: PRNGKeyArray
@@ -20,83 +23,49 @@ class Plan(NamedTuple):
     switch: Int[Array, " N"]
     length: Int[Array, " N"]
 
-
-class Episodes(NamedTuple):
-    """Time runs along the first axis. Entries past an episode's length are padding."""
-
-    observation: Shaped[Array, "L+1 N ..."]
-    window: Shaped[Array, "L+1 N ..."]
-    action: Shaped[Array, "L N ..."]
-    reward: Float[Array, "L N"]
+    def wanted(self, steps: int) -> Bool[Array, "steps N"]:
+        """Which steps lie within each episode's length. The others are padding."""
+        return jnp.arange(steps, dtype=jnp.int32)[:, None] < self.length[None]
 
 
-class Transitions(NamedTuple):
-    """Samples of one step."""
-
-    window: Shaped[Array, "m ..."]
-    action: Shaped[Array, "m ..."]
-    reward: Float[Array, " m"]
-    next_window: Shaped[Array, "m ..."]
-
-
-def round_keys(plan: Plan, steps: int) -> tuple[PRNGKeyArray, Array]:
+def round_keys(plan: RoundPlan, steps: int) -> tuple[PRNGKeyArray, Array]:
     """A key for the reset, and for each step three: the policy's, the probe's and the step's."""
     keys = jax.random.split(plan.key, 3 * steps + 1)
     return keys[0], keys[1:].reshape(steps, 3, *keys.shape[1:])
 
 
-def choose(probe: Probe, plan: Plan, keys: Array, step: Int[Array, ""], window: Any) -> Array:
+def choose(probe: Probe, plan: RoundPlan, keys: Array, step: Int[Array, ""], carry: Any) -> Array:
     """The actions of the plan's episodes at one step, given that step's three keys."""
-    planned = plan.policy.act(keys[0], step, window)
-    return probe.act(keys[1], plan.switch - step, window, planned)
+    planned = plan.policy.act(keys[0], step, carry)
+    return probe.act(keys[1], plan.switch - step, carry, planned)
 
 
-def play(env: Env, probe: Probe, plan: Plan, steps: int) -> Episodes:
-    """Step all of the plan's episodes together."""
-    windows = plan.policy.windows
-    reset_key, step_keys = round_keys(plan, steps)
-    states, first_observation = env.reset_batch(reset_key, len(plan.switch))
-    first_window = windows.first(first_observation)
-
-    def advance(carry: tuple[Any, Array], inputs: tuple[Array, Array]) -> tuple[Any, Episodes]:
-        (states, window), (step, keys) = carry, inputs
-        action = choose(probe, plan, keys, step, window)
-        states, observation, reward = env.step_batch(keys[2], states, action)
-        window = windows.advance(window, action, observation)
-        return (states, window), Episodes(observation, window, action, reward)
-
-    _, later = jax.lax.scan(
-        advance, (states, first_window), (jnp.arange(steps, dtype=jnp.int32), step_keys)
-    )
-    return later._replace(
-        observation=jnp.concatenate([first_observation[None], later.observation]),
-        window=jnp.concatenate([first_window[None], later.window]),
+def play(env: Env, probe: Probe, plan: RoundPlan, steps: int) -> Trajectory:
+    reset_key, keys = round_keys(plan, steps)
+    return rollout(
+        plan.policy.memory,
+        lambda step, position: choose(probe, plan, keys[step], step, position.carry),
+        lambda step, states, _, action: env.play_batch(keys[step, 2], states, action),
+        env.reset_batch(reset_key, len(plan.switch)),
+        steps,
+        env.can_end,
     )
 
 
-def fault(episodes: Episodes, plan: Plan, observations: Space) -> Int[Array, ""]:
+def fault(episodes: Trajectory, plan: RoundPlan, observations: Space) -> Int[Array, ""]:
     """The status that the steps in use deserve."""
-    steps = jnp.arange(len(episodes.observation), dtype=jnp.int32)[:, None]
-    seen = episodes.observation
-    valid: Bool[Array, "L+1 N"]
-    if isinstance(observations, int):
-        valid = (seen >= 0) & (seen < observations)
-    else:
-        valid = jnp.isfinite(seen).all(axis=range(2, seen.ndim))
-    bad_observation = (~valid & (steps <= plan.length[None])).any()
-    bad_reward = (~jnp.isfinite(episodes.reward) & (steps[:-1] < plan.length[None])).any()
+    wanted, valid = plan.wanted(len(episodes.reward)), observations.contains(episodes.observation)
     return jnp.select(
-        [bad_observation, bad_reward],
+        [
+            (~valid[1:] & wanted).any() | ~valid[0].all(),
+            (~jnp.isfinite(episodes.reward) & wanted).any(),
+        ],
         [jnp.int32(Status.INVALID_OBSERVATION), jnp.int32(Status.NONFINITE_REWARD)],
         jnp.int32(Status.OK),
     )
 
 
-def discounts(discount: Float[Array, ""], horizon: int) -> Float[Array, " H"]:
-    return discount ** jnp.arange(horizon, dtype=jnp.float32)
-
-
-def probed_transitions(episodes: Episodes, horizon: int) -> Transitions:
+def probed_transitions(episodes: Trajectory, horizon: int) -> Transitions:
     """Step h of stratum h, for every h, on a leading step axis."""
     steps = jnp.arange(horizon)
 
@@ -105,5 +74,5 @@ def probed_transitions(episodes: Episodes, horizon: int) -> Transitions:
         return by_stratum[steps + later, steps]
 
     return Transitions(
-        at(episodes.window), at(episodes.action), at(episodes.reward), at(episodes.window, 1)
+        at(episodes.carry), at(episodes.action), at(episodes.reward), at(episodes.carry, 1)
     )

@@ -7,17 +7,18 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Shaped
 
-from jaxpoac.classes.policies import Mixture, Policy
-from jaxpoac.envs.base import Env
-from jaxpoac.errors import check_count
-from jaxpoac.learn.asking import Request, check_actions, checked_answer, told_episodes
+from jaxpoac.core.env import Env
+from jaxpoac.core.errors import check_count
+from jaxpoac.core.pytrees import pytree_dataclass, select, static, take
+from jaxpoac.core.trajectories import Trajectory
+from jaxpoac.learn.asking import Request, told_episodes
 from jaxpoac.learn.budget import Budget
-from jaxpoac.learn.episodes import Episodes, Plan, discounts, fault, play
+from jaxpoac.learn.episodes import RoundPlan, fault, play
 from jaxpoac.learn.race import Standings, first_standings
 from jaxpoac.learn.results import Result, RoundInfo, empty_history, value_interval
 from jaxpoac.learn.search import Finding, Measurement, Round, Search
 from jaxpoac.learn.status import Status
-from jaxpoac.pytrees import pytree_dataclass, select, static, take
+from jaxpoac.policies.base import Mixture, Policy
 
 
 class LearnerState(NamedTuple):
@@ -73,7 +74,7 @@ class Learner:
         """One round. Past the last round, the state stays as it is."""
         plan = self._plan(state)
         episodes = play(self.env, self.search.probe, plan, self._longest_episode)
-        return self._finish_round(state, plan, episodes, plan.length.sum(dtype=jnp.int32))
+        return self._finish_round(state, plan, episodes, None)
 
     @jax.jit
     def ask(self, state: LearnerState) -> Request:
@@ -89,24 +90,21 @@ class Learner:
         actions: Shaped[ArrayLike, "L N ..."],
         rewards: Float[ArrayLike, "L N"],
         *,
+        terminated: Bool[ArrayLike, "L N"] | None = None,
+        truncated: Bool[ArrayLike, "L N"] | None = None,
         env_steps: Int[ArrayLike, ""] | None = None,
     ) -> tuple[LearnerState, RoundInfo]:
         """One round, as `step`, from the episodes that `ask(state)` requested.
 
-        Entries past an episode's length are ignored. `env_steps` is how many steps the simulator
-        took, if episodes that ended early made that fewer than were requested.
+        `terminated` and `truncated` flag the step with which an episode ended. Entries after that,
+        or past its requested length, are ignored. `env_steps` replaces the count of steps taken.
         """
-        request = self.ask(state)
-        arrays = checked_answer(
-            self.env, request.steps, request.episodes, observations, actions, rewards
-        )
-        episodes = told_episodes(request.plan, *arrays)
-        check_actions(episodes.action, self.env.actions)
-        if env_steps is None:
-            env_steps = request.length.sum(dtype=jnp.int32)
-        elif not isinstance(env_steps, jax.core.Tracer):
+        request, flags = self.ask(state), {"terminated": terminated, "truncated": truncated}
+        episodes = told_episodes(self.env, request, observations, actions, rewards, **flags)
+        if env_steps is not None and not isinstance(env_steps, jax.core.Tracer):
             env_steps = check_count("env_steps", np.asarray(env_steps).tolist(), minimum=0)
-        return self._finish_round(state, request.plan, episodes, jnp.int32(env_steps))
+        cost = None if env_steps is None else jnp.int32(env_steps)
+        return self._finish_round(state, request.plan, episodes, cost)
 
     @jax.jit
     def advance(self, state: LearnerState, count: Int[ArrayLike, ""]) -> LearnerState:
@@ -159,7 +157,7 @@ class Learner:
         stopped = jnp.where(learning, Status.EMPTY_FEASIBLE_SET, Status.NONFINITE_REWARD)
         return (state.round < self.rounds) & (state.status < stopped.astype(jnp.int32))
 
-    def _plan(self, state: LearnerState) -> Plan:
+    def _plan(self, state: LearnerState) -> RoundPlan:
         horizon, learning_rounds = self.env.horizon, self.budget.learning_rounds
         learning = state.round < learning_rounds
         heat, _, place = self.budget.race.heat(state.round - learning_rounds)
@@ -170,11 +168,15 @@ class Learner:
         )
         draw = jnp.where(learning, state.round, learning_rounds + heat)
         policy = select(learning, self.search.policy(state.search), finalist)
-        return Plan(jax.random.fold_in(state.key, 2 * draw), policy, switch, length)
+        return RoundPlan(jax.random.fold_in(state.key, 2 * draw), policy, switch, length)
 
     @jax.jit
     def _finish_round(
-        self, state: LearnerState, plan: Plan, episodes: Episodes, cost: Int[Array, ""]
+        self,
+        state: LearnerState,
+        plan: RoundPlan,
+        episodes: Trajectory,
+        cost: Int[Array, ""] | None,
     ) -> tuple[LearnerState, RoundInfo]:
         horizon = self.env.horizon
         learning = state.round < self.budget.learning_rounds
@@ -189,8 +191,10 @@ class Learner:
         updated = updated._replace(return_bounds=returns.bounds)
 
         active = self._active(state)
-        env_status = fault(episodes, plan, self.env.observations)
+        env_status = fault(episodes, plan, self.env.observation_space)
         used = active & (env_status == Status.OK)
+        if cost is None:
+            cost = (episodes.live & plan.wanted(len(episodes.live))).sum(dtype=jnp.int32)
         env_steps = state.env_steps + jnp.where(active, cost, 0)
         figures = (
             finding.optimistic_value,
@@ -215,17 +219,16 @@ class Learner:
         return state, take(state.history, state.round - 1)
 
     def _measure(
-        self, episodes: Episodes, whole: Bool[Array, " N"], bounds: Float[Array, " 2"]
+        self, episodes: Trajectory, whole: Bool[Array, " N"], bounds: Float[Array, " 2"]
     ) -> Measurement:
-        weights = discounts(jnp.asarray(self.env.discount, jnp.float32), self.env.horizon)
-        returns = (weights[:, None] * episodes.reward[: self.env.horizon]).sum(axis=0)
+        returns = episodes.returns(self.env.discount, self.env.horizon)
         error = jnp.sqrt(returns.var(where=whole, ddof=1) / whole.sum(dtype=jnp.float32))
         low = returns.min(where=whole, initial=bounds[0])
         high = returns.max(where=whole, initial=bounds[1])
         return Measurement(returns.mean(where=whole), error, jnp.stack([low, high]))
 
     def _learn(
-        self, state: LearnerState, plan: Plan, episodes: Episodes, returns: Measurement
+        self, state: LearnerState, plan: RoundPlan, episodes: Trajectory, returns: Measurement
     ) -> tuple[LearnerState, Finding]:
         key = jax.random.fold_in(state.key, 2 * state.round + 1)
         evidence = Round(state.round, self.budget.learning_rounds, episodes, returns)

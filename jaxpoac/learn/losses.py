@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from jaxpoac.envs.checks import check_shape
-from jaxpoac.errors import InputError
-from jaxpoac.learn.episodes import Transitions
+from jaxpoac.core.checks import check_shape
+from jaxpoac.core.errors import InputError
+from jaxpoac.core.trajectories import Transitions
 from jaxpoac.learn.neural.value import forecast, make_design
 
 

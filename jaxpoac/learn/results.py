@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax.scipy.special import ndtri
 from jaxtyping import Array, Float, Int
 
-from jaxpoac.errors import InputError
+from jaxpoac.core.errors import InputError
 
 
 class RoundInfo(NamedTuple):

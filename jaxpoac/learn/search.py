@@ -4,10 +4,10 @@ from typing import Any, NamedTuple, Protocol
 
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxpoac.classes.policies import Policy
-from jaxpoac.learn.episodes import Episodes
+from jaxpoac.core.pytrees import select
+from jaxpoac.core.trajectories import Trajectory
 from jaxpoac.learn.probes.base import Probe
-from jaxpoac.pytrees import select
+from jaxpoac.policies.base import Policy
 
 
 class Measurement(NamedTuple):
@@ -34,7 +34,7 @@ class Round(NamedTuple):
 
     index: Int[Array, ""]  # type: ignore[assignment]
     total: int
-    episodes: Episodes
+    episodes: Trajectory
     returns: Measurement
 
 

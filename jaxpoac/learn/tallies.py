@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, Shaped
 
-from jaxpoac.classes.windows import Windows
-from jaxpoac.learn.episodes import Transitions
+from jaxpoac.core.trajectories import Transitions
+from jaxpoac.memory.windows import Windows
 
 
 class Tallies(NamedTuple):

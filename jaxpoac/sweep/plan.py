@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import jax
 
-from jaxpoac.errors import InputError, check_count, check_fits
-from jaxpoac.sweep import costs
-from jaxpoac.sweep.experiment import Experiment, prepare
-from jaxpoac.sweep.identity import digest, identity, run_name
-from jaxpoac.sweep.layout import Layout, lay_out, on_host, shape_of
-from jaxpoac.sweep.outcomes import pair_count
+from jaxpoac.core.errors import InputError, check_count, check_fits
+from jaxpoac.runs import costs
+from jaxpoac.runs.experiment import Experiment, prepare
+from jaxpoac.runs.identity import digest, identity, run_name
+from jaxpoac.runs.layout import Layout, lay_out, on_host, shape_of
+from jaxpoac.runs.outcomes import pair_count
 from jaxpoac.sweep.spec import Point, Spec, describe, has_fresh_task, settings_of
 
 
@@ -41,7 +41,7 @@ class Plan(NamedTuple):
 
 def make_plan(spec: Spec, runs_per_batch: int | None, vectorize: bool | None) -> Plan:
     if runs_per_batch is not None:
-        runs_per_batch = check_count("--runs-per-batch", runs_per_batch)
+        runs_per_batch = check_count("`runs_per_batch`", runs_per_batch)
     points: dict[str, Any] = {}
     by_shape, held = defaultdict(list), 0
     for point in spec.points:

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxpoac.errors import InputError
+from jaxpoac.core.errors import InputError
 from jaxpoac.formats.files import PathLike
 from jaxpoac.formats.sweep_folders import load_sweep
-from jaxpoac.sweep import hosts
-from jaxpoac.sweep.batch import CHECKPOINT_SECONDS, Batch
-from jaxpoac.sweep.identity import digest
+from jaxpoac.runs import hosts
+from jaxpoac.runs.batch import CHECKPOINT_SECONDS, Batch
+from jaxpoac.runs.identity import digest
 from jaxpoac.sweep.plan import Group, Plan, Run, make_plan
 from jaxpoac.sweep.spec import describe, read_spec
 from jaxpoac.sweep.store import Store
@@ -50,7 +50,7 @@ def run_sweep(
         progress: Called after each chunk with the runs done, fractions included, and their total.
     """
     if not checkpoint_seconds >= 0:
-        raise InputError(f"--checkpoint-seconds must be 0 or more, not {checkpoint_seconds}.")
+        raise InputError(f"`checkpoint_seconds` must be 0 or more, not {checkpoint_seconds}.")
     plan = make_plan(read_spec(sweep), runs_per_batch, vectorize)
     if not hosts.same_everywhere(digest([plan.manifest, [g.layout.width for g in plan.groups]])):
         raise InputError("The processes were given different sweeps, models or flags.")

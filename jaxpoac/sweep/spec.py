@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxpoac.core.errors import InputError, check_count, check_seed, unknown_name
 from jaxpoac.envs.tasks import TASKS, task_name
-from jaxpoac.errors import InputError, check_count, check_seed, unknown_name
 from jaxpoac.formats.counts import parse_count
 from jaxpoac.formats.files import PathLike, naming
-from jaxpoac.sweep.experiment import Settings
+from jaxpoac.runs.experiment import Settings
 
 _MOST_RUNS = 1_000_000
 _OPTION, _OWN_SEED = "task.", "run"

@@ -11,7 +11,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxpoac.errors import InputError
+from jaxpoac.core.errors import InputError
+from jaxpoac.core.pytrees import take
 from jaxpoac.formats import sweep_folders as folders
 from jaxpoac.formats.checkpoints import Checkpoint, load_checkpoint, save_checkpoint
 from jaxpoac.formats.files import FileError, locked, remove_drafts, visible_files
@@ -19,10 +20,9 @@ from jaxpoac.formats.policies import save_policy
 from jaxpoac.formats.runs import check_run_folder
 from jaxpoac.formats.sweep_folders import BATCHES, CHECKPOINTS, MANIFEST_FILE, POLICIES, Row
 from jaxpoac.learn.results import Result
-from jaxpoac.pytrees import take
-from jaxpoac.sweep.experiment import Experiment
-from jaxpoac.sweep.identity import differences
-from jaxpoac.sweep.outcomes import outcome, reference_values
+from jaxpoac.runs.experiment import Experiment
+from jaxpoac.runs.identity import differences
+from jaxpoac.runs.outcomes import outcome, reference_values
 from jaxpoac.sweep.plan import Plan, Run
 
 
@@ -41,7 +41,7 @@ class Store(contextlib.ExitStack):
         check_run_folder(self.folder, overwrite=True)
         if not (self.folder / MANIFEST_FILE).exists():
             if visible_files(self.folder):
-                raise InputError(f"{self.folder}: --out is not empty, and holds no sweep.")
+                raise InputError(f"{self.folder}: `out` is not empty, and holds no sweep.")
             return None
         earlier, points = folders.read_manifest(self.folder), self.plan.manifest["points"]
         for name, point in earlier["points"].items():
@@ -51,7 +51,7 @@ class Store(contextlib.ExitStack):
                 cause = min(changes, key=len, default=["some of them are now left out"])
                 raise InputError(
                     f"{self.folder}: This folder was made by different settings "
-                    f"({'; '.join(cause)}). Choose another --out."
+                    f"({'; '.join(cause)}). Choose another `out`."
                 )
         return earlier
 

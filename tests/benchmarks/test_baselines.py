@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from benchmarks.comparison import plan, probed_ucbvi, recurrent_ppo, training, worker
 from benchmarks.comparison.stacked import StackedWindows
-from jaxpoac.classes.windows import Windows
-from jaxpoac.envs.tabular import make_tabular
-from jaxpoac.errors import InputError
+from jaxpoac.core.errors import InputError
+from jaxpoac.memory.windows import Windows
+from jaxpoac.models.tabular import make_tabular
 
 
 def test_the_recurrent_ppo_opens_five_step_locks_within_the_budget():

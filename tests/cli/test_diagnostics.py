@@ -6,7 +6,7 @@ import pytest
 
 import jaxpoac
 from jaxpoac.cli import inspect
-from jaxpoac.envs.lqg import lqg, make_lqg
+from jaxpoac.models.lqg import lqg, make_lqg
 
 
 @pytest.fixture

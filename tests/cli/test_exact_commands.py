@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from jaxpoac.envs.tabular import Names
 from jaxpoac.envs.tasks import TASKS
 from jaxpoac.formats.loading import load
 from jaxpoac.formats.models import save_model
+from jaxpoac.models.tabular import Names
 
 GREENHOUSE = Path(__file__).parents[1] / "fixtures" / "greenhouse.POMDP"
 

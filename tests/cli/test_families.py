@@ -10,9 +10,9 @@ import jaxpoac
 from jaxpoac import InputError, exact
 from jaxpoac.cli.main import main
 from jaxpoac.learn.loop import Learner
+from jaxpoac.runs.experiment import Settings, prepare
+from jaxpoac.runs.outcomes import outcome, reference_values
 from jaxpoac.sweep import preview_sweep
-from jaxpoac.sweep.experiment import Settings, prepare
-from jaxpoac.sweep.outcomes import outcome, reference_values
 
 
 @pytest.mark.parametrize(

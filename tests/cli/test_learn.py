@@ -9,9 +9,9 @@ import pytest
 from jaxpoac.formats.loading import load
 from jaxpoac.formats.models import save_model
 from jaxpoac.formats.runs import read_record
-from jaxpoac.sweep import experiment
-from jaxpoac.sweep.batch import Batch
-from jaxpoac.sweep.experiment import Settings, prepare
+from jaxpoac.runs import experiment
+from jaxpoac.runs.batch import Batch
+from jaxpoac.runs.experiment import Settings, prepare
 
 # Every grid run here has the same shapes, so they share one compilation.
 LOCK = "lock:horizon=3"

@@ -33,7 +33,7 @@ def test_the_same_episodes_reach_the_same_state(builders, lock, assert_same, nam
         request = outside.ask(told)
         episodes = jax.device_get(played(inside.env, request))
         for step in range(request.steps):
-            assert (request.act(step, episodes.window[step]) == episodes.action[step]).all()
+            assert (request.act(step, episodes.carry[step]) == episodes.action[step]).all()
         time = np.arange(request.steps + 1)[:, None]
         length = np.asarray(request.length)
         told, told_info = outside.tell(

@@ -7,7 +7,7 @@ import pytest
 import jaxpoac
 from jaxpoac import InputError
 from jaxpoac.envs.gymnasium import Copies, from_gymnasium
-from jaxpoac.learn.gymnasium import run_gymnasium
+from jaxpoac.runs.gymnasium import run_gymnasium
 
 gymnasium = pytest.importorskip("gymnasium")
 
@@ -51,11 +51,11 @@ def test_truncated_boxes_hold_and_actions_are_clipped():
     assert (env.horizon, env.observations, env.actions) == (2, (3,), (1,))
     copies = Copies(env, [5, 6, 7])
     first = copies.reset(3)
-    steps = [copies.step(np.full((3, 1), 9.0), np.array([True, True, False])) for _ in range(4)]
-    observations, rewards = map(np.stack, zip(*steps, strict=True))
-    assert copies.steps == 4
-    assert (rewards[:2, :2] < 0).all() and not rewards[2:].any() and not rewards[:, 2].any()
-    assert (observations[2:] == observations[1]).all() and (observations[:, 2] == first[2]).all()
+    steps = [copies.step(np.full((3, 1), 9.0), np.array([True, True, False])) for _ in range(2)]
+    observations, rewards, terminated, truncated = map(np.stack, zip(*steps, strict=True))
+    assert (rewards[:, :2] < 0).all() and not rewards[:, 2].any()
+    assert truncated.tolist() == [[False] * 3, [True, True, False]] and not terminated.any()
+    assert (observations[:, 2] == first[2]).all()
 
     source.reset(seed=6)
     assert (source.reset()[0] == first[1]).all()

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import jaxpoac
+from jaxpoac.core.errors import InputError
 from jaxpoac.envs.gymnax import from_gymnax, load_gymnax
 from jaxpoac.envs.gymnax_export import to_gymnax
-from jaxpoac.errors import InputError
 
 KEY = jax.random.key(0)
 
@@ -65,7 +65,7 @@ def test_five_and_six_values_hold_after_the_end(flags):
 def test_the_horizon_is_inferred_only_where_nothing_can_change_it():
     assert from_gymnax(Corridor("done"), 5).horizon == 5
     for env in (Corridor("done", steered=True), Corridor("done", stride=0)):
-        with pytest.raises(InputError, match=r"no fixed length.*--horizon"):
+        with pytest.raises(InputError, match=r"no fixed length.*`horizon"):
             from_gymnax(env)
 
 

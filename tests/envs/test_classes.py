@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxpoac.classes.finite import tabulate_classes
-from jaxpoac.classes.policies import Mixture, TablePolicy
-from jaxpoac.classes.windows import Windows, make_windows, windows_of_table
-from jaxpoac.errors import InputError
+from jaxpoac.core.errors import InputError
+from jaxpoac.memory.windows import Windows, make_windows, windows_of_table
+from jaxpoac.policies.base import Mixture
+from jaxpoac.policies.finite import tabulate_classes
+from jaxpoac.policies.tables import TablePolicy
 
 WINDOWS = Windows(observations=2, actions=3, memory=0)
 
@@ -29,7 +30,7 @@ def test_a_window_is_the_recent_history_in_mixed_radix(observations, actions, me
 
 @pytest.mark.parametrize("memory", [-1, 1.5, 12, 1000])
 def test_an_impossible_memory_is_refused_by_name(memory):
-    with pytest.raises(InputError, match="--memory"):
+    with pytest.raises(InputError, match="`memory"):
         make_windows(4, 4, memory, horizon=10)
 
 

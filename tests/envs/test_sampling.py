@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxpoac.envs.sampling import draw, thresholds, uniforms
+from jaxpoac.core.sampling import draw, thresholds, uniforms
 
 
 @jax.jit

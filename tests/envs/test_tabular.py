@@ -3,11 +3,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from jaxpoac.core.errors import InputError
+from jaxpoac.core.pytrees import stack
 from jaxpoac.envs.functions import make_env
 from jaxpoac.envs.locks import lock
-from jaxpoac.envs.tabular import Names, make_tabular
-from jaxpoac.errors import InputError
-from jaxpoac.pytrees import stack
+from jaxpoac.models.tabular import Names, make_tabular
 
 EPISODES = 40_000
 GOOD = {

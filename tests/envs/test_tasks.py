@@ -3,8 +3,8 @@ import itertools
 import numpy as np
 import pytest
 
+from jaxpoac.core.errors import InputError
 from jaxpoac.envs.tasks import TASKS, parse_task
-from jaxpoac.errors import InputError
 from jaxpoac.formats.loading import load
 
 

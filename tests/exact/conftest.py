@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from jaxpoac.classes.windows import Windows
-from jaxpoac.envs.tabular import make_tabular
+from jaxpoac.memory.windows import Windows
+from jaxpoac.models.tabular import make_tabular
 
 
 class Oracle:

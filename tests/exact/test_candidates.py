@@ -3,11 +3,11 @@ import dataclasses
 import numpy as np
 import pytest
 
+from jaxpoac.core.errors import InputError
 from jaxpoac.envs.classics import random_pomdp, tiger
 from jaxpoac.envs.locks import cued_lock, lock
-from jaxpoac.envs.tabular import make_tabular
-from jaxpoac.errors import InputError
 from jaxpoac.exact import best_memory_policy, classes_from_models, model_variants, value
+from jaxpoac.models.tabular import make_tabular
 
 
 def test_classes_hold_each_best_policy_and_each_link(oracle):

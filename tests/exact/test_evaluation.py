@@ -7,13 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxpoac.classes.policies import Mixture, TablePolicy
-from jaxpoac.classes.windows import Windows
+from jaxpoac.core.errors import InputError
 from jaxpoac.envs.classics import tiger
 from jaxpoac.envs.functions import make_env
 from jaxpoac.envs.locks import lock
-from jaxpoac.errors import InputError
 from jaxpoac.exact import evaluation, occupancy, uniform_value, value
+from jaxpoac.memory.windows import Windows
+from jaxpoac.policies.base import Mixture
+from jaxpoac.policies.tables import TablePolicy
 
 
 @pytest.mark.parametrize("memory", [0, 1, 2])
@@ -106,5 +107,5 @@ def test_a_model_without_tables_is_refused():
 def test_an_oversize_occupancy_is_refused(oracle, monkeypatch):
     probs = oracle.policy(tiger(), 3)
     monkeypatch.setenv("JAXPOAC_MEMORY_GB", "0.0001")
-    with pytest.raises(InputError, match="--memory 3"):
+    with pytest.raises(InputError, match="`memory=3`"):
         occupancy(tiger(), probs)

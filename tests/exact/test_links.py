@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from jaxpoac.envs.classics import t_maze, tiger
 from jaxpoac.envs.locks import cued_lock, lock
-from jaxpoac.envs.tabular import make_tabular
 from jaxpoac.exact import best_memory_policy, link_functions, link_residual
 from jaxpoac.formats.loading import load
+from jaxpoac.models.tabular import make_tabular
 
 
 def worst_bellman_residual(oracle, model, memory, probs, critics):

@@ -7,16 +7,16 @@ import scipy.optimize
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jaxpoac.core.errors import InputError
 from jaxpoac.envs.classics import random_pomdp, tiger
 from jaxpoac.envs.locks import cued_lock, lock
-from jaxpoac.envs.tabular import make_tabular
-from jaxpoac.errors import InputError
 from jaxpoac.exact import best_memory_policy, optimal_value, uniform_value
 from jaxpoac.exact.alpha_vectors import back_up
 from jaxpoac.exact.belief_tree import BeliefTree
 from jaxpoac.exact.budget import Budget
 from jaxpoac.exact.pruning import prune
 from jaxpoac.formats.loading import load
+from jaxpoac.models.tabular import make_tabular
 
 seeds = st.integers(0, 999)
 kinds = st.tuples(*[st.booleans()] * 3)

@@ -7,7 +7,7 @@ import pytest
 
 import jaxpoac
 from jaxpoac import InputError, Status, exact, provable
-from jaxpoac.learn.episodes import Plan, play, probed_transitions
+from jaxpoac.learn.episodes import RoundPlan, play, probed_transitions
 from jaxpoac.learn.finite.chain import Leaders
 from jaxpoac.learn.search import Measurement, Round
 
@@ -18,11 +18,11 @@ MODEL = jaxpoac.load(f"random:horizon={H}")
 @jax.jit
 def one_round(learner, state, key):
     search, strata = learner.search, learner.search.probe.strata(H)
-    plan = Plan(key, search.policy(state), *(jnp.repeat(c, learner.batch) for c in strata))
+    plan = RoundPlan(key, search.policy(state), *(jnp.repeat(c, learner.batch) for c in strata))
     episodes = play(learner.env, search.probe, plan, H)
     returns = Measurement(jnp.float32(0), jnp.float32(1), jnp.array([0.0, 1.0]))
     state, finding = search.update(state, key, Round(jnp.int32(0), 10, episodes, returns))
-    return state, finding, probed_transitions(episodes, H), episodes.window[0]
+    return state, finding, probed_transitions(episodes, H), episodes.carry[0]
 
 
 def mean_losses(policy, critic, pool, discount):

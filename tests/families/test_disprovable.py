@@ -5,12 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxpoac import InputError, Status, Transitions, exact
-from jaxpoac.classes.futures import future_scripts
-from jaxpoac.classes.windows import Windows
 from jaxpoac.envs import families
 from jaxpoac.learn.builders.probed import disprovable
 from jaxpoac.learn.discriminators import discriminator_losses
 from jaxpoac.learn.probes.scripted import make_probe
+from jaxpoac.memory.windows import Windows
+from jaxpoac.policies.futures import future_scripts
 
 WINDOWS, ACTIONS, SAMPLES = 12, 3, 200
 
@@ -130,7 +130,7 @@ def test_the_task_needs_two_steps_of_memory():
     model = families.decodable(observations=4)
     values = [exact.best_memory_policy(model, memory).value for memory in range(3)]
     assert values == pytest.approx([1, 1, 2])
-    with pytest.raises(InputError, match="not decodable with --memory 1"):
+    with pytest.raises(InputError, match="not decodable with `memory=1`"):
         exact.classes_from_models([model], 1, decodable=True)
 
 

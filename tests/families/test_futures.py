@@ -7,7 +7,7 @@ import pytest
 from jaxpoac import InputError, Status, exact, provable
 from jaxpoac.envs import families
 from jaxpoac.envs.classics import tiger
-from jaxpoac.envs.psr import PSR
+from jaxpoac.models.psr import PSR
 
 
 def test_the_task_has_no_one_step_link():
@@ -93,8 +93,8 @@ GRID = {"policies": np.full((2, 12, 3), 1 / 3), "critics": np.zeros((2, 72)), "f
     [
         ({"future": 0}, "--future must be a whole number"),
         ({"future": 2.5}, "--future must be a whole number"),
-        ({"future": 8}, "GB.*Lower --future"),
-        ({"future": 1000}, "GB.*Lower --future"),
+        ({"future": 8}, "GB.*Lower `future`"),
+        ({"future": 1000}, "GB.*Lower `future`"),
         ({"future_policy": [1, 0, 0]}, "no effect with future=1"),
         ({"future": 2, "future_policy": [0.5, 0.5]}, "future_policy has shape"),
         ({"future": 2, "future_policy": [0.5, 0.5, 0.5]}, "future_policy sum to 1.5"),
@@ -109,5 +109,5 @@ def test_bad_settings_are_named(settings, words):
 
 
 def test_links_too_large_are_refused():
-    with pytest.raises(InputError, match=r"GB.*Lower --future"):
+    with pytest.raises(InputError, match=r"GB.*Lower `future"):
         exact.link_residual(families.overcomplete(), 0, 30)

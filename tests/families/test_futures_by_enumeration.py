@@ -8,19 +8,19 @@ import numpy as np
 import pytest
 
 from jaxpoac import exact
-from jaxpoac.classes.finite import FiniteClasses
-from jaxpoac.classes.futures import critic_windows, future_scripts
-from jaxpoac.classes.policies import TablePolicy
-from jaxpoac.classes.windows import Windows
 from jaxpoac.envs import families
-from jaxpoac.envs.psr import PSR
-from jaxpoac.envs.tabular import make_tabular
 from jaxpoac.exact.predictive import core_tests
 from jaxpoac.exact.residuals import discriminators_from_models, window_values
-from jaxpoac.learn.episodes import Plan, play
+from jaxpoac.learn.episodes import RoundPlan, play
 from jaxpoac.learn.finite.probed_grid import loss_sums
 from jaxpoac.learn.probes.scripted import importance_weights, make_probe
 from jaxpoac.learn.tallies import Tallies, tally
+from jaxpoac.memory.windows import Windows
+from jaxpoac.models.psr import PSR
+from jaxpoac.models.tabular import make_tabular
+from jaxpoac.policies.finite import FiniteClasses
+from jaxpoac.policies.futures import critic_windows, future_scripts
+from jaxpoac.policies.tables import TablePolicy
 
 
 class Paths(NamedTuple):
@@ -165,7 +165,7 @@ def test_played_probes_follow_their_law_and_give_the_losss_variance():
     case, batch = Case(*CASES["psr-long-tests"]), 20_000
     roll_in = case.policies()
     strata = (np.int32(column).repeat(batch) for column in case.probe.strata(3))
-    plan = Plan(jax.random.key(0), TablePolicy(np.float32(roll_in), case.windows), *strata)
+    plan = RoundPlan(jax.random.key(0), TablePolicy(np.float32(roll_in), case.windows), *strata)
 
     @jax.jit
     def played(plan):

@@ -9,10 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxpoac import InputError
-from jaxpoac.classes.gains import LinearPolicy
-from jaxpoac.classes.policies import Mixture
-from jaxpoac.classes.vector_windows import VectorWindows
-from jaxpoac.envs.lqg import LAYOUTS, lqg, make_lqg
 from jaxpoac.exact import lqg as exact
 from jaxpoac.exact.lqg_links import (
     classes_from_models,
@@ -22,6 +18,10 @@ from jaxpoac.exact.lqg_links import (
 )
 from jaxpoac.formats import archives
 from jaxpoac.formats import lqg as files
+from jaxpoac.memory.vector_windows import VectorWindows
+from jaxpoac.models.lqg import LAYOUTS, lqg, make_lqg
+from jaxpoac.policies.base import Mixture
+from jaxpoac.policies.gains import LinearPolicy
 
 SEEDS = st.integers(0, 10_000)
 
@@ -197,7 +197,7 @@ def test_a_weak_sensor_needs_a_longer_future(states, observations):
     model, needed = lqg(states=states, observations=observations), -(-states // observations)
     assert smallest_future(model) == needed
     if needed > 1:
-        with pytest.raises(InputError, match=f"Pass --future {needed}"):
+        with pytest.raises(InputError, match=f"Pass `future={needed}`"):
             link_functions(model, random_gains(0, model, 0), needed - 1)
 
 
@@ -230,7 +230,7 @@ def test_candidates_give_the_true_pair():
 def test_a_cost_past_float64_is_named():
     model = make_lqg(10.0, 0.0, 1.0, 1, 1, 1, 1, horizon=400)
     assert exact.zero_action_value(model) == -np.inf
-    with pytest.raises(InputError, match="Lower --horizon"):
+    with pytest.raises(InputError, match="Lower `horizon"):
         exact.optimal_value(model)
 
 

@@ -7,13 +7,14 @@ import pytest
 
 import jaxpoac
 from jaxpoac import InputError, Status, provable
-from jaxpoac.classes.gains import LinearPolicy
-from jaxpoac.classes.quadratics import as_coefficients, as_form, products
-from jaxpoac.envs.lqg import lqg
+from jaxpoac.core.trajectories import Trajectory
 from jaxpoac.exact import lqg as exact
 from jaxpoac.exact.lqg_links import classes_from_models, link_functions, model_variants
-from jaxpoac.learn.episodes import Episodes, Plan, play
+from jaxpoac.learn.episodes import RoundPlan, play
 from jaxpoac.learn.probes.design import DesignProbe, action_features, optimal_design, probed
+from jaxpoac.models.lqg import lqg
+from jaxpoac.policies.gains import LinearPolicy
+from jaxpoac.policies.quadratics import as_coefficients, as_form, products
 
 # One sensor for two states, so that only a future of two steps has links.
 WEAK = dataclasses.replace(lqg(horizon=3, observations=1), discount=0.9)
@@ -70,7 +71,7 @@ def test_truncation_drops_only_the_wild_samples():
     observation = np.ones((2, 200, 1), np.float32)
     reward = -np.ones((1, 200), np.float32)
     observation[0, 3], observation[1, 5], reward[0, 7] = 1e3, 1e3, -1e6
-    episodes = Episodes(observation, observation, np.ones((1, 200, 1), np.float32), reward)
+    episodes = Trajectory(observation, observation, np.ones((1, 200, 1), np.float32), reward)
     samples = jax.jit(probed, static_argnums=(1, 2, 3))(episodes, 1, 1, 1, 6.0)
     assert np.flatnonzero(~samples.kept[0]).tolist() == [3, 5, 7]
     assert max(np.abs(column).max() for column in samples[:3]) == 1
@@ -86,7 +87,9 @@ def test_simulation_agrees_with_exact_values_and_the_true_link_has_no_loss():
 
     @jax.jit
     def measure(key):
-        plan = Plan(key, roll_in, *(jnp.repeat(column, batch) for column in search.probe.strata(3)))
+        plan = RoundPlan(
+            key, roll_in, *(jnp.repeat(column, batch) for column in search.probe.strata(3))
+        )
         episodes = play(model.simulator(), search.probe, plan, 4)
         critics = search.critics.swapaxes(0, 1)
         both = jnp.concatenate([critics, jnp.pad(critics[1:], ((0, 1), (0, 0), (0, 0)))], -1)
@@ -157,7 +160,7 @@ def test_the_grid_keeps_the_true_pair_and_finds_its_policy(grid):
             {},
             "needs real observations and actions",
         ),
-        (WEAK, {"search": "Chain", "policies": 0, "critics": 0}, "Use --search linear or grid"),
+        (WEAK, {"search": "Chain", "policies": 0, "critics": 0}, "Use `search` linear or grid"),
         (WEAK, {"search": "grid"}, "needs both policies and critics"),
         (WEAK, {"search": "linear", "policies": np.zeros((1, 2, 1))}, "takes no policies"),
         (WEAK, {"policies": np.zeros((1, 2, 4)), "critics": np.zeros((1, 2, 2))}, "policies has"),
@@ -166,7 +169,7 @@ def test_the_grid_keeps_the_true_pair_and_finds_its_policy(grid):
         (WEAK, {"truncation": 1}, "truncation"),
         (WEAK, {"future": 0}, "--future"),
         (lqg(states=9, actions=9), {}, "the limit is 8"),
-        (lqg(horizon=100), {"memory": 99}, "Lower --memory"),
+        (lqg(horizon=100), {"memory": 99}, "Lower `memory`"),
         (dataclasses.replace(WEAK, horizon=None), {}, "--horizon"),
     ],
 )

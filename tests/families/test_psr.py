@@ -10,8 +10,8 @@ from jaxpoac import InputError, Status, exact, provable
 from jaxpoac.envs import families
 from jaxpoac.envs.classics import random_pomdp, tiger
 from jaxpoac.envs.locks import lock
-from jaxpoac.envs.psr import make_psr
 from jaxpoac.exact.predictive import core_tests, to_psr
+from jaxpoac.models.psr import make_psr
 
 
 def fields(model, **changes):

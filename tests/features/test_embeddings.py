@@ -7,18 +7,19 @@ import pytest
 from scipy.special import ndtr
 
 from jaxpoac import InputError, exact
-from jaxpoac.classes.actors import ActorPolicy
-from jaxpoac.classes.features import fourier_features
-from jaxpoac.classes.policies import Mixture, TablePolicy
-from jaxpoac.classes.vector_windows import VectorWindows
-from jaxpoac.classes.windows import Windows
 from jaxpoac.envs.classics import tiger
-from jaxpoac.envs.embedded import hse, rich_lock
 from jaxpoac.exact import embeddings
 from jaxpoac.exact.simulation import simulated_value
-from jaxpoac.learn.episodes import Plan, play
+from jaxpoac.learn.episodes import RoundPlan, play
 from jaxpoac.learn.losses import bellman_loss
 from jaxpoac.learn.probes.base import UniformProbe
+from jaxpoac.memory.vector_windows import VectorWindows
+from jaxpoac.memory.windows import Windows
+from jaxpoac.models.embedded import hse, rich_lock
+from jaxpoac.policies.actors import ActorPolicy
+from jaxpoac.policies.base import Mixture
+from jaxpoac.policies.features import fourier_features
+from jaxpoac.policies.tables import TablePolicy
 
 MODEL = hse(horizon=3)
 FEATURES = {"linear": lambda o: o, "fourier": fourier_features(jax.random.key(0), 32)}
@@ -62,7 +63,7 @@ def test_only_the_true_link_has_zero_loss_under_any_roll_in(name):
     weights = embeddings.link_weights(MODEL, policy, features)
     for seed in (1, 2):
         switch = np.ones(count, np.int32)
-        plan = Plan(jax.random.key(seed), threshold_policy(seed)[0], switch, switch + 1)
+        plan = RoundPlan(jax.random.key(seed), threshold_policy(seed)[0], switch, switch + 1)
         played = jax.jit(play, static_argnums=3)(MODEL, UniformProbe(3), plan, 2)
         now, later = (np.asarray(jax.vmap(features)(played.window[h])) for h in (1, 2))
         probs = policy.probabilities(1, played.window[1])

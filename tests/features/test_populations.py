@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from jaxpoac import InputError, Status, provable
-from jaxpoac.classes.populations import Population
-from jaxpoac.classes.vector_windows import VectorWindows, every_window
-from jaxpoac.envs.embedded import rich_lock
 from jaxpoac.envs.locks import lock
 from jaxpoac.learn.builders.neural import tabulated
+from jaxpoac.memory.vector_windows import VectorWindows, every_window
+from jaxpoac.models.embedded import rich_lock
+from jaxpoac.policies.populations import Population
 
 ENV = rich_lock(horizon=4, noise=0.1)
 

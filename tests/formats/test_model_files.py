@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxpoac.envs.tabular import Names, make_tabular
-from jaxpoac.errors import InputError
+from jaxpoac.core.errors import InputError
 from jaxpoac.formats.files import atomic_write
 from jaxpoac.formats.loading import load
 from jaxpoac.formats.models import save_model
+from jaxpoac.models.tabular import Names, make_tabular
 
 OWN = {
     "transition": np.full((2, 3, 2), 0.5),

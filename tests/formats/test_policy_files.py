@@ -5,12 +5,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from jaxpoac.classes.policies import Mixture, TablePolicy
-from jaxpoac.classes.windows import Windows
-from jaxpoac.errors import InputError
+from jaxpoac.core.errors import InputError
 from jaxpoac.formats.loading import load
 from jaxpoac.formats.policies import load_policy, save_policy
 from jaxpoac.formats.runs import check_run_folder, save_run
+from jaxpoac.memory.windows import Windows
+from jaxpoac.policies.base import Mixture
+from jaxpoac.policies.tables import TablePolicy
 
 TIGER = load("tiger", horizon=3)
 WINDOWS = Windows(observations=2, actions=3, memory=1)
@@ -66,7 +67,7 @@ def test_a_run_is_strict_json_and_outlives_a_failed_overwrite(tmp_path):
     folder = tmp_path / "new" / "run"
     check_run_folder(folder, overwrite=False)
     save_run(folder, POLICY, {"rounds": {"value": np.array([1.5, np.nan, np.inf])}})
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="`overwrite"):
         check_run_folder(folder, overwrite=False)
     with pytest.raises(InputError, match="needs a folder"):
         check_run_folder(folder / "run.json" / "below", overwrite=True)

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxpoac.envs.tabular import Names
-from jaxpoac.errors import InputError
+from jaxpoac.core.errors import InputError
 from jaxpoac.formats import pomdp_rewards
 from jaxpoac.formats.loading import load
 from jaxpoac.formats.pomdp_reader import parse_pomdp
+from jaxpoac.models.tabular import Names
 
 CLEAN = (Path(__file__).parents[1] / "fixtures" / "greenhouse.POMDP").read_text()
 

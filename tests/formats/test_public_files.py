@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from jaxpoac.errors import InputError
+from jaxpoac.core.errors import InputError
 from jaxpoac.formats.loading import load
 from jaxpoac.formats.models import save_model
 

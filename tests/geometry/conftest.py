@@ -4,7 +4,7 @@ import jax
 import pytest
 
 from jaxpoac import geometry
-from jaxpoac.envs.tabular import make_tabular
+from jaxpoac.models.tabular import make_tabular
 
 
 @pytest.fixture(scope="session")

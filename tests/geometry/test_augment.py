@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from jaxpoac import geometry
-from jaxpoac.classes.windows import Windows
-from jaxpoac.envs.tabular import make_tabular
-from jaxpoac.errors import InputError
+from jaxpoac.core.errors import InputError
 from jaxpoac.formats.loading import load
+from jaxpoac.memory.windows import Windows
+from jaxpoac.models.tabular import make_tabular
 
 DISCOUNT, STEPS = 0.5, 50
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from jaxpoac.cli.main import main
-from jaxpoac.envs.tabular import Names
 from jaxpoac.formats.models import save_model
+from jaxpoac.models.tabular import Names
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from benchmarks.geometry_membership import highs_residuals, mixed_points, random_tables
 from jaxpoac import geometry
-from jaxpoac.errors import InputError
+from jaxpoac.core.errors import InputError
 from jaxpoac.geometry.determinants import stacked_system
 
 seeds = st.integers(0, 2**32 - 1)

@@ -6,7 +6,7 @@ from scipy.stats import norm
 
 import jaxpoac
 from jaxpoac import InputError, Status, exact
-from jaxpoac.learn.episodes import Plan, play, probed_transitions
+from jaxpoac.learn.episodes import RoundPlan, play, probed_transitions
 from jaxpoac.learn.search import Measurement, Round
 
 HORIZON, CANDIDATES = 4, 8
@@ -48,7 +48,7 @@ def test_tiger_from_its_file(shared):
 def first_round(learner, key):
     search, strata = learner.search, learner.search.probe.strata(HORIZON)
     state = search.init(key)
-    plan = Plan(key, search.policy(state), *(jnp.repeat(c, learner.batch) for c in strata))
+    plan = RoundPlan(key, search.policy(state), *(jnp.repeat(c, learner.batch) for c in strata))
     episodes = play(learner.env, search.probe, plan, HORIZON)
     returns = Measurement(jnp.float32(0), jnp.float32(1), jnp.array([0.0, 1.0]))
     state, _ = search.update(state, key, Round(jnp.int32(0), 10, episodes, returns))

@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxpoac
-from jaxpoac.classes.policies import TablePolicy
-from jaxpoac.classes.windows import Windows
+from jaxpoac.core.pytrees import take
 from jaxpoac.learn.bellman import residual_sums
 from jaxpoac.learn.finite import feasible
 from jaxpoac.learn.tallies import sorted_add, tally
-from jaxpoac.pytrees import take
+from jaxpoac.memory.windows import Windows
+from jaxpoac.policies.tables import TablePolicy
 
 seeds = st.integers(0, 2**32 - 1)
 

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 
 import jaxpoac
 from jaxpoac import Status, exact
-from jaxpoac.classes.policies import TablePolicy
-from jaxpoac.classes.windows import Windows
-from jaxpoac.learn.episodes import Episodes
+from jaxpoac.core.trajectories import Trajectory
 from jaxpoac.learn.tabular import operators, window_model
 from jaxpoac.learn.tabular.sweeps import sweep
 from jaxpoac.learn.tabular.window_model import Outcomes
+from jaxpoac.memory.windows import Windows
+from jaxpoac.policies.tables import TablePolicy
 
 
 def lock(seed=0, noise=0.1):
@@ -129,7 +129,7 @@ def test_pooling_steps_gives_each_cell_its_mean_over_time():
     rng, windows = np.random.default_rng(0), Windows(2, 2, 0)
     seen, action = (rng.integers(2, size=(rows, 50), dtype=np.int32) for rows in (4, 3))
     table = np.array([[5.0, 7.0], [-1.0, 2.0]])
-    episodes = Episodes(seen, seen, action, jnp.float32(table[seen[:-1], action]))
+    episodes = Trajectory(seen, seen, action, jnp.float32(table[seen[:-1], action]))
     empty = window_model.empty_window_model(windows, 3)
     model, _, _ = window_model.observe(empty, episodes, jnp.float32(0.5), windows)
     pooled = model.pooled(jnp.float32(0.5))

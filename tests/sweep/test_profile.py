@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import pytest
 
 from jaxpoac.learn.loop import Learner
-from jaxpoac.sweep import costs, phases
-from jaxpoac.sweep.experiment import Settings, prepare
+from jaxpoac.runs import costs, phases
+from jaxpoac.runs.experiment import Settings, prepare
 
 
 def test_a_profile_holds_its_figures_and_a_trace(say, tmp_path):

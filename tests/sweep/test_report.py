@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from jaxpoac.formats import sweep_folders as folders
-from jaxpoac.sweep import figures, load_sweep, summaries, write_report
+from jaxpoac.report import figures, summaries
+from jaxpoac.sweep import load_sweep, write_report
 
 # Markup for a page, a spreadsheet, a terminal and Matplotlib, in one name.
 NAME = '=1+1,"<b>[red]$\\nope{$\x1b.npz'

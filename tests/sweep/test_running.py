@@ -9,14 +9,15 @@ import jax
 import numpy as np
 import pytest
 
-from jaxpoac.errors import InputError
+from jaxpoac.core.errors import InputError
 from jaxpoac.exact.evaluation import value
 from jaxpoac.formats.files import locked
 from jaxpoac.formats.loading import load
 from jaxpoac.formats.models import save_model
 from jaxpoac.formats.policies import load_policy
 from jaxpoac.learn.builders.public import ucbvi
-from jaxpoac.sweep import batch, load_sweep, preview_sweep
+from jaxpoac.runs import batch
+from jaxpoac.sweep import load_sweep, preview_sweep
 from jaxpoac.sweep.plan import make_plan
 from jaxpoac.sweep.spec import read_spec
 

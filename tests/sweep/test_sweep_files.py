@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxpoac.errors import InputError
+from jaxpoac.core.errors import InputError
 from jaxpoac.formats.loading import load
-from jaxpoac.sweep.experiment import Settings, prepare
+from jaxpoac.runs.experiment import Settings, prepare
 from jaxpoac.sweep.plan import make_plan
 from jaxpoac.sweep.spec import read_spec, settings_of
 

@@ -9,13 +9,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxpoac.classes.windows import Windows, make_windows
-from jaxpoac.envs.base import Env, horizon_of
-from jaxpoac.errors import InputError, check_fits, unknown_name
+from jaxpoac.core.env import Env, horizon_of
+from jaxpoac.core.errors import InputError, check_fits, unknown_name
 from jaxpoac.learn.budget import Budget, divide_budget
 from jaxpoac.learn.finite.feasible import mask_bytes
 from jaxpoac.learn.loop import Learner
 from jaxpoac.learn.search import Search
+from jaxpoac.memory.windows import Windows, make_windows
 
 SEARCHES = ("linear", "grid", "chain")
 OUTPUTS = ("best", "mixture")
@@ -47,11 +47,11 @@ def assemble(env: Env, search: Search, schedule: Schedule) -> Learner:
     budget = schedule.budget(search, env.horizon)
     strata = search.probe.strata(env.horizon)
     stepped = budget.batch * len(strata.length) * int(strata.length.max())
-    check_fits("One round's episodes", 48 * stepped, "Lower --batch or --horizon.")
+    check_fits("One round's episodes", 48 * stepped, "Lower `batch` or `horizon`.")
     learner = Learner(env, search, schedule.delta, budget, schedule.mixture)
     state = jax.eval_shape(learner.init, jax.ShapeDtypeStruct((2,), jnp.uint32))
     size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
-    check_fits("The learner's statistics", 3 * size, "Lower --memory or --horizon.")
+    check_fits("The learner's statistics", 3 * size, "Lower `memory` or `horizon`.")
     return learner
 
 
@@ -67,7 +67,9 @@ def search_name(
     given = (policies is not None) + (critics is not None)
     search = choice("search", search or ("grid" if given else "linear"), SEARCHES)
     if search not in known:
-        raise InputError(f"--search {search} does not fit here. Use --search {' or '.join(known)}.")
+        raise InputError(
+            f"`search='{search}'` does not fit here. Use `search` {' or '.join(known)}."
+        )
     if search == "linear" and given:
         raise InputError('search="linear" takes no policies or critics; use search="grid".')
     if search != "linear" and given < 2:
@@ -90,7 +92,7 @@ def given_names(function: Callable[..., Any], arguments: dict[str, Any]) -> set[
 
 def check_settings_apply(search: str, given: set[str]) -> None:
     if (idle := "radius" if search == "linear" else "optimism") in given:
-        raise InputError(f"{idle} does not apply to --search {search}. Leave it out.")
+        raise InputError(f"{idle} does not apply to `search='{search}'`. Leave it out.")
 
 
 def check_grid_fits(
@@ -118,7 +120,7 @@ def simulator_and_windows(env: Env, memory: int) -> tuple[Env, Windows]:
     observations, actions = env.observations, env.actions
     if not isinstance(observations, int) or not isinstance(actions, int):
         raise InputError(
-            "This method needs discrete observations and actions. Use --method provable."
+            "This method needs discrete observations and actions. Use `method='provable'`."
         )
     return env.simulator(), make_windows(observations, actions, memory, horizon_of(env))
 

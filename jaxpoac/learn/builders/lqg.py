@@ -6,11 +6,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxpoac.classes.quadratics import as_coefficients
-from jaxpoac.classes.vector_windows import VectorWindows, width
-from jaxpoac.envs.base import Env, horizon_of
-from jaxpoac.envs.checks import check_shape, finite_array
-from jaxpoac.errors import InputError, check_count, check_fits
+from jaxpoac.core.checks import check_shape, finite_array
+from jaxpoac.core.env import Env, horizon_of
+from jaxpoac.core.errors import InputError, check_count, check_fits
 from jaxpoac.learn.builders.assembly import (
     Schedule,
     assemble,
@@ -25,6 +23,8 @@ from jaxpoac.learn.finite.radii import make_radius
 from jaxpoac.learn.loop import Learner
 from jaxpoac.learn.probes.design import DesignProbe, optimal_design
 from jaxpoac.learn.quadratic.search import QuadraticSearch
+from jaxpoac.memory.vector_windows import VectorWindows
+from jaxpoac.policies.quadratics import as_coefficients
 
 
 def provable_lqg(
@@ -48,7 +48,7 @@ def provable_lqg(
     if len(env.actions) != 1:
         raise InputError(f"Actions must be vectors, not arrays of shape {env.actions}.")
     horizon = horizon_of(env)
-    memory, future = check_count("--memory", memory, 0, 1000), int(future)
+    memory, future = check_count("`memory`", memory, 0, 1000), int(future)
     windows, (actions,) = VectorWindows(env.observations, env.actions, memory), env.actions
     action_features = len(optimal_design(actions).inverse_gram)
     discount = discount_of(env)
@@ -64,7 +64,7 @@ def provable_lqg(
         )
         per_sample = plugged.history * (plugged.history + 1)
     else:
-        size = 1 + windows.past_size + future * width(env.observations)
+        size = 1 + windows.past_size + future * windows.observation_width
         gains = _table(
             "policies", policies, {"H": horizon, "A": actions, "D": windows.size}, "P H A D"
         )
@@ -84,7 +84,7 @@ def provable_lqg(
         per_sample = 3 * horizon * size**2 + policy_tile(len(gains)) * (action_features + 2)
     learner = assemble(env.simulator(), plugged, schedule)
     per_sample += 2 * (horizon + 1) * (horizon + future) * (windows.size + actions)
-    check_fits("One round's features", 4 * learner.batch * per_sample, "Lower --batch or --memory.")
+    check_fits("One round's features", 4 * learner.batch * per_sample, "Lower `batch` or `memory`.")
     return learner
 
 

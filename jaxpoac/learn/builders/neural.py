@@ -9,17 +9,8 @@ import jax
 import optax
 from jaxtyping import ArrayLike, Float
 
-from jaxpoac.classes.actors import (
-    DefaultActor,
-    Variables,
-    check_module,
-    output_shape,
-    variable_shapes,
-)
-from jaxpoac.classes.populations import Population, checked_population, population_table
-from jaxpoac.classes.vector_windows import VectorWindows
-from jaxpoac.envs.base import Env, horizon_of
-from jaxpoac.errors import InputError, check_count, check_fits
+from jaxpoac.core.env import Env, horizon_of
+from jaxpoac.core.errors import InputError, check_count, check_fits
 from jaxpoac.learn.builders.assembly import (
     Schedule,
     assemble,
@@ -33,6 +24,15 @@ from jaxpoac.learn.loop import Learner
 from jaxpoac.learn.neural.search import FeatureSearch, Shapes
 from jaxpoac.learn.neural.slots import HINGES
 from jaxpoac.learn.neural.starts import STARTS
+from jaxpoac.memory.vector_windows import VectorWindows
+from jaxpoac.policies.actors import (
+    DefaultActor,
+    Variables,
+    check_module,
+    output_shape,
+    variable_shapes,
+)
+from jaxpoac.policies.populations import Population, checked_population, population_table
 
 Features = Callable[[jax.Array], ArrayLike] | tuple[nn.Module, Variables]
 """A function of one window, or a Linen module with its frozen variables."""
@@ -82,7 +82,7 @@ def provable_features(
     check_fits(
         "The learner's samples",
         4 * (horizon * (kept + 8 * slots**2) + stepped),
-        "Lower --steps or --memory, or use fewer features.",
+        "Lower `steps` or `memory`, or use fewer features.",
     )
     shapes = search.shapes._replace(groups=budget.learning_rounds, batch=budget.batch)
     search = dataclasses.replace(search, shapes=shapes)
@@ -125,7 +125,7 @@ def tabulated(field: str, members: Any, env: Env, memory: int) -> Any:
 def _simulator_and_windows(env: Env, memory: int) -> tuple[Env, VectorWindows, int]:
     assert isinstance(env.actions, int)
     horizon_of(env)
-    memory = check_count("--memory", memory, 0, 1000)
+    memory = check_count("`memory`", memory, 0, 1000)
     return env.simulator(), VectorWindows(env.observations, env.actions, memory), env.actions
 
 

@@ -3,17 +3,8 @@
 import jax.numpy as jnp
 from jaxtyping import ArrayLike, Float
 
-from jaxpoac.classes.finite import Members, tabulate_classes, tabulate_discriminators
-from jaxpoac.classes.futures import (
-    Scripts,
-    action_chances,
-    check_future_fits,
-    critic_windows,
-    future_scripts,
-)
-from jaxpoac.classes.windows import Windows
-from jaxpoac.envs.base import Env
-from jaxpoac.errors import InputError, check_fits
+from jaxpoac.core.env import Env
+from jaxpoac.core.errors import InputError, check_fits
 from jaxpoac.learn.builders.assembly import (
     Schedule,
     assemble,
@@ -34,6 +25,15 @@ from jaxpoac.learn.loop import Learner
 from jaxpoac.learn.probes.scripted import ScriptedProbe, importance_weights, make_probe
 from jaxpoac.learn.search import Search
 from jaxpoac.learn.tabular.probed_linear import DecodableSearch, FutureLinearSearch
+from jaxpoac.memory.windows import Windows
+from jaxpoac.policies.finite import Members, tabulate_classes, tabulate_discriminators
+from jaxpoac.policies.futures import (
+    Scripts,
+    action_chances,
+    check_future_fits,
+    critic_windows,
+    future_scripts,
+)
 
 _SEARCHES = ("linear", "grid")
 TABULAR_DISCRIMINATORS = ("past", "window")
@@ -120,14 +120,14 @@ def disprovable(
     of_windows = family.cells > windows.pasts or windows.observations == 1
     if tabular and (future > 1 or family.table is not None or not of_windows):
         raise InputError(
-            "Without candidates, --method disprovable takes every discriminator of the window, "
-            "and --future 1. Use --search grid, or --method provable, whose linear search already "
-            "tests every function of the past."
+            "Without candidates, DISPROVABLE takes every discriminator of the window, and "
+            "`future=1`. Use `search='grid'`, or PROVABLE, whose linear search already tests every "
+            "function of the past."
         )
     if future > 1 and family.cells > windows.pasts:
         raise InputError(
             "Discriminators of the window need a decodable model, and that needs no future. Use "
-            "--future 1, or discriminators of the past."
+            "`future=1`, or discriminators of the past."
         )
     probe = make_probe(estimation_policy, scripts, windows, env.horizon, windows.memory, tabular)
     found: Search

@@ -6,8 +6,8 @@ from typing import Any
 
 from jaxtyping import ArrayLike, Float
 
-from jaxpoac.envs.base import Env
-from jaxpoac.errors import InputError, check_count
+from jaxpoac.core.env import Env
+from jaxpoac.core.errors import InputError, check_count
 from jaxpoac.learn.builders.assembly import (
     SEARCHES,
     assemble,
@@ -91,7 +91,7 @@ def provable(
     arguments = dict(locals())
     given = given_names(provable, arguments)
     check_env(env)
-    check_count("--future", future, 1, 1000)
+    check_count("`future`", future, 1, 1000)
     arguments["search"] = search_name(search, policies, critics, SEARCHES)
     build, kind = _builder(env, arguments, given)
     # A builder's signature lists what applies to it.
@@ -141,14 +141,16 @@ def _builder(
             return neural.provable_features, "a Flax actor's search"
         if not discrete:
             if search == "chain":
-                raise InputError("--search chain needs discrete observations. Use linear or grid.")
+                raise InputError(
+                    "`search='chain'` needs discrete observations. Use linear or grid."
+                )
             return neural.provable_populations, "a grid over vector observations"
         for name in populations:
             arguments[name] = neural.tabulated(name, arguments[name], env, arguments["memory"])
     if search == "chain":
         if "future" in given:
-            raise InputError("--search chain needs --future 1. For more, use linear or grid.")
-        return provable_on_windows, "--search chain"
+            raise InputError("`search='chain'` needs `future=1`. For more, use linear or grid.")
+        return provable_on_windows, "`search='chain'`"
     if given & {"future", "future_policy", "estimation_policy"}:
         return provable_with_futures, "discrete windows with futures"
     return provable_on_windows, "discrete windows"

@@ -3,8 +3,7 @@
 import jax.numpy as jnp
 from jaxtyping import ArrayLike, Float
 
-from jaxpoac.classes.finite import Members, tabulate_classes
-from jaxpoac.envs.base import Env
+from jaxpoac.core.env import Env
 from jaxpoac.learn.builders.assembly import (
     Schedule,
     assemble,
@@ -19,6 +18,7 @@ from jaxpoac.learn.finite.grid import GridSearch
 from jaxpoac.learn.finite.radii import make_radius
 from jaxpoac.learn.loop import Learner
 from jaxpoac.learn.tabular.linear import LinearSearch
+from jaxpoac.policies.finite import Members, tabulate_classes
 
 
 def provable_on_windows(

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
-from jaxpoac.classes.policies import TablePolicy
+from jaxpoac.core.pytrees import pytree_dataclass, stack
 from jaxpoac.learn.arithmetic import matmul
 from jaxpoac.learn.episodes import probed_transitions
 from jaxpoac.learn.finite import feasible
@@ -18,7 +18,7 @@ from jaxpoac.learn.finite.pool import Pool, StepTest, empty_pool
 from jaxpoac.learn.finite.records import draw_lot, report
 from jaxpoac.learn.finite.tables import TableSearch
 from jaxpoac.learn.search import Finding, Round
-from jaxpoac.pytrees import pytree_dataclass, stack
+from jaxpoac.policies.tables import TablePolicy
 
 _PAIR_TILE = 1024
 _TILE_FLOATS = 2**24
@@ -87,7 +87,7 @@ class ChainSearch(TableSearch):
         self, state: ChainState, key: PRNGKeyArray, evidence: Round
     ) -> tuple[ChainState, Finding]:
         samples = probed_transitions(evidence.episodes, self.horizon)
-        pool = state.pool.add(samples, evidence.episodes.window[:1], self.windows)
+        pool = state.pool.add(samples, evidence.episodes.carry[:1], self.windows)
         masks = self._eliminate(state.masks, pool, evidence.total)
 
         visits = pool.first_windows.astype(jnp.float32)

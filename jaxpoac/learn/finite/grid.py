@@ -7,16 +7,17 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxpoac.classes.policies import TablePolicy
-from jaxpoac.classes.windows import Windows
+from jaxpoac.core.pytrees import pytree_dataclass
+from jaxpoac.core.trajectories import Trajectory, Transitions
 from jaxpoac.learn.arithmetic import matmul
-from jaxpoac.learn.episodes import Episodes, Transitions, probed_transitions
+from jaxpoac.learn.episodes import probed_transitions
 from jaxpoac.learn.finite import feasible
 from jaxpoac.learn.finite.pool import Pool, StepTest, empty_pool
 from jaxpoac.learn.finite.records import Records, draw_lot, no_records, report
 from jaxpoac.learn.finite.tables import TableSearch
 from jaxpoac.learn.search import Finding, Round
-from jaxpoac.pytrees import pytree_dataclass
+from jaxpoac.memory.windows import Windows
+from jaxpoac.policies.tables import TablePolicy
 
 _CRITIC_TILE = 1024
 _TILE_FLOATS = 2**24
@@ -84,9 +85,9 @@ class GridSearch(TableSearch):
         state = GridState(mask, playing, pool.kept_if(stays), twins, records)
         return state, report(hopes.max(), survivors, finite)
 
-    def _samples(self, episodes: Episodes) -> tuple[Transitions, Int[Array, "1 m"]]:
+    def _samples(self, episodes: Trajectory) -> tuple[Transitions, Int[Array, "1 m"]]:
         """The probed samples, and what the critics see at the first step."""
-        return probed_transitions(episodes, self.horizon), episodes.window[:1]
+        return probed_transitions(episodes, self.horizon), episodes.carry[:1]
 
     def _first_inputs(self, pool: Pool) -> Float[Array, " W"]:
         """The law of what the critics see at the first step, up to a factor."""

@@ -6,17 +6,17 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxpoac.classes.gains import LinearPolicy
-from jaxpoac.classes.quadratics import products, with_one
-from jaxpoac.classes.vector_windows import VectorWindows
+from jaxpoac.core.pytrees import pytree_dataclass, static
+from jaxpoac.core.trajectories import Trajectory
 from jaxpoac.learn.arithmetic import matmul
-from jaxpoac.learn.episodes import Episodes
 from jaxpoac.learn.finite import feasible
 from jaxpoac.learn.finite.radii import Radius, within_radius
 from jaxpoac.learn.finite.records import Records, no_records, report
 from jaxpoac.learn.probes.design import DesignProbe, Probed, optimal_design, probed
 from jaxpoac.learn.search import Finding, Round
-from jaxpoac.pytrees import pytree_dataclass, static
+from jaxpoac.memory.vector_windows import VectorWindows
+from jaxpoac.policies.gains import LinearPolicy
+from jaxpoac.policies.quadratics import products, with_one
 
 _CRITIC_TILE = 128
 _TILE_FLOATS = 2**23
@@ -92,7 +92,7 @@ class QuadraticGrid:
         state = QuadraticGridState(mask, playing, first, records)
         return state, report(hopes.max(), survivors, finite)
 
-    def loss_terms(self, episodes: Episodes) -> LossTerms:
+    def loss_terms(self, episodes: Trajectory) -> LossTerms:
         windows, horizon = self.windows, self.policies.shape[1]
         samples = probed(episodes, horizon, windows.memory + 1, self.probe.future, self.truncation)
         return jax.vmap(self._loss_terms)(samples)

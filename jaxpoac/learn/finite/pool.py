@@ -6,13 +6,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxpoac.classes.windows import Windows
+from jaxpoac.core.pytrees import take
+from jaxpoac.core.trajectories import Transitions
 from jaxpoac.learn.arithmetic import matmul
 from jaxpoac.learn.bellman import residual_sums
-from jaxpoac.learn.episodes import Transitions
 from jaxpoac.learn.finite.radii import Radius, within_radius
 from jaxpoac.learn.tallies import Tallies, empty_tallies, sum_by_cell, tally
-from jaxpoac.pytrees import take
+from jaxpoac.memory.windows import Windows
 
 
 class StepTest(NamedTuple):

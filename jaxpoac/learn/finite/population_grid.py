@@ -6,17 +6,18 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxpoac.classes.actors import ActorPolicy
-from jaxpoac.classes.populations import Population
-from jaxpoac.classes.vector_windows import VectorWindows, width
+from jaxpoac.core.pytrees import pytree_dataclass, static, take
+from jaxpoac.core.trajectories import Transitions
 from jaxpoac.learn.arithmetic import matmul
-from jaxpoac.learn.episodes import Transitions, probed_transitions
+from jaxpoac.learn.episodes import probed_transitions
 from jaxpoac.learn.finite import feasible
 from jaxpoac.learn.finite.radii import Radius, within_radius
 from jaxpoac.learn.finite.records import Records, draw_lot, no_records, report
 from jaxpoac.learn.probes.base import UniformProbe
 from jaxpoac.learn.search import Finding, Round
-from jaxpoac.pytrees import pytree_dataclass, static, take
+from jaxpoac.memory.vector_windows import VectorWindows
+from jaxpoac.policies.actors import ActorPolicy
+from jaxpoac.policies.populations import Population
 
 _CRITIC_TILE = 256
 
@@ -44,7 +45,7 @@ class PopulationGrid:
 
     @property
     def probe(self) -> UniformProbe:
-        return UniformProbe(width(self.windows.actions))
+        return UniformProbe(self.windows.action_width)
 
     def default_rounds(self) -> int:
         return 2 * self.horizon + 8

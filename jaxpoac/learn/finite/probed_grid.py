@@ -6,17 +6,17 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxpoac.classes.futures import critic_windows
-from jaxpoac.classes.windows import Windows
+from jaxpoac.core.pytrees import pytree_dataclass
+from jaxpoac.core.trajectories import Trajectory, Transitions
 from jaxpoac.learn.discriminators import Discriminators, by_cell
-from jaxpoac.learn.episodes import Episodes, Transitions
 from jaxpoac.learn.finite import feasible
 from jaxpoac.learn.finite.grid import GridSearch
 from jaxpoac.learn.finite.pool import Pool
 from jaxpoac.learn.finite.radii import within_radius
 from jaxpoac.learn.probes.scripted import ScriptedProbe, Weights
 from jaxpoac.learn.tallies import Tallies
-from jaxpoac.pytrees import pytree_dataclass
+from jaxpoac.memory.windows import Windows
+from jaxpoac.policies.futures import critic_windows
 
 _CRITIC_TILE = 64
 _TILE_FLOATS = 2**21
@@ -92,9 +92,9 @@ class ProbedGridSearch(GridSearch):
     def critic_windows(self) -> Windows:
         return critic_windows(self.windows, self.scripted.future)
 
-    def _samples(self, episodes: Episodes) -> tuple[Transitions, Int[Array, "1 m"]]:
+    def _samples(self, episodes: Trajectory) -> tuple[Transitions, Int[Array, "1 m"]]:
         samples = self.scripted.transitions(episodes)
-        return samples, episodes.window[:1] if self.scripted.future == 1 else samples.window[:1]
+        return samples, episodes.carry[:1] if self.scripted.future == 1 else samples.window[:1]
 
     def _first_inputs(self, pool: Pool) -> Float[Array, " X"]:
         weights = self.weights.future.reshape(len(pool.first_windows), -1)[:, 0]

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.scipy.special import ndtri
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from jaxpoac.errors import InputError, unknown_name
+from jaxpoac.core.errors import InputError, unknown_name
 
 RULES = ("studentized", "bernstein", "theorem")
 

@@ -2,10 +2,10 @@
 
 from jaxtyping import Array, Float
 
-from jaxpoac.classes.windows import Windows
+from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.learn.finite.radii import Radius
 from jaxpoac.learn.probes.base import Probe, UniformProbe
-from jaxpoac.pytrees import pytree_dataclass, static
+from jaxpoac.memory.windows import Windows
 
 
 @pytree_dataclass

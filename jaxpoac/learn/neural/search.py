@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxpoac.classes.actors import ActorPolicy, InputMap
-from jaxpoac.classes.vector_windows import VectorWindows
-from jaxpoac.learn.episodes import Transitions, discounts, probed_transitions
+from jaxpoac.core.pytrees import pytree_dataclass, select, stack, static
+from jaxpoac.core.trajectories import Transitions, discounts
+from jaxpoac.learn.episodes import probed_transitions
 from jaxpoac.learn.neural import slots
 from jaxpoac.learn.neural.starts import best_start, propose
 from jaxpoac.learn.neural.training import Trainee, logits_by_step, train
@@ -19,7 +19,8 @@ from jaxpoac.learn.neural.value import Design, make_design
 from jaxpoac.learn.probes.base import UniformProbe
 from jaxpoac.learn.search import Best, Finding, Round
 from jaxpoac.learn.status import Status
-from jaxpoac.pytrees import pytree_dataclass, select, stack, static
+from jaxpoac.memory.vector_windows import VectorWindows
+from jaxpoac.policies.actors import ActorPolicy, InputMap
 
 # Weights of the bonus, in units of the summed ranges of each step's rewards.
 _BOLD, _CAUTIOUS = 4.0, -0.25

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from jaxpoac.classes.actors import InputMap
+from jaxpoac.policies.actors import InputMap
 
 # A change this small, relative to the value, is rounding.
 _ROUNDING = 4e-7

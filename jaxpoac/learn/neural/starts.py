@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from jaxpoac.core.pytrees import select, take
 from jaxpoac.learn.arithmetic import matmul
 from jaxpoac.learn.neural.value import (
     Design,
@@ -20,7 +21,6 @@ from jaxpoac.learn.neural.value import (
     group_mean,
     inverse_root,
 )
-from jaxpoac.pytrees import select, take
 
 STARTS = 8
 _PASSES = 3

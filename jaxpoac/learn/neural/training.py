@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from jaxpoac.classes.actors import Variables, apply_rows
-from jaxpoac.envs.sampling import draw, thresholds
+from jaxpoac.core.sampling import draw, thresholds
 from jaxpoac.learn.neural.starts import Proposal, emphasis
 from jaxpoac.learn.neural.value import Design, forecast
+from jaxpoac.policies.actors import Variables, apply_rows
 
 _COPYING, _ASCENDING = 32, 16
 _MINIBATCH = 128

@@ -13,8 +13,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
+from jaxpoac.core.trajectories import Transitions
 from jaxpoac.learn.arithmetic import matmul
-from jaxpoac.learn.episodes import Transitions
 
 
 class Design(NamedTuple):

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray
 
-from jaxpoac.envs.sampling import uniforms
+from jaxpoac.core.sampling import uniforms
 
 
 class Strata(NamedTuple):

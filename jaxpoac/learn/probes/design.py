@@ -9,12 +9,12 @@ import numpy as np
 import scipy
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxpoac.classes.quadratics import products, with_one
-from jaxpoac.envs.sampling import draw, thresholds
-from jaxpoac.errors import InputError
-from jaxpoac.learn.episodes import Episodes
+from jaxpoac.core.errors import InputError
+from jaxpoac.core.pytrees import pytree_dataclass, static
+from jaxpoac.core.sampling import draw, thresholds
+from jaxpoac.core.trajectories import Trajectory
 from jaxpoac.learn.probes.base import Strata
-from jaxpoac.pytrees import pytree_dataclass, static
+from jaxpoac.policies.quadratics import products, with_one
 
 MOST_ACTIONS = 8
 _CANDIDATES_PER_FEATURE = 40
@@ -112,7 +112,7 @@ class Probed(NamedTuple):
 
 
 def probed(
-    episodes: Episodes, horizon: int, pairs: int, future: int, truncation: Float[Array, ""]
+    episodes: Trajectory, horizon: int, pairs: int, future: int, truncation: Float[Array, ""]
 ) -> Probed:
     """The probed steps. Samples past `truncation` times their step's usual size are dropped."""
     steps = np.arange(horizon)[:, None]

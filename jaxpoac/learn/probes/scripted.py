@@ -7,14 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from jaxpoac.classes.futures import Scripts, action_chances
-from jaxpoac.classes.windows import Windows
-from jaxpoac.envs.checks import check_distributions, check_shape, finite_array
-from jaxpoac.envs.sampling import draw, thresholds
-from jaxpoac.errors import InputError
-from jaxpoac.learn.episodes import Episodes, Transitions
+from jaxpoac.core.checks import check_distributions, check_shape, finite_array
+from jaxpoac.core.errors import InputError
+from jaxpoac.core.pytrees import pytree_dataclass, static
+from jaxpoac.core.sampling import draw, thresholds
+from jaxpoac.core.trajectories import Trajectory, Transitions
 from jaxpoac.learn.probes.base import Strata
-from jaxpoac.pytrees import pytree_dataclass, static
+from jaxpoac.memory.windows import Windows
+from jaxpoac.policies.futures import Scripts, action_chances
 
 
 @pytree_dataclass
@@ -56,7 +56,7 @@ class ScriptedProbe:
         drawn = draw(thresholds(table), row, jax.random.uniform(key, row.shape, jnp.float32))
         return jnp.where((ahead <= 0) & (since <= length), drawn, planned)
 
-    def transitions(self, episodes: Episodes) -> Transitions:
+    def transitions(self, episodes: Trajectory) -> Transitions:
         """Each step's probed samples, from one critic input to the next, with that step's reward.
 
         The action is the future's last; the step's own is part of the input.
@@ -74,10 +74,10 @@ class ScriptedProbe:
             return window
 
         return Transitions(
-            extended(at(episodes.window), 0),
+            extended(at(episodes.carry), 0),
             at(episodes.action, self.future - 1),
             at(episodes.reward),
-            extended(at(episodes.window, 1), 1),
+            extended(at(episodes.carry, 1), 1),
         )
 
 

@@ -13,10 +13,10 @@ import jax.numpy as jnp
 from jax.scipy.linalg import cho_solve, solve_triangular
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxpoac.classes.quadratics import as_form, products
-from jaxpoac.classes.vector_windows import VectorWindows
 from jaxpoac.learn.arithmetic import matmul
 from jaxpoac.learn.probes.design import Probed
+from jaxpoac.memory.vector_windows import VectorWindows
+from jaxpoac.policies.quadratics import as_form, products
 
 _RIDGE_PER_COLUMN = 1e-6
 """About the least that keeps a float32 Cholesky factorisation from failing."""

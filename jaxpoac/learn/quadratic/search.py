@@ -6,8 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxpoac.classes.gains import LinearPolicy
-from jaxpoac.classes.vector_windows import VectorWindows, width
+from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.learn.arithmetic import matmul
 from jaxpoac.learn.probes.design import DesignProbe, probed
 from jaxpoac.learn.quadratic.regression import (
@@ -21,7 +20,8 @@ from jaxpoac.learn.quadratic.regression import (
 )
 from jaxpoac.learn.search import Best, Finding, Round
 from jaxpoac.learn.status import Status
-from jaxpoac.pytrees import pytree_dataclass, static
+from jaxpoac.memory.vector_windows import VectorWindows
+from jaxpoac.policies.gains import LinearPolicy
 
 _STARTS = 6
 _SWEEPS = 4
@@ -68,7 +68,7 @@ class QuadraticSearch:
 
     @property
     def probe(self) -> DesignProbe:
-        return DesignProbe(None, width(self.windows.actions), self.future)
+        return DesignProbe(None, self.windows.action_width, self.future)
 
     @property
     def pairs(self) -> int:
@@ -77,13 +77,13 @@ class QuadraticSearch:
 
     @property
     def history(self) -> int:
-        return self.pairs * (width(self.windows.observations) + width(self.windows.actions))
+        return self.pairs * (self.windows.observation_width + self.windows.action_width)
 
     def default_rounds(self) -> int:
         return 16
 
     def init(self, key: PRNGKeyArray) -> QuadraticState:
-        observations, actions = width(self.windows.observations), width(self.windows.actions)
+        observations, actions = self.windows.observation_width, self.windows.action_width
         idle = jnp.zeros((self.horizon, actions, self.windows.size), jnp.float32)
         return QuadraticState(
             empty_moments(self.horizon, self.history, self.future * observations),
@@ -103,7 +103,7 @@ class QuadraticSearch:
     ) -> tuple[QuadraticState, Finding]:
         samples = probed(evidence.episodes, self.horizon, self.pairs, self.future, self.truncation)
         sums = jax.tree.map(jnp.add, state.moments, jax.lax.map(moments, samples))
-        seen = evidence.episodes.window[0, :, self.windows.past_size :]
+        seen = evidence.episodes.carry[0, :, self.windows.past_size :]
         rounds = (evidence.index + 1).astype(jnp.float32)
         first = state.first + (matmul(seen.T, seen) / len(seen) - state.first) / rounds
 

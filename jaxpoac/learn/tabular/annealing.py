@@ -10,9 +10,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jaxpoac.classes.windows import Windows
-from jaxpoac.learn.episodes import Transitions
+from jaxpoac.core.trajectories import Transitions
 from jaxpoac.learn.tallies import sum_by_cell
+from jaxpoac.memory.windows import Windows
 
 # Temperatures, as shares of the standard deviation of a round's returns.
 _HOT, _COLD = 0.3, 0.02

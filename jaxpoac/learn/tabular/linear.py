@@ -6,13 +6,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxpoac.classes.policies import TablePolicy, uniform_policy
-from jaxpoac.classes.windows import Windows
+from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.learn.probes.base import NoProbe
 from jaxpoac.learn.search import Best, Finding, Round
 from jaxpoac.learn.tabular import annealing, operators, window_model
 from jaxpoac.learn.tabular.sweeps import Candidates, sweep
-from jaxpoac.pytrees import pytree_dataclass, static
+from jaxpoac.memory.windows import Windows
+from jaxpoac.policies.tables import TablePolicy, uniform_policy
 
 _CAUTION = 0.5
 _CURIOSITY, _CURIOUS_SHARE = 1024.0, 0.25

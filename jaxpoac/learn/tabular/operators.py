@@ -15,9 +15,9 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxpoac.classes.windows import Windows
 from jaxpoac.learn.arithmetic import short_sum
 from jaxpoac.learn.tabular.window_model import Outcomes, WindowModel
+from jaxpoac.memory.windows import Windows
 
 RIDGE = 1.0
 

@@ -6,16 +6,16 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxpoac.classes.futures import critic_windows
-from jaxpoac.classes.policies import TablePolicy
-from jaxpoac.classes.windows import Windows
+from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.learn.probes.scripted import ScriptedProbe
 from jaxpoac.learn.search import Best, Finding, Round
 from jaxpoac.learn.tabular import operators, window_model
 from jaxpoac.learn.tabular.linear import optimistic_sweep
 from jaxpoac.learn.tabular.ucbvi import UCBVI
 from jaxpoac.learn.tabular.window_model import Outcomes, WindowModel
-from jaxpoac.pytrees import pytree_dataclass, static
+from jaxpoac.memory.windows import Windows
+from jaxpoac.policies.futures import critic_windows
+from jaxpoac.policies.tables import TablePolicy
 
 
 class FutureState(NamedTuple):

@@ -14,10 +14,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxpoac.classes.windows import Windows
 from jaxpoac.learn.arithmetic import SHORT, matmul, short_sum
 from jaxpoac.learn.tabular.operators import Operators, own_observation
 from jaxpoac.learn.tallies import at_next_window
+from jaxpoac.memory.windows import Windows
 
 _PASSES = 3
 

@@ -6,13 +6,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxpoac.classes.policies import TablePolicy, uniform_policy
-from jaxpoac.classes.windows import Windows
+from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.learn.probes.base import NoProbe
 from jaxpoac.learn.search import Best, Finding, Round
 from jaxpoac.learn.tabular import window_model
 from jaxpoac.learn.tabular.window_model import WindowModel
-from jaxpoac.pytrees import pytree_dataclass, static
+from jaxpoac.memory.windows import Windows
+from jaxpoac.policies.tables import TablePolicy, uniform_policy
 
 
 class UCBVIState(NamedTuple):

@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxpoac.classes.windows import Windows
-from jaxpoac.learn.episodes import Episodes, Transitions, discounts
+from jaxpoac.core.trajectories import Trajectory, Transitions, discounts
 from jaxpoac.learn.search import Finding
 from jaxpoac.learn.status import Status
 from jaxpoac.learn.tallies import at_next_window, count_arrivals, sum_by_cell
+from jaxpoac.memory.windows import Windows
 
 
 class Outcomes(NamedTuple):
@@ -88,10 +88,10 @@ def empty_window_model(windows: Windows, horizon: int, futures: int | None = Non
 
 
 def observe(
-    model: WindowModel, episodes: Episodes, discount: Float[Array, ""], windows: Windows
+    model: WindowModel, episodes: Trajectory, discount: Float[Array, ""], windows: Windows
 ) -> tuple[WindowModel, Outcomes, Transitions]:
     """Add whole episodes. Also return their own outcomes, and their steps with stored rewards."""
-    steps = Transitions(episodes.window[:-1], episodes.action, episodes.reward, episodes.window[1:])
+    steps = Transitions(episodes.carry[:-1], episodes.action, episodes.reward, episodes.carry[1:])
     return observe_steps(model, steps, discount, windows)
 
 

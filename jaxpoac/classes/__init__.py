@@ -1,1 +1,0 @@
-"""Memory windows, policies and critics."""

@@ -1,0 +1,1 @@
+"""Spaces, the environment protocol, trajectories, errors and pytree helpers."""

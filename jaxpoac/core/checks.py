@@ -1,0 +1,77 @@
+"""Checks on the arrays that users bring. Each refusal names the field and the entry."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Bool, Float
+
+from jaxpoac.core.errors import InputError
+
+ROW_SUM_TOLERANCE = 1e-5
+"""Published model files round their probabilities, so rows are this close to one at best."""
+
+
+def finite_array(field: str, values: object) -> Float[np.ndarray, "..."]:
+    """`values` in float64, if they are all finite real numbers."""
+    try:
+        array = np.asarray(values).astype(np.float64, casting="same_kind", copy=False)
+    except (TypeError, ValueError):
+        raise InputError(f"{field} must be a rectangular array of real numbers.") from None
+    if not np.isfinite(array).all():
+        entry, index = _first(field, ~np.isfinite(array))
+        raise InputError(f"{entry} is {array[index]}; every entry must be finite.")
+    return array
+
+
+def checked_discount(discount: Any) -> Any:
+    factor = traceable_array("discount", discount)
+    traced = isinstance(factor, jax.core.Tracer)
+    if factor.ndim or not (traced or 0 <= factor <= 1):
+        raise InputError(f"discount must be one number from 0 to 1, not {discount}.")
+    return factor if traced else float(factor)
+
+
+def traceable_array(field: str, values: Any) -> Any:
+    """Under a transformation, only the shape of a table is there to be checked."""
+    try:
+        return finite_array(field, values)
+    except InputError:
+        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values)):
+            return jnp.asarray(values)
+        raise
+
+
+def check_shape(
+    field: str, array: np.ndarray, sizes: dict[str, int], *layouts: str
+) -> dict[str, int]:
+    """Match one of `layouts`, such as "S A S", and return `sizes` with the axes it adds."""
+    for layout in layouts:
+        axes, found = layout.split(), dict(sizes)
+        if len(axes) == array.ndim and all(
+            0 < size == found.setdefault(axis, size)
+            for axis, size in zip(axes, array.shape, strict=True)
+        ):
+            return found
+    wanted = " or ".join(f"[{layout.replace(' ', ',')}]" for layout in layouts)
+    known = ", ".join(f"{axis}={size}" for axis, size in sizes.items())
+    raise InputError(
+        f"{field} has shape {array.shape}; expected {wanted}{f' with {known}' if known else ''}."
+    )
+
+
+def check_distributions(field: str, probs: Float[np.ndarray, "*rows K"]) -> None:
+    if (probs < 0).any():
+        entry, index = _first(field, probs < 0)
+        raise InputError(f"{entry} is {probs[index]:g}; probabilities cannot be negative.")
+    sums = probs.sum(axis=-1)
+    wrong = np.abs(sums - 1) > ROW_SUM_TOLERANCE * (1 + 1e-9)
+    if wrong.any():
+        row, index = _first(field, wrong)
+        raise InputError(f"The probabilities of {row} sum to {sums[index]:.7g}, not 1.")
+
+
+def _first(field: str, mask: Bool[np.ndarray, "..."]) -> tuple[str, tuple[int, ...]]:
+    index = tuple(int(i) for i in np.unravel_index(np.argmax(mask), np.shape(mask)))
+    return f"{field}{list(index) if index else ''}", index

@@ -1,0 +1,112 @@
+"""What a learner may ask of an environment: reset it, and step it."""
+
+import abc
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, Shaped
+
+from jaxpoac.core.errors import InputError
+from jaxpoac.core.spaces import Sizes, Space, as_space
+
+State = Any
+MAX_HORIZON = 100_000
+
+
+class Outcome(NamedTuple):
+    """What an action brings. If the episode ends with it, `observation` is the last one."""
+
+    observation: Any
+    reward: Float[Array, "*batch"]
+    terminated: Bool[Array, "*batch"]
+    """The task itself is over."""
+    truncated: Bool[Array, "*batch"]
+    """A time limit of the environment's own cut it short."""
+
+
+class Env(abc.ABC):
+    """An episodic environment, as a pytree of parameters with pure methods.
+
+    An episode lasts at most `horizon` steps and nothing resets by itself. Parameters are leaves,
+    so one compiled program or one `vmap` covers all variants of the same shape.
+    """
+
+    # Subclasses declare these as fields or properties.
+    horizon: Any
+    discount: Any
+
+    can_end: ClassVar[bool] = False
+    """Whether an episode may end before the horizon. If so, `play_batch` says when."""
+
+    @property
+    @abc.abstractmethod
+    def actions(self) -> Sizes: ...
+
+    @property
+    @abc.abstractmethod
+    def observations(self) -> Sizes: ...
+
+    @property
+    def action_space(self) -> Space:
+        return as_space(self.actions)
+
+    @property
+    def observation_space(self) -> Space:
+        return as_space(self.observations)
+
+    @abc.abstractmethod
+    def reset(self, key: PRNGKeyArray) -> tuple[State, Shaped[Array, "..."]]:
+        """The first state and observation of one episode."""
+
+    @abc.abstractmethod
+    def step(self, key: PRNGKeyArray, state: State, action: Shaped[Array, "..."]) -> tuple:
+        """The next state, the next observation and the undiscounted reward."""
+
+    def reset_batch(self, key: PRNGKeyArray, episodes: int) -> tuple[State, Shaped[Array, "N ..."]]:
+        return jax.vmap(self.reset)(jax.random.split(key, episodes))
+
+    def step_batch(
+        self, key: PRNGKeyArray, states: State, actions: Shaped[Array, "N ..."]
+    ) -> tuple[State, Shaped[Array, "N ..."], Float[Array, " N"]]:
+        return jax.vmap(self.step)(jax.random.split(key, len(actions)), states, actions)
+
+    def play_batch(
+        self, key: PRNGKeyArray, states: State, actions: Shaped[Array, "N ..."]
+    ) -> tuple[State, Outcome]:
+        """A step of each episode, as rollouts take it. What follows an end is never used."""
+        states, observation, reward = self.step_batch(key, states, actions)
+        never = jnp.zeros(len(actions), bool)
+        return states, Outcome(observation, reward, never, never)
+
+    def simulator(self) -> "Env":
+        """The same environment in the form that steps fastest; learners keep only this."""
+        return self
+
+
+class EndingEnv(Env):
+    """An environment whose episodes may end before the horizon."""
+
+    can_end = True
+
+    @abc.abstractmethod
+    def play(
+        self, key: PRNGKeyArray, state: State, action: Shaped[Array, "..."]
+    ) -> tuple[State, Outcome]:
+        """One step of one episode."""
+
+    def play_batch(
+        self, key: PRNGKeyArray, states: State, actions: Shaped[Array, "N ..."]
+    ) -> tuple[State, Outcome]:
+        return jax.vmap(self.play)(jax.random.split(key, len(actions)), states, actions)
+
+    def step(self, key: PRNGKeyArray, state: State, action: Shaped[Array, "..."]) -> tuple:
+        """As in `Env`, and then whether the episode has ended."""
+        state, (observation, reward, terminated, truncated) = self.play(key, state, action)
+        return state, observation, reward, terminated | truncated
+
+
+def horizon_of(env: Env) -> int:
+    if env.horizon is None:
+        raise InputError("This model has no horizon. Pass `horizon`.")
+    return int(env.horizon)

@@ -1,0 +1,45 @@
+"""Frozen dataclasses as pytrees, and the tree operations that the package repeats."""
+
+import dataclasses
+from typing import Any, TypeVar, dataclass_transform
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Int
+
+Tree = TypeVar("Tree")
+
+
+def static(**options: Any) -> Any:
+    """A field that is part of the compiled program, not one of its inputs."""
+    return dataclasses.field(metadata={"static": True}, **options)
+
+
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(static,))
+def pytree_dataclass(cls: type[Tree]) -> type[Tree]:
+    return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True, eq=False)(cls))
+
+
+def select(condition: Bool[Array, ""], if_true: Tree, if_false: Tree) -> Tree:
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
+
+
+def select_rows(condition: Bool[Array, "*batch"], if_true: Tree, if_false: Tree) -> Tree:
+    """`select` with a condition for each entry of the leaves' leading axes."""
+
+    def choose(a: Array, b: Array) -> Array:
+        return jnp.where(jnp.expand_dims(condition, range(condition.ndim, a.ndim)), a, b)
+
+    return jax.tree.map(choose, if_true, if_false)
+
+
+def as_float32(tree: Tree) -> Tree:
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.float32), tree)
+
+
+def take(stacked: Tree, index: int | slice | Int[Array, "*batch"]) -> Tree:
+    return jax.tree.map(lambda leaf: leaf[index], stacked)
+
+
+def stack(*trees: Tree) -> Tree:
+    return jax.tree.map(lambda *leaves: jnp.stack(leaves), *trees)

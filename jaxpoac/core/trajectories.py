@@ -1,0 +1,46 @@
+"""The one record of experience, whoever produced it."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Shaped
+
+
+class Transitions(NamedTuple):
+    """Samples of one step."""
+
+    window: Shaped[Array, "m ..."]
+    action: Shaped[Array, "m ..."]
+    reward: Float[Array, " m"]
+    next_window: Shaped[Array, "m ..."]
+
+
+class Trajectory(NamedTuple):
+    """N episodes side by side, with the step along the first axis.
+
+    After its end, an episode repeats its last observation and earns nothing. Its actions are
+    still drawn, so that a probe's have the same law in every episode.
+    """
+
+    observation: Any
+    """`[L+1,N,...]`"""
+    carry: Any
+    """`[L+1,N,...]`: what the policy's memory held on seeing each observation."""
+    action: Shaped[Array, "L N ..."]
+    reward: Float[Array, "L N"]
+    ended: Bool[Array, "L+1 N"]
+    """Whether the episode was over by the time of each observation."""
+    truncated: Bool[Array, "L+1 N"]
+    """Whether it was over by a time limit alone."""
+
+    @property
+    def live(self) -> Bool[Array, "L N"]:
+        """Which steps were really taken."""
+        return ~self.ended[:-1]
+
+    def returns(self, discount: Float[Array, ""], horizon: int) -> Float[Array, " N"]:
+        return (discounts(discount, horizon)[:, None] * self.reward[:horizon]).sum(axis=0)
+
+
+def discounts(discount: Float[Array, ""], horizon: int) -> Float[Array, " H"]:
+    return jnp.asarray(discount, jnp.float32) ** jnp.arange(horizon, dtype=jnp.float32)

@@ -1,0 +1,67 @@
+"""The last M observation-action pairs and the current observation, as one integer."""
+
+import dataclasses
+from typing import TypeVar
+
+import jax
+import numpy as np
+
+from jaxpoac.core.errors import InputError, check_count, check_fits
+
+Indices = TypeVar("Indices", jax.Array, np.ndarray, int)
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class Windows:
+    """Window `w = z * O + o`: `z` numbers the remembered pairs and `o` is the observation.
+
+    Before M steps have passed, the missing pairs read as observation 0 and action 0.
+    """
+
+    observations: int
+    actions: int
+    memory: int
+
+    @property
+    def pasts(self) -> int:
+        """How many values `z` takes."""
+        return int((self.observations * self.actions) ** self.memory)
+
+    @property
+    def count(self) -> int:
+        return self.pasts * self.observations
+
+    def first(self, observation: Indices) -> Indices:
+        return observation
+
+    def next_past(self, window: Indices, action: Indices) -> Indices:
+        return (window * self.actions + action) % self.pasts
+
+    def advance(self, window: Indices, action: Indices, observation: Indices) -> Indices:
+        return self.next_past(window, action) * self.observations + observation
+
+
+def make_windows(observations: int, actions: int, memory: int, horizon: int) -> Windows:
+    """Windows whose policy table fits in memory and can be indexed in int32."""
+    windows = Windows(observations, actions, check_count("`memory`", memory, 0, 1000))
+    entries = horizon * windows.count * actions
+    check_fits(f"A policy table with `memory={memory}`", 8 * entries, "Lower `memory`.")
+    if entries * observations >= 2**31:
+        raise InputError(
+            f"`memory={memory}` gives {entries * observations:,} combinations of step, window, "
+            "action and next observation; the limit is 2^31. Lower `memory`."
+        )
+    return windows
+
+
+def windows_of_table(count: int, observations: int, actions: int) -> Windows:
+    """The windows that a table with `count` rows per step is indexed by."""
+    for memory in range(count.bit_length() + 1):
+        windows = Windows(observations, actions, memory)
+        if windows.count == count:
+            return windows
+    raise InputError(
+        f"A table of {count} windows fits no memory length with {observations} observations and "
+        f"{actions} actions; it needs ({observations}*{actions})**M * {observations}."
+    )

@@ -1,0 +1,1 @@
+"""Environments whose dynamics are known."""

@@ -1,0 +1,207 @@
+"""POMDPs given by tables."""
+
+import dataclasses
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+
+from jaxpoac.core.checks import (
+    check_distributions,
+    check_shape,
+    checked_discount,
+    traceable_array,
+)
+from jaxpoac.core.env import MAX_HORIZON, Env
+from jaxpoac.core.errors import InputError, check_count
+from jaxpoac.core.pytrees import pytree_dataclass, static
+from jaxpoac.core.sampling import draw, thresholds, uniforms
+
+
+@dataclasses.dataclass(frozen=True)
+class Names:
+    """What a model calls its states, actions and observations; None where it only counts them."""
+
+    states: tuple[str, ...] | None = None
+    actions: tuple[str, ...] | None = None
+    observations: tuple[str, ...] | None = None
+
+
+class TabularState(NamedTuple):
+    index: Int[Array, "*batch"]  # type: ignore[assignment]
+    time: Int[Array, "*batch"]
+
+
+@pytree_dataclass
+class Tabular(Env):
+    """A finite POMDP. Build one with `make_tabular`, which checks the tables.
+
+    `transition` and `reward` may have a leading step axis; past its end the last step repeats.
+    With `emission[S,O]` the start state emits the first observation. With `emission[A,S,O]`,
+    indexed by the action taken and the state reached, the first observation is always 0.
+    """
+
+    transition: Float[np.ndarray, "*H S A S"]
+    emission: Float[np.ndarray, "*A S O"]
+    reward: Float[np.ndarray, "*H S A"]
+    start: Float[np.ndarray, " S"]
+    discount: float = 1.0
+    horizon: int | None = static(default=None)
+    names: Names = static(default=Names())
+
+    @property
+    def states(self) -> int:
+        return self.transition.shape[-1]
+
+    @property
+    def actions(self) -> int:
+        return self.transition.shape[-2]
+
+    @property
+    def observations(self) -> int:
+        return self.emission.shape[-1]
+
+    @property
+    def time_varying(self) -> bool:
+        return self.transition.ndim == 4 or self.reward.ndim == 3
+
+    def transition_at(self, step: int) -> Float[np.ndarray, "S A S"]:
+        table = self.transition
+        return table[min(step, len(table) - 1)] if table.ndim == 4 else table
+
+    def reward_at(self, step: int) -> Float[np.ndarray, "S A"]:
+        table = self.reward
+        return table[min(step, len(table) - 1)] if table.ndim == 3 else table
+
+    def label(self, field: str, index: int) -> str:
+        """The name of one of the "states", "actions" or "observations", or else as in `s0`."""
+        names = getattr(self.names, field)
+        return names[index] if names else f"{field[0]}{index}"
+
+    def first_emission(self) -> Float[np.ndarray, "S O"]:
+        if self.emission.ndim == 2:
+            return self.emission
+        return np.broadcast_to(np.eye(1, self.observations), self.emission.shape[1:])
+
+    def later_emission(self) -> Float[np.ndarray, "A S O"]:
+        return np.broadcast_to(self.emission, (self.actions, self.states, self.observations))
+
+    def simulator(self) -> "TabularSimulator":
+        return _simulator(dataclasses.replace(self, names=Names()))
+
+    def reset(self, key: PRNGKeyArray) -> tuple[TabularState, Int[Array, ""]]:
+        return self.simulator().reset(key)
+
+    def step(
+        self, key: PRNGKeyArray, state: TabularState, action: Int[Array, ""]
+    ) -> tuple[TabularState, Int[Array, ""], Float[Array, ""]]:
+        return self.simulator().step(key, state, action)
+
+
+def make_tabular(
+    transition: Float[ArrayLike, "*H S A S"],
+    emission: Float[ArrayLike, "*A S O"],
+    reward: Float[ArrayLike, "*H S A"],
+    start: Float[ArrayLike, " S"],
+    *,
+    discount: float = 1.0,
+    horizon: int | None = None,
+    names: Names | None = None,
+) -> Tabular:
+    """A checked float64 model. A time-varying one takes its horizon from its tables."""
+    transition = traceable_array("transition", transition)
+    emission = traceable_array("emission", emission)
+    reward = traceable_array("reward", reward)
+    start = traceable_array("start", start)
+
+    sizes = check_shape("transition", transition, {}, "S A S", "H S A S")
+    sizes = check_shape("emission", emission, sizes, "S O", "A S O")
+    sizes = check_shape("reward", reward, sizes, "S A", "H S A")
+    check_shape("start", start, sizes, "S")
+    for field, table in (("transition", transition), ("emission", emission), ("start", start)):
+        if isinstance(table, np.ndarray):
+            check_distributions(field, table)
+
+    discount = checked_discount(discount)
+    if horizon is not None:
+        horizon = check_count("horizon", horizon, maximum=MAX_HORIZON)
+        if horizon > sizes.get("H", horizon):
+            raise InputError(f"horizon is {horizon}, but the tables cover {sizes['H']} steps.")
+    names = names or Names()
+    for field, axis in (("states", "S"), ("actions", "A"), ("observations", "O")):
+        given = getattr(names, field)
+        if given is not None and not len(given) == len(set(given)) == sizes[axis]:
+            raise InputError(f"The names of the {field} must be {sizes[axis]} distinct words.")
+    horizon = horizon or sizes.get("H")
+    return Tabular(transition, emission, reward, start, discount, horizon, names)
+
+
+@pytree_dataclass
+class TabularSimulator(Env):
+    """A tabular model as float32 sampling tables. Batches draw their randomness in bulk."""
+
+    transition: Float[Array, "H S A S"]
+    first_emission: Float[Array, "S O"]
+    emission: Float[Array, "A S O"]
+    reward: Float[Array, "H S A"]
+    start: Float[Array, " S"]
+    discount: Float[Array, ""]
+    horizon: int | None = static()
+
+    @property
+    def actions(self) -> int:
+        return self.transition.shape[-2]
+
+    @property
+    def observations(self) -> int:
+        return self.emission.shape[-1]
+
+    def reset(self, key: PRNGKeyArray) -> tuple[TabularState, Int[Array, ""]]:
+        return self._reset(key, ())
+
+    def reset_batch(
+        self, key: PRNGKeyArray, episodes: int
+    ) -> tuple[TabularState, Int[Array, " N"]]:
+        return self._reset(key, (episodes,))
+
+    def _reset(
+        self, key: PRNGKeyArray, batch: tuple[int, ...]
+    ) -> tuple[TabularState, Int[Array, "*batch"]]:
+        for_state, for_observation = uniforms(key, (2, *batch))
+        zero = jnp.zeros(batch, jnp.int32)
+        index = draw(self.start, zero, for_state)
+        return TabularState(index, zero), draw(self.first_emission, index, for_observation)
+
+    def step(
+        self, key: PRNGKeyArray, state: TabularState, action: Int[Array, "*batch"]
+    ) -> tuple[TabularState, Int[Array, "*batch"], Float[Array, "*batch"]]:
+        action = jnp.asarray(action, jnp.int32)
+        for_state, for_observation = uniforms(key, (2, *action.shape))
+        states = self.transition.shape[-1]
+
+        def row(table: Array) -> Array:
+            time = jnp.minimum(state.time, len(table) - 1) if len(table) > 1 else 0
+            return (time * states + state.index) * self.actions + action
+
+        index = draw(self.transition, row(self.transition), for_state)
+        observation = draw(self.emission, action * states + index, for_observation)
+        reward = self.reward.reshape(-1).at[row(self.reward)].get(mode="clip")
+        return TabularState(index, state.time + 1), observation, reward
+
+    step_batch = step  # type: ignore[assignment]
+
+
+@jax.jit
+def _simulator(model: Tabular) -> TabularSimulator:
+    states, actions, observations = model.states, model.actions, model.observations
+    return TabularSimulator(
+        transition=thresholds(model.transition).reshape(-1, states, actions, states),
+        first_emission=thresholds(model.first_emission()),
+        emission=jnp.broadcast_to(thresholds(model.emission), (actions, states, observations)),
+        reward=jnp.asarray(model.reward, jnp.float32).reshape(-1, states, actions),
+        start=thresholds(model.start),
+        discount=jnp.asarray(model.discount, jnp.float32),
+        horizon=model.horizon,
+    )

@@ -1,0 +1,1 @@
+"""Policies, and finite classes of policies and critics."""

@@ -1,0 +1,143 @@
+"""Policies that are Flax modules. Only the code for vector observations loads this file."""
+
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+
+from jaxpoac.core.errors import InputError
+from jaxpoac.core.pytrees import pytree_dataclass, static
+from jaxpoac.memory.vector_windows import VectorWindows, every_window
+from jaxpoac.policies.base import WindowPolicy
+from jaxpoac.policies.tables import TablePolicy
+
+Variables = Any
+"""What a Linen module's `init` returns."""
+
+
+class DefaultActor(nn.Module):
+    """Linear scores, plus one hidden layer for what they cannot express."""
+
+    actions: int
+
+    @nn.compact
+    def __call__(self, inputs: Float[Array, " S"]) -> Float[Array, " A"]:
+        hidden = nn.relu(nn.Dense(32, precision="highest")(inputs))
+        head = nn.Dense(self.actions, precision="highest", kernel_init=nn.initializers.zeros)
+        return head(jnp.concatenate([inputs, hidden], axis=-1))
+
+
+class InputMap(NamedTuple):
+    """An affine map per step, from a window to inputs of about unit size."""
+
+    origin: Float[Array, "*H D"]
+    gain: Float[Array, "*H D"]
+    """Zero for a coordinate that has never varied."""
+    projection: Float[Array, "*H D S"] | None
+    """None where every coordinate keeps its place."""
+    centre: Float[Array, "*H S"]
+    scale: Float[Array, "*H S"]
+
+    def pack(self, values: Float[Array, "*H N D"]) -> Float[Array, "*H N S"]:
+        """The part of the map that later data leaves as it is."""
+        moved = (values - self.origin[..., None, :]) * self.gain[..., None, :]
+        if self.projection is None:
+            return moved
+        return jnp.matmul(moved, self.projection, precision="highest")
+
+    def standardise(self, packed: Float[Array, "*H N S"]) -> Float[Array, "*H N S"]:
+        return (packed - self.centre[..., None, :]) / self.scale[..., None, :]
+
+
+@pytree_dataclass
+class ActorPolicy(WindowPolicy):
+    """A module from one window to logits, with variables of its own for each step.
+
+    Steps past the last repeat it.
+    """
+
+    variables: Variables
+    """Stacked over steps."""
+    inputs: InputMap | None
+    """None where the module reads the window as it is."""
+    module: nn.Module = static()
+    windows: VectorWindows = static()
+    horizon: int = static()
+    greedy: bool = static()
+    """Whether to take the largest logit, or else to draw from their softmax."""
+
+    def logits(
+        self, step: Int[ArrayLike, ""], window: Float[ArrayLike, "*batch D"]
+    ) -> Float[Array, "*batch A"]:
+        variables, inputs = jax.tree.map(
+            lambda leaf: jnp.asarray(leaf).at[step].get(mode="clip"), (self.variables, self.inputs)
+        )
+        rows = jnp.asarray(window, jnp.float32).reshape(-1, self.windows.size)
+        rows = rows if inputs is None else inputs.standardise(inputs.pack(rows))
+        return apply_rows(self.module, variables, rows).reshape(*jnp.shape(window)[:-1], -1)
+
+    def probabilities(
+        self, step: Int[ArrayLike, ""], window: Float[ArrayLike, "*batch D"]
+    ) -> Float[Array, "*batch A"]:
+        logits = self.logits(step, window)
+        if self.greedy:
+            return jax.nn.one_hot(logits.argmax(axis=-1), logits.shape[-1], dtype=jnp.float32)
+        return jax.nn.softmax(logits)
+
+    def act(
+        self, key: PRNGKeyArray, step: Int[ArrayLike, ""], window: Float[ArrayLike, "*batch D"]
+    ) -> Int[Array, "*batch"]:
+        logits = self.logits(step, window)
+        action = logits.argmax(axis=-1) if self.greedy else jax.random.categorical(key, logits)
+        return action.astype(jnp.int32)
+
+    def table(self) -> TablePolicy:
+        """The same policy as a table, where observations are discrete."""
+        windows, vectors = every_window(self.windows, self.horizon)
+        steps = jnp.arange(self.horizon, dtype=jnp.int32)
+        return TablePolicy(jax.vmap(self.probabilities)(steps, vectors), windows)
+
+
+def apply_rows(
+    module: nn.Module, variables: Variables, rows: Float[Array, "N D"]
+) -> Float[Array, "N ..."]:
+    """A module sees one row at a time, so it need not handle batches."""
+    # Only layers that name no precision of their own are affected.
+    with jax.default_matmul_precision("highest"):
+        outputs: Any = jax.vmap(lambda row: module.apply(variables, row))(rows)
+    return outputs.astype(jnp.float32)
+
+
+def output_shape(field: str, function: Any, size: int) -> tuple[int, ...]:
+    """The shape that a user's function gives for one window, found without running it."""
+    try:
+        output = jax.eval_shape(function, jax.ShapeDtypeStruct((size,), jnp.float32))
+    # A user's code can raise anything.
+    except Exception as error:
+        raise InputError(
+            f"{field} failed on a float32 window of shape ({size},). "
+            f"{type(error).__name__}: {error}"
+        ) from error
+    if not isinstance(output, jax.ShapeDtypeStruct):
+        raise InputError(f"{field} must return one array, not a {type(output).__name__}.")
+    return output.shape
+
+
+def variable_shapes(module: nn.Module, size: int) -> Variables:
+    row = jax.ShapeDtypeStruct((size,), jnp.float32)
+    return jax.eval_shape(lambda row: module.init(jax.random.key(0), row), row)
+
+
+def check_module(field: str, module: Any, size: int, *shapes: tuple) -> None:
+    """Refuse a module that does not take one window to an array of one of these shapes."""
+    if not isinstance(module, nn.Module):
+        raise InputError(f"{field} must be an instance of flax.linen.Module, not {module!r}.")
+    name = f"{field} ({type(module).__name__})"
+    shape = output_shape(
+        name, lambda row: module.apply(module.init(jax.random.key(0), row), row), size
+    )
+    if shape not in shapes:
+        wanted = " or ".join(map(str, shapes))
+        raise InputError(f"{name} must return shape {wanted} for one window, not {shape}.")

@@ -1,0 +1,1 @@
+"""A sweep's figures, and the page that holds them."""

@@ -1,0 +1,183 @@
+"""The figures of a report, as Matplotlib figures with captions."""
+
+import math
+import textwrap
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxpoac.core.extras import require
+from jaxpoac.report.summaries import Estimate, PointSummary, label, shown
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#888888")
+_MOST_PANELS, _MOST_ROWS, _MOST_LABELLED_CELLS, _MOST_TICKS = 12, 40, 150, 16
+STYLE = {
+    # Names are users' text, never formulas.
+    "text.parse_math": False,
+    "text.usetex": False,
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    # Publishers refuse the default, Type 3 fonts.
+    "pdf.fonttype": 42,
+}
+
+Points = Sequence[PointSummary]
+
+
+class Picture(NamedTuple):
+    name: str
+    caption: str
+    figure: Any
+
+
+def pictures(points: Points, axes: Sequence[str]) -> Iterator[Picture]:
+    """Draw and save these under `STYLE`. `axes` are the keys that vary between the points."""
+    figure, omitted = _panels(points, axes, _draw_returns)
+    yield Picture(
+        "curves",
+        "The mean return of the policy being played, exploration included, with a 95% bootstrap "
+        f"interval over seeds. A dot marks the mean value of the returned policies, which "
+        f"the last steps serve to choose.{omitted}",
+        figure,
+    )
+    best = _best(points, _MOST_ROWS)
+    yield Picture(
+        "values",
+        "The interquartile mean of the returned policies' values, with a 95% bootstrap interval, "
+        f"and the share of runs that succeeded, with Wilson's.{_omission(best, points)}",
+        _values(best, axes),
+    )
+    if len(axes) == 2:
+        caption = "The interquartile mean of the returned policies' values."
+        yield Picture("heat-map", caption, _heat_map(points, *axes))
+    if finite := [point for point in points if np.isfinite(point.survivors.centre).any()]:
+        figure, omitted = _panels(finite, axes, _draw_survivors)
+        caption = (
+            "Policy-critic pairs, or a chain's triples, not yet ruled out: the median and "
+            "quartiles over seeds."
+        )
+        yield Picture("feasible-set", caption + omitted, figure)
+
+
+def _figure(width: float, height: float) -> Any:
+    return require("matplotlib.figure", "plots").Figure((width, height), layout="constrained")
+
+
+def _best(points: Points, most: int) -> list[PointSummary]:
+    ranked = np.argsort([-point.iqm.centre for point in points], kind="stable")
+    return [points[index] for index in sorted(ranked[:most])]
+
+
+def _omission(drawn: Points, points: Points) -> str:
+    if len(drawn) == len(points):
+        return ""
+    return f" Only {len(drawn)} of the {len(points)} settings fit; the table has them all."
+
+
+def _panels(points: Points, axes: Sequence[str], draw: Callable[..., None]) -> tuple[Any, str]:
+    """A panel for each task and budget, and in it a line for each way of learning."""
+    of_task = [key for key in axes if key.partition(".")[0] in ("env", "task", "horizon", "steps")]
+    of_line = [key for key in axes if key not in of_task]
+    tasks = defaultdict(list)
+    for point in points:
+        tasks[label(point, list(dict.fromkeys(["env", *of_task])))].append(point)
+    panels = {title: _best(tasks[title], len(_COLOURS)) for title in list(tasks)[:_MOST_PANELS]}
+    drawn = [point for lines in panels.values() for point in lines]
+    names = list(dict.fromkeys(label(point, of_line) for point in drawn))
+    # A line keeps its colour across panels, under one legend, while there are enough colours.
+    colours = dict(zip(names, _COLOURS, strict=False)) if len(names) <= len(_COLOURS) else {}
+
+    columns = 2 if len(panels) == 4 else min(len(panels), 3)
+    rows = math.ceil(len(panels) / columns)
+    figure = _figure(max(3.5 * columns, 6), 2.7 * rows + 0.8)
+    handles: dict[str, Any] = {}
+    for index, (title, lines) in enumerate(panels.items()):
+        panel = figure.add_subplot(rows, columns, index + 1)
+        labels = [label(point, of_line) for point in lines]
+        for point, name, spare in zip(lines, labels, _COLOURS, strict=False):
+            draw(panel, point, colours.get(name, spare))
+        handles |= dict(zip(labels, panel.lines, strict=True))
+        panel.set(title=textwrap.fill(title, 44), xlabel="Environment steps", xlim=(0, None))
+        panel.xaxis.set_major_formatter(require("matplotlib.ticker", "plots").EngFormatter(sep=""))
+        panel.locator_params("x", nbins=5)
+        panel.grid(alpha=0.25)
+        if not colours:
+            panel.legend(panel.lines, labels, fontsize=7)
+    if colours and of_line:
+        across = max(int(12 * figure.get_figwidth()) // (max(map(len, names)) + 6), 1)
+        figure.legend(handles.values(), handles, loc="outside lower center", ncols=across)
+    return figure, _omission(drawn, points)
+
+
+def _band(panel: Any, steps: np.ndarray, estimate: Estimate, colour: str) -> None:
+    panel.plot(steps, estimate.centre, color=colour, linewidth=1.3)
+    panel.fill_between(steps, estimate.low, estimate.high, color=colour, alpha=0.18, linewidth=0)
+
+
+def _draw_returns(panel: Any, point: PointSummary, colour: str) -> None:
+    _band(panel, point.steps, point.returns, colour)
+    panel.scatter(point.settings["steps"], point.mean, s=18, color=colour, zorder=3)
+    panel.set_ylabel("Return")
+
+
+def _draw_survivors(panel: Any, point: PointSummary, colour: str) -> None:
+    # Before any step, every pair is feasible.
+    counts = Estimate(*(np.append(point.pairs or np.nan, curve) for curve in point.survivors))
+    _band(panel, np.append(0, point.steps), counts, colour)
+    if panel.dataLim.ymax > 100 * max(panel.dataLim.ymin, 1):
+        panel.set_yscale("symlog", linthresh=1, linscale=0.4)
+    panel.yaxis.set_major_formatter("{x:,.0f}")
+    panel.set_ylim(0, 1.1 * max(panel.dataLim.ymax, 1))
+    kind = "triples" if point.settings.get("search") == "chain" else "pairs"
+    mixed = panel.get_ylabel() not in ("", f"Feasible {kind}")
+    panel.set_ylabel("Feasible pairs or triples" if mixed else f"Feasible {kind}")
+
+
+def _values(points: Points, axes: Sequence[str]) -> Any:
+    names = [textwrap.fill(label(point, axes or ["env"]), 60) for point in points]
+    lines = max(name.count("\n") for name in names) + 1
+    figure = _figure(9, 0.9 + (0.12 + 0.15 * lines) * len(points))
+    left, right = figure.subplots(1, 2, sharey=True)
+    places = np.arange(len(points))
+    for panel, field, title in (
+        (left, "iqm", "Value (interquartile mean)"),
+        (right, "success", "Success rate"),
+    ):
+        centre, low, high = np.array([getattr(point, field) for point in points]).T
+        panel.hlines(places, low, high, color=_COLOURS[0], alpha=0.4, linewidth=5)
+        panel.plot(centre, places, "o", color=_COLOURS[0], markersize=4)
+        panel.set_xlabel(title)
+        panel.grid(alpha=0.25)
+    left.set_yticks(places, names)
+    left.set_ylim(len(points) - 0.5, -0.5)
+    right.set_xlim(-0.03, 1.03)
+    right.xaxis.set_major_formatter("{x:.0%}")
+    return figure
+
+
+def _heat_map(points: Points, down: str, across: str) -> Any:
+    rows, columns = (
+        list(dict.fromkeys(point.settings.get(key) for point in points)) for key in (down, across)
+    )
+    cells = np.full((len(rows), len(columns)), np.nan)
+    for point in points:
+        place = rows.index(point.settings.get(down)), columns.index(point.settings.get(across))
+        cells[place] = point.iqm.centre
+    figure = _figure(min(4.5 + 0.6 * len(columns), 10), min(2 + 0.4 * len(rows), 8))
+    panel = figure.subplots()
+    image = panel.imshow(cells, aspect="auto", cmap="viridis")
+    figure.colorbar(image, label="Value (interquartile mean)")
+    for axis, key, choices in ((panel.yaxis, down, rows), (panel.xaxis, across, columns)):
+        ticks = range(0, len(choices), math.ceil(len(choices) / _MOST_TICKS))
+        axis.set_ticks(ticks, [textwrap.fill(shown(choices[tick]), 20) for tick in ticks])
+        axis.set_label_text(key)
+    for row, column in np.argwhere(np.isfinite(cells) & (cells.size <= _MOST_LABELLED_CELLS)):
+        ink = "black" if image.norm(cells[row, column]) > 0.55 else "white"
+        panel.text(column, row, f"{cells[row, column]:.3g}", ha="center", va="center", color=ink)
+    return figure

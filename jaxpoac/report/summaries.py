@@ -1,0 +1,147 @@
+"""Statistics over the seeds of each point of a sweep. Intervals are at 95%."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxpoac.core.errors import printable
+from jaxpoac.formats.sweep_folders import Row, SavedSweep
+from jaxpoac.runs.outcomes import status_of
+
+GAP_CLOSED = 0.9
+_RESAMPLES, _TAILS, _Z = 1000, (2.5, 97.5), 1.959964
+# Exact values of float32 policies miss round numbers by about this much.
+_ROUNDING = 1e-6
+_MOST_POINTS = 60
+
+
+class Estimate(NamedTuple):
+    """Numbers, or arrays with one entry per span of rounds. NaN where there is no data."""
+
+    centre: Any
+    low: Any
+    high: Any
+
+
+class PointSummary(NamedTuple):
+    settings: dict[str, Any]
+    runs: int
+    failed: int
+    """Runs stopped by their environment, or with no value. They count only against `success`."""
+    mean: float
+    iqm: Estimate
+    success: Estimate
+    steps: Float[np.ndarray, " spans"]
+    """Where each span of rounds ends. A long run's rounds are averaged in spans."""
+    returns: Estimate
+    survivors: Estimate
+    """The median and quartiles."""
+    pairs: int | None
+
+
+def summarise(sweep: SavedSweep, target: float | None = None) -> list[PointSummary]:
+    by_point = defaultdict(list)
+    for row in sweep.rows:
+        by_point[row["point"]].append(row)
+    return [
+        _summary(sweep, sweep.manifest["points"][name], rows, target)
+        for name, rows in by_point.items()
+    ]
+
+
+def interquartile_mean(values: Float[np.ndarray, "*batch N"]) -> Float[np.ndarray, "*batch"]:
+    """The mean without the lowest and highest quarters, each rounded down."""
+    count = values.shape[-1]
+    return np.sort(values)[..., count // 4 : count - count // 4].mean(axis=-1)
+
+
+def bootstrapped_iqm(values: Float[np.ndarray, " N"]) -> Estimate:
+    if not len(values):
+        return Estimate(np.nan, np.nan, np.nan)
+    rng = np.random.default_rng(0)
+    resampled = interquartile_mean(rng.choice(values, (_RESAMPLES, len(values))))
+    return Estimate(interquartile_mean(values), *np.percentile(resampled, _TAILS))
+
+
+def bootstrapped_mean(curves: Float[np.ndarray, "N rounds"]) -> Estimate:
+    """Whole runs are resampled. A run that stopped early is absent from the later rounds."""
+    present, count = np.isfinite(curves), len(curves)
+    weights = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES)
+    weights = np.vstack([np.ones(count), weights])
+    with np.errstate(invalid="ignore"):
+        means = (weights @ np.where(present, curves, 0)) / (weights @ present)
+    return Estimate(means[0], *_percentiles(means[1:], _TAILS))
+
+
+def share(successes: int, trials: int) -> Estimate:
+    """With Wilson's interval: a bootstrap would call 10 of 10 a certainty."""
+    rate, slack = successes / trials, _Z**2 / trials
+    spread = np.sqrt(slack * rate * (1 - rate) + slack**2 / 4)
+    low, high = ((rate + slack / 2 + side * spread) / (1 + slack) for side in (-1, 1))
+    return Estimate(rate, max(low, 0), min(high, 1))
+
+
+def _summary(
+    sweep: SavedSweep, point: dict[str, Any], rows: list[Row], target: float | None
+) -> PointSummary:
+    sound = [
+        row
+        for row in rows
+        if not status_of(row["status"]).environment_fault and np.isfinite(row["value"])
+    ]
+    values = np.array([row["value"] for row in sound])
+    goals = np.array([_goal(row) if target is None else target for row in sound])
+    successes = int((values >= goals - _ROUNDING * np.abs(goals)).sum())
+
+    def curves(name: str) -> Float[np.ndarray, "N rounds"]:
+        # The later rounds measure rival finalists, which is no part of a learning curve.
+        learning = slice(point["learning_rounds"])
+        return np.array([sweep.curves[row["run"]][name][learning] for row in rows], float)
+
+    survivors, returns = curves("survivors"), curves("measured_return")
+    spans = np.array_split(np.arange(returns.shape[1]), min(returns.shape[1], _MOST_POINTS))
+    ends = [span[-1] for span in spans]
+    returns = np.stack([returns[:, span].mean(axis=1) for span in spans], axis=1)
+    # An empty set stops the search, and stays empty.
+    survivors[np.maximum.accumulate(survivors == 0, axis=1)] = 0
+    return PointSummary(
+        point["settings"],
+        runs=len(rows),
+        failed=len(rows) - len(sound),
+        mean=values.mean() if sound else np.nan,
+        iqm=bootstrapped_iqm(values),
+        success=share(successes, len(rows))
+        if np.isfinite(goals).all()
+        else Estimate(*[np.nan] * 3),
+        steps=curves("env_steps").max(axis=0)[ends],
+        returns=bootstrapped_mean(returns),
+        survivors=Estimate(*_percentiles(survivors[:, ends], (50, 25, 75))),
+        pairs=point["pairs"],
+    )
+
+
+def _goal(row: Row) -> float:
+    return row["uniform_value"] + GAP_CLOSED * (row["reference_value"] - row["uniform_value"])
+
+
+def _percentiles(samples: Float[np.ndarray, "N rounds"], levels: tuple[float, ...]) -> np.ndarray:
+    found = np.full((len(levels), samples.shape[1]), np.nan)
+    if (some := np.isfinite(samples).any(axis=0)).any():
+        found[:, some] = np.nanpercentile(samples[:, some], levels, axis=0)
+    return found
+
+
+def shown(value: Any) -> str:
+    """A setting as text, with control characters spelt out."""
+    return printable(f"{value:,}" if type(value) is int else "–" if value is None else str(value))
+
+
+def label(point: PointSummary, keys: Sequence[str]) -> str:
+    return ", ".join(
+        shown(value) if key in ("env", "method", "search") else f"{key} {shown(value)}"
+        for key in keys
+        if (value := point.settings.get(key)) is not None
+    )

@@ -1,0 +1,155 @@
+"""Runs of one shape, advanced together in compiled chunks on every device."""
+
+import functools
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Array, Bool, Int, UInt32
+
+from jaxpoac.learn.loop import Learner, LearnerState
+from jaxpoac.learn.results import Result
+from jaxpoac.runs import hosts
+from jaxpoac.runs.layout import Layout
+
+CHECKPOINT_SECONDS = 5.0
+_CHUNK_SECONDS = 0.5
+# Slow writes are spaced out, so that they take a twentieth of the time at most.
+_WORK_PER_SAVE = 20
+_BY_RUN, _EVERYWHERE = PartitionSpec("runs"), PartitionSpec()
+
+Leaves = tuple[list[Array], list[Array]]
+"""The learners' shared leaves, and those with a row per run."""
+
+
+class Batch:
+    """At most `layout.size` runs, all at the same round. Spare places are padding."""
+
+    def __init__(self, layout: Layout, learners: Sequence[Learner], seeds: Sequence[int]) -> None:
+        self.layout, self.rounds, self.round = layout, learners[0].rounds, 0
+        # Dealt out like cards, so that a short batch still uses every device.
+        turns, devices = np.divmod(np.arange(len(seeds)), len(layout.devices))
+        self._places = devices * layout.width + turns
+        self._occupants = np.zeros(layout.size, int)
+        self._occupants[self._places] = np.arange(len(seeds))
+        self._active = self._place(np.isin(np.arange(layout.size), self._places), _BY_RUN)
+
+        columns = list(zip(layout.shared, *map(jax.tree.leaves, learners), strict=True))
+        self._leaves = (
+            [self._place(first, _EVERYWHERE) for same, first, *_ in columns if same],
+            [self._spread(rows) for same, *rows in columns if not same],
+        )
+        self._state = _init(layout, self._leaves, self._spread(np.asarray(seeds, np.uint32)))
+
+    def restore(self, round: int, leaves: Sequence[np.ndarray]) -> None:
+        self.round = round
+        self._state = jax.tree.unflatten(jax.tree.structure(self._state), map(self._spread, leaves))
+
+    def advance(self, count: int) -> None:
+        scalars = np.int32(self.round), np.int32(count)
+        state = _advance(self.layout, self._leaves, self._state, self._active, *scalars)
+        self._state = jax.block_until_ready(state)
+        self.round = min(self.round + count, self.rounds)
+
+    def finish(
+        self,
+        watch: Callable[["Batch"], None],
+        save: Callable[[int, list[np.ndarray]], None] | None,
+        checkpoint_seconds: float = CHECKPOINT_SECONDS,
+    ) -> Result:
+        """Play the remaining rounds. `save` is called now and then, in the first process."""
+        chunk, next_save = 1, None
+        while self.round < self.rounds:
+            began = time.perf_counter()
+            self.advance(chunk)
+            now = time.perf_counter()
+            # The clock starts after the first chunk, which may have been mostly compilation.
+            next_save = next_save or now + checkpoint_seconds
+            fitting = max(min(int(chunk * _CHUNK_SECONDS / (now - began)), 4 * chunk), 1)
+            chunk, due = hosts.lead(tuple, (fitting, now >= next_save))
+            if save is not None and due and self.round < self.rounds:
+                hosts.lead(save, self.round, self.state_leaves())
+                after = time.perf_counter()
+                next_save = after + max(checkpoint_seconds, _WORK_PER_SAVE * (after - now))
+            watch(self)
+        return self._by_run(_result(self.layout, self._leaves, self._state))
+
+    def state_leaves(self) -> list[np.ndarray]:
+        return jax.tree.leaves(self._by_run(self._state))
+
+    def history(self) -> Any:
+        return self._by_run(self._state.history)
+
+    def _by_run(self, tree: Any) -> Any:
+        return jax.tree.map(lambda leaf: leaf[self._places], hosts.gather(tree))
+
+    def _spread(self, rows: Any) -> Array:
+        return self._place(np.asarray(rows)[self._occupants], _BY_RUN)
+
+    def _place(self, array: np.ndarray, spec: PartitionSpec) -> Array:
+        sharding = NamedSharding(_mesh(self.layout), spec)
+        return jax.make_array_from_callback(array.shape, sharding, array.__getitem__)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _init(layout: Layout, leaves: Leaves, seeds: UInt32[Array, " runs"]) -> LearnerState:
+    # A plain array of the same bits as `jax.random.key(seed)`, which a checkpoint can hold.
+    return _each(
+        layout, lambda learner, seed: learner.init(jax.random.PRNGKey(seed)), leaves, (seeds,)
+    )
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _advance(
+    layout: Layout,
+    leaves: Leaves,
+    states: LearnerState,
+    active: Bool[Array, " runs"],
+    round: Int[Array, ""],
+    count: Int[Array, ""],
+) -> LearnerState:
+    def advance(
+        learner: Learner, state: LearnerState, active: Array, round: Array, count: Array
+    ) -> LearnerState:
+        # Under vmap, a round or a count that varied by run would run both arms of each branch.
+        count = count if layout.vectorize else jnp.where(active, count, 0)
+        return learner.advance(state._replace(round=round), count)
+
+    return _each(layout, advance, leaves, (states, active), (round, count))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _result(layout: Layout, leaves: Leaves, states: LearnerState) -> Result:
+    return _each(layout, lambda learner, state: learner.result(state), leaves, (states,))
+
+
+def _each(
+    layout: Layout, function: Callable[..., Any], leaves: Leaves, rows: tuple, common: tuple = ()
+) -> Any:
+    """`function(learner, *row, *common)` for every run. Devices never wait for each other."""
+
+    def on_device(everywhere: tuple, by_run: tuple) -> Any:
+        def on_run(inputs: tuple) -> Any:
+            (shared, common), (own, row) = everywhere, inputs
+            sources = {True: iter(shared), False: iter(own)}
+            learner = layout.structure.unflatten([next(sources[same]) for same in layout.shared])
+            return function(learner, *row, *common)
+
+        return jax.vmap(on_run)(by_run) if layout.vectorize else jax.lax.map(on_run, by_run)
+
+    return jax.shard_map(
+        on_device,
+        mesh=_mesh(layout),
+        in_specs=(_EVERYWHERE, _BY_RUN),
+        out_specs=_BY_RUN,
+        # The learner's loops start from constants, which this check takes for replicated.
+        check_vma=False,
+    )((leaves[0], common), (leaves[1], rows))
+
+
+def _mesh(layout: Layout) -> Mesh:
+    return Mesh(np.array(layout.devices), ("runs",))

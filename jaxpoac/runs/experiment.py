@@ -1,0 +1,205 @@
+"""From ENV and the settings of `learn` to a learner.
+
+Nothing here parses or prints, and nothing depends on the learner's seed.
+"""
+
+import dataclasses
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxpoac.core.env import Env, horizon_of
+from jaxpoac.core.errors import InputError, check_count, if_in_reach, unknown_name
+from jaxpoac.envs.tasks import parse_task
+from jaxpoac.exact import (
+    classes_from_models,
+    discriminators_from_models,
+    model_variants,
+)
+from jaxpoac.exact.diagnostics import decodable_memory
+from jaxpoac.formats.files import naming
+from jaxpoac.formats.loading import is_task, load
+from jaxpoac.formats.models import is_model_path
+from jaxpoac.learn.builders import public as builders
+from jaxpoac.learn.builders.assembly import check_chain_fits, check_grid_fits
+from jaxpoac.learn.loop import Learner
+from jaxpoac.models.lqg import LQG
+from jaxpoac.models.psr import PSR
+from jaxpoac.models.tabular import Tabular
+from jaxpoac.policies.finite import FiniteClasses
+from jaxpoac.policies.quadratics import QuadraticClasses
+
+METHODS = ("provable", "disprovable", "ucbvi")
+"""Each is a public builder, whose arguments are the settings that apply to it."""
+_DEFAULT_VARIANTS, _DEFAULT_LQG_VARIANTS = 64, 16
+_MOST_CANDIDATES_FOR_DISCRIMINATORS = 12
+"""N candidates give N⁴ discriminators; past this, the closed form over all of them is cheaper."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """What to learn and how. None stands for the task's own choice, or else the default."""
+
+    env: str
+    horizon: int | None = None
+    memory: int | None = None
+    future: int | None = None
+    steps: int | None = None
+    method: str | None = None
+    search: str | None = None
+    candidates: str | None = None
+    variants: int | None = None
+    optimism: float | None = None
+    bonus: float | None = None
+    radius: str | float | None = None
+    delta: float | None = None
+    batch: int | None = None
+    rounds: int | None = None
+    output: str | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Experiment:
+    settings: Settings
+    """Completed: None is left only where a setting does not apply."""
+    env: Env
+    learner: Learner
+    classes: FiniteClasses | QuadraticClasses | None
+
+    @property
+    def model_used(self) -> bool:
+        """Whether the classes were built from the environment's own tables."""
+        return self.settings.variants is not None
+
+
+def prepare(settings: Settings) -> Experiment:
+    env = load(settings.env, horizon=settings.horizon)
+    given = {name: item for name, item in vars(settings).items() if item is not None}
+    chosen: dict[str, Any] = _completed(given, env) | {"horizon": horizon_of(env)}
+    build = getattr(builders, chosen["method"])
+    arguments = {name: chosen[name] for name in _defaults(build) if name in chosen}
+    classes = None
+    if chosen.get("search", "linear") != "linear":
+        _check_classes_suit(env, chosen["method"], chosen["search"])
+        if "candidates" in chosen:
+            models = _candidate_models(Path(chosen["candidates"]), env)
+            _check_search_fits(len(models), chosen, "Put fewer models in `candidates`.")
+        else:
+            count = check_count("`variants`", chosen["variants"])
+            _check_search_fits(count, chosen, "Lower `variants`.")
+            models = model_variants(env, count)
+        classes, more = _classes(models, chosen["memory"], chosen["future"], chosen["method"])
+        if chosen["search"] == "chain":
+            # A chain tests pairs of critics. Optimism needs only each model's link for its own
+            # best policy, which is the diagonal.
+            classes = classes._replace(critics=np.asarray(classes.critics)[:: len(models) + 1])
+        arguments |= classes._asdict() | more
+    learner = build(env, **arguments)
+    chosen |= {"batch": learner.batch, "rounds": learner.rounds}
+    return Experiment(Settings(**chosen), env, learner, classes)
+
+
+def _check_classes_suit(env: Env, method: str, search: str) -> None:
+    if isinstance(env, LQG):
+        if (method, search) != ("provable", "grid"):
+            raise InputError("Real actions need `method='provable'`, with `search` linear or grid.")
+    elif not isinstance(env, Tabular | PSR):
+        raise InputError(
+            f"`search='{search}'` builds its classes from tables, and this environment has none. "
+            "Use `search='linear'`."
+        )
+
+
+def _check_search_fits(models: int, chosen: dict[str, Any], remedy: str) -> None:
+    """Refuse before the classes are built, which can take minutes."""
+    if chosen["search"] == "chain":
+        check_chain_fits(models, models, chosen["horizon"], remedy)
+    else:
+        check_grid_fits(models, models**2, remedy=remedy)
+
+
+def _classes(
+    models: list[Any], memory: int, future: int, method: str
+) -> tuple[FiniteClasses | QuadraticClasses, dict[str, Any]]:
+    """Π and G, and for DISPROVABLE the argument that holds F."""
+    if method != "disprovable":
+        return classes_from_models(models, memory, future=future), {}
+    needed = [decodable_memory(model) for model in models]
+    decodable = future == 1 and all(length is not None and length <= memory for length in needed)
+    classes: Any = classes_from_models(models, memory, future=future, decodable=decodable)
+    finite = None
+    if len(models) <= _MOST_CANDIDATES_FOR_DISCRIMINATORS:
+        finite = if_in_reach(
+            lambda: discriminators_from_models(models, classes, future=future, decodable=decodable)
+        )
+    every = "window" if decodable else "past"
+    return classes, {"discriminators": every if finite is None else finite}
+
+
+def _completed(given: dict[str, Any], env: Env) -> dict[str, Any]:
+    """`given` over the task's needs over the defaults, less whatever does not apply."""
+    wanted = _task_needs(given["env"], given.get("horizon"))
+    if "candidates" in given or "variants" in given:
+        wanted["search"] = "grid"
+    wanted |= given
+    method = _known("method", wanted.get("method", "provable"), METHODS)
+    defaults = _defaults(getattr(builders, method))
+    chosen = {name: item for name, item in defaults.items() if item is not None} | wanted
+    chosen["method"] = method
+
+    applicable, rival = {"env", "horizon", "method", *defaults}, f"`method='{method}'`"
+    if "search" in defaults:
+        chosen["search"] = _known("search", chosen.get("search", "linear"), builders.SEARCHES)
+        rival = f"`search={chosen['search']!r}`"
+        if chosen["search"] == "linear":
+            applicable -= {"radius"}
+        elif "candidates" in chosen:
+            applicable = applicable - {"optimism"} | {"candidates"}
+            rival = "`candidates`"
+        else:
+            applicable = applicable - {"optimism"} | {"variants"}
+            variants = _DEFAULT_LQG_VARIANTS if isinstance(env, LQG) else _DEFAULT_VARIANTS
+            chosen.setdefault("variants", variants)
+    for name in given:
+        if name not in applicable:
+            raise InputError(f"`{name}` has no effect with {rival}. Leave one of them out.")
+    return {
+        name: chosen[name] for name in Settings.__annotations__ if name in applicable & {*chosen}
+    }
+
+
+def _task_needs(env: str, horizon: int | None) -> dict[str, Any]:
+    if not is_task(env):
+        return {}
+    task, options = parse_task(env, horizon)
+    return dict(task.needs(options))
+
+
+def _defaults(build: Callable[..., Learner]) -> dict[str, Any]:
+    """The library's own defaults, so that commands and Python never disagree."""
+    _, *options = inspect.signature(build).parameters.values()
+    return {option.name: option.default for option in options}
+
+
+def _known(field: str, given: str, known: tuple[str, ...]) -> str:
+    if (name := given.strip().lower()) not in known:
+        raise unknown_name(field, given, known)
+    return name
+
+
+def _candidate_models(folder: Path, env: Env) -> list[Any]:
+    with naming(f"`candidates` {folder}"):
+        # Hidden files are the system's, such as the ._ twins that macOS leaves.
+        visible = (path for path in folder.iterdir() if not path.name.startswith("."))
+        paths = sorted(filter(is_model_path, visible))
+        if not paths:
+            raise InputError("This folder holds no .POMDP or .npz file.")
+    models = [load(path, horizon=env.horizon) for path in paths]
+    for path, model in zip(paths, models, strict=True):
+        for field in ("actions", "observations", "discount"):
+            if (own := getattr(model, field)) != (wanted := getattr(env, field)):
+                raise InputError(f"{path}: This candidate has {field} {own}, but ENV has {wanted}.")
+    return models

@@ -1,0 +1,74 @@
+"""Several processes in step. The first alone reads, writes and decides, and tells the others."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+
+from jaxpoac.core.errors import InputError, check_count
+
+
+def join_processes(coordinator: str, processes: int, process_id: int) -> None:
+    """Call this in each process before JAX computes. Process 0 listens at `coordinator`."""
+    host, _, port = coordinator.rpartition(":")
+    if not host or not port.isdecimal() or not 0 < int(port) < 2**16:
+        raise InputError(f"`coordinator` must be HOST:PORT, not {coordinator!r}.")
+    processes = check_count("`processes`", processes)
+    jax.distributed.initialize(
+        coordinator_address=coordinator,
+        coordinator_bind_address=coordinator,
+        num_processes=processes,
+        process_id=check_count("`process_id`", process_id, 0, processes - 1),
+        # Detection would otherwise run even with every argument given, and query the network.
+        cluster_detection_method="deactivate",
+    )
+
+
+def lead(action: Callable[..., Any], *arguments: Any) -> Any:
+    """Call `action` in the first process. All get its JSON result, or raise its refusal."""
+    if jax.process_count() == 1:
+        return action(*arguments)
+
+    def reply() -> bytes:
+        try:
+            return json.dumps({"result": action(*arguments)}).encode()
+        except (InputError, OSError) as error:
+            return json.dumps({"refusal": str(error)}).encode()
+
+    answer = json.loads(broadcast(reply))
+    if "refusal" in answer:
+        raise InputError(answer["refusal"])
+    return answer["result"]
+
+
+def broadcast(produce: Callable[[], bytes]) -> bytes:
+    """The bytes that `produce` gives in the first process."""
+    data = produce() if jax.process_index() == 0 else b""
+    if jax.process_count() == 1:
+        return data
+    length = int.from_bytes(_share(len(data).to_bytes(8)))
+    # Each size of message is a compilation, so there are few sizes.
+    return _share(data.ljust(max(1 << length.bit_length(), 256)))[:length]
+
+
+def same_everywhere(text: str) -> bool:
+    """Whether every process holds this text. They must all hold texts of one length."""
+    if jax.process_count() == 1:
+        return True
+    texts = multihost_utils.process_allgather(np.frombuffer(text.encode(), np.uint8))
+    return bool((texts == texts[0]).all())
+
+
+def gather(tree: Any) -> Any:
+    """Arrays that are sharded along their first axis, whole and in NumPy."""
+    if jax.process_count() == 1:
+        return jax.device_get(tree)
+    return multihost_utils.process_allgather(tree, tiled=True)
+
+
+def _share(data: bytes) -> bytes:
+    shared = multihost_utils.broadcast_one_to_all(np.frombuffer(data, np.uint8))
+    return np.asarray(shared, np.uint8).tobytes()

@@ -1,0 +1,49 @@
+"""What makes two runs the same, so that saved work is reused only where it fits."""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from jaxpoac.envs.tasks import TASKS, parse_task, task_name
+from jaxpoac.formats.files import visible_files
+from jaxpoac.formats.models import is_model_path
+from jaxpoac.runs.experiment import Settings
+
+
+def identity(settings: Settings, fresh_task: bool = False) -> dict[str, Any]:
+    """Completed settings, with a task's options spelt out and files known by their contents."""
+    known = {key: value for key, value in vars(settings).items() if value is not None}
+    if (name := task_name(settings.env)) in TASKS:
+        options = parse_task(settings.env, settings.horizon)[1]
+        options |= {"seed": "run"} if fresh_task else {}
+        known |= {"env": name} | {f"task.{key}": value for key, value in options.items()}
+    elif os.path.isfile(settings.env):
+        known["env"] = f"a file with digest {_file_digest(Path(settings.env))}"
+    if settings.candidates is not None:
+        models = filter(is_model_path, visible_files(Path(settings.candidates)))
+        known["candidates"] = f"files with digest {digest([*map(_file_digest, models)])}"
+    return known
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def run_name(point: str, seed: int) -> str:
+    return f"{point}-{seed}"
+
+
+def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    return [
+        f"{key} was {before.get(key, 'unset')} and is now {now.get(key, 'unset')}"
+        for key in {**before, **now}
+        if before.get(key) != now.get(key)
+    ]
+
+
+def _file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:12]

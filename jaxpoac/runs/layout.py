@@ -1,0 +1,92 @@
+"""How runs of one shape lie on the devices, and how many fit at once."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxpoac.core.errors import memory_limit
+from jaxpoac.learn.loop import Learner
+from jaxpoac.runs import costs, hosts
+
+# A CPU gains nothing from wider batches, and narrow ones reach the disk sooner.
+_WIDEST_ON_CPU, _WIDEST = 32, 4096
+_MEMORY_SHARE = 0.6
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """Equal layouts of equal shapes share one compilation."""
+
+    structure: Any
+    shared: tuple[bool, ...]
+    """For each leaf of the learner, whether all runs have the same, so that it is held once."""
+    devices: tuple[Any, ...]
+    width: int
+    """Runs per device."""
+    vectorize: bool
+    """Whether a device steps its runs together, under `vmap`, or one after another."""
+    run_bytes: int = dataclasses.field(compare=False)
+    shared_bytes: int = dataclasses.field(compare=False)
+
+    @property
+    def size(self) -> int:
+        return self.width * len(self.devices)
+
+    @property
+    def device_bytes(self) -> int:
+        return self.shared_bytes + self.width * self.run_bytes
+
+
+def on_host(learner: Learner) -> Learner:
+    """With NumPy leaves, which wait for their batch without taking a device's memory."""
+    return jax.tree.map(lambda leaf: np.asarray(leaf, jax.typeof(leaf).dtype), learner)
+
+
+def shape_of(learner: Learner) -> Any:
+    leaves, structure = jax.tree.flatten(learner)
+    return structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
+
+
+def lay_out(
+    learners: Sequence[Learner],
+    runs: int,
+    most_per_batch: int | None = None,
+    vectorize: bool | None = None,
+) -> Layout:
+    """The layout for `runs` runs of these learners, which have one shape and are `on_host`."""
+    first, structure = jax.tree.flatten(learners[0])
+    columns = zip(*map(jax.tree.leaves, learners), strict=True)
+    shared = tuple(all(np.array_equal(own, other) for other in rest) for own, *rest in columns)
+    shared_bytes = costs.tree_bytes([a for a, same in zip(first, shared, strict=True) if same])
+    own_bytes = costs.tree_bytes(first) - shared_bytes
+    state_bytes = costs.tree_bytes(costs.state_shapes(learners[0]))
+    work_bytes = costs.peak_bytes(costs.round_program(learners[0]))
+
+    devices = jax.devices()
+    on_cpu = devices[0].platform == "cpu"
+    vectorize = not on_cpu and runs > len(devices) if vectorize is None else vectorize
+    # A chunk holds the state before and after. Runs that take turns share their working space.
+    run_bytes = own_bytes + 2 * state_bytes + work_bytes * vectorize
+    shared_bytes += work_bytes * (not vectorize)
+    # A batch's state also passes through the host, on its way to a checkpoint.
+    most = max(min(most_per_batch or runs, int(memory_limit() // (own_bytes + state_bytes))), 1)
+    if jax.process_count() == 1:
+        fitting = int(memory_limit() // (shared_bytes + run_bytes)) if on_cpu else runs
+        devices = devices[: max(min(runs, most, fitting), 1)]
+
+    room = hosts.lead(_room, len(devices) // jax.process_count()) - shared_bytes
+    widest = min(_WIDEST_ON_CPU if on_cpu else _WIDEST, room // run_bytes, most // len(devices))
+    # The same number of batches, but evenly filled.
+    batches = math.ceil(runs / (max(widest, 1) * len(devices)))
+    width = math.ceil(runs / (batches * len(devices)))
+    return Layout(structure, shared, tuple(devices), width, vectorize, run_bytes, shared_bytes)
+
+
+def _room(local_devices: int) -> int:
+    """Bytes per device. CPU devices state no size, and share the host's limit."""
+    size = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
+    return int(_MEMORY_SHARE * size if size else memory_limit() / local_devices)

@@ -1,0 +1,78 @@
+"""The figures that `learn` and `sweep` give for a finished run."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from jaxpoac.core.env import Env
+from jaxpoac.core.errors import if_in_reach
+from jaxpoac.exact import best_memory_policy, simulated_value, uniform_value, value
+from jaxpoac.exact.effort import is_quick
+from jaxpoac.exact.embeddings import decoder_value
+from jaxpoac.formats.loading import is_task
+from jaxpoac.learn.results import Result
+from jaxpoac.learn.status import Status
+from jaxpoac.models.embedded import Embedded
+from jaxpoac.models.tabular import Tabular
+from jaxpoac.runs.experiment import Experiment
+
+
+def outcome(
+    experiment: Experiment, result: Result, references: Mapping[str, float | None]
+) -> dict[str, Any]:
+    exact, best = exact_value(experiment.env, result.policy), references["reference_value"]
+    status, worth = Status(int(result.status)), result.estimate if exact is None else exact
+    if np.isnan(worth) and not status.environment_fault:
+        # Too few rounds left none for measuring. These episodes choose nothing.
+        worth = simulated_value(experiment.env, result.policy).value
+    return {
+        "value": float(worth),
+        "value_is_exact": exact is not None,
+        "estimate": float(result.estimate),
+        "interval": np.asarray(result.interval).tolist(),
+        **references,
+        "reference_value": best if best is None or exact is None else max(best, float(exact)),
+        "env_steps": int(result.env_steps),
+        "status": status.label,
+    }
+
+
+def exact_value(env: Env, policy: Any) -> Any:
+    """The value of a policy or a batch of them, or None where the model is out of reach."""
+    return if_in_reach(lambda: value(env, policy))
+
+
+def exact_uniform_value(env: Env) -> float | None:
+    return if_in_reach(lambda: uniform_value(env))
+
+
+def reference_values(experiment: Experiment) -> dict[str, float | None]:
+    """The uniform policy's value, the best found with this memory, and the best in the grid."""
+    env, settings, classes = experiment.env, experiment.settings, experiment.classes
+    best = in_grid = None
+    memory = settings.memory or 0
+    if isinstance(env, Embedded):
+        best = decoder_value(env)
+    elif is_task(settings.env) or not isinstance(env, Tabular) or is_quick(env, memory):
+        best = if_in_reach(lambda: best_memory_policy(env, memory, certify=False).value)
+    if classes is not None and (values := exact_value(env, classes.policies)) is not None:
+        in_grid = float(values.max())
+        best = None if best is None else max(best, in_grid)
+    return {
+        "uniform_value": exact_uniform_value(env),
+        "reference_value": best,
+        "best_in_grid": in_grid,
+    }
+
+
+def status_of(label: str) -> Status:
+    return next(status for status in Status if status.label == label)
+
+
+def pair_count(experiment: Experiment) -> int | None:
+    """The size of the grid, where the classes are two plain lists."""
+    classes = experiment.classes
+    if experiment.settings.search != "grid" or classes is None:
+        return None
+    return len(classes.policies) * len(classes.critics)  # type: ignore[arg-type]
