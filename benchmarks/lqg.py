@@ -12,9 +12,9 @@ import jax
 import numpy as np
 
 from jaxpoac import provable
+from jaxpoac.envs.vector_tasks import lqg
 from jaxpoac.exact import lqg as exact
 from jaxpoac.exact.lqg_links import classes_from_models, model_variants
-from jaxpoac.models.lqg import lqg
 
 CASES = {
     "linear": ({}, {"memory": 1}),

@@ -14,8 +14,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from jaxpoac import provable
+from jaxpoac.envs.vector_tasks import lqg
 from jaxpoac.exact import lqg as exact
-from jaxpoac.models.lqg import lqg
 
 HORIZON = 4
 """Short enough for the regressions to see the whole history, which leaves them unbiased."""

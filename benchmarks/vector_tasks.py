@@ -8,9 +8,9 @@ import jax
 import numpy as np
 
 from jaxpoac import provable
+from jaxpoac.envs.vector_tasks import hse, rich_lock
 from jaxpoac.exact import embeddings
 from jaxpoac.exact.simulation import simulated_value
-from jaxpoac.models.embedded import hse, rich_lock
 
 
 @functools.cache

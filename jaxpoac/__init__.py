@@ -21,9 +21,10 @@ if TYPE_CHECKING:
     from jaxpoac.learn.discriminators import discriminator_losses
     from jaxpoac.learn.losses import bellman_loss, optimistic_value
     from jaxpoac.learn.status import Status
+    from jaxpoac.models.dynamics import Names
     from jaxpoac.models.lqg import make_lqg
     from jaxpoac.models.psr import make_psr
-    from jaxpoac.models.tabular import Names, make_tabular
+    from jaxpoac.models.tabular import make_tabular
     from jaxpoac.policies.features import fourier_features
     from jaxpoac.policies.populations import Population
     from jaxpoac.runs.gymnasium import run_gymnasium
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 _SUBPACKAGES = ("exact", "geometry", "sweep")
 _HOMES = {
     "InputError": "core.errors",
-    "Names": "models.tabular",
+    "Names": "models.dynamics",
     "Population": "policies.populations",
     "Status": "learn.status",
     "Transitions": "core.trajectories",

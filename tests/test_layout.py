@@ -1,6 +1,7 @@
 """What each folder may import."""
 
 import ast
+import re
 from pathlib import Path
 
 import pytest
@@ -35,3 +36,17 @@ def test_every_folder_has_a_rule():
 def test_imports_point_one_way(folder):
     allowed = MAY_IMPORT[folder] | {folder}
     assert [name for name in imports(folder) if f"{name}.".split(".")[1] not in allowed] == []
+
+
+def test_no_code_asks_which_family_it_holds():
+    asking = re.compile(r"isinstance\(.*\b(Tabular|LQG|PSR|Embedded|SignedTables)\b")
+    found = {path for path in PACKAGE.rglob("*.py") if asking.search(path.read_text("utf-8"))}
+    # The LQG's own code checks that what it is handed is one.
+    assert found - {PACKAGE / "runs" / "experiment.py"} == {PACKAGE / "exact" / "lqg.py"}
+
+
+def test_only_the_commands_speak_of_flags():
+    for path in {*PACKAGE.rglob("*.py")} - {*PACKAGE.glob("cli/*.py")}:
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                assert not re.search(r"(?<![\w!(-])--[a-z]", node.value), path

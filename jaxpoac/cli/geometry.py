@@ -15,6 +15,7 @@ from jaxpoac.cli.output import Report, Rows, figure
 from jaxpoac.core.errors import InputError, check_count, check_seed, unknown_name
 from jaxpoac.core.extras import require
 from jaxpoac.envs.tasks import task_name
+from jaxpoac.exact.families import family_of
 from jaxpoac.formats.files import atomic_write, check_output_file
 from jaxpoac.formats.loading import load
 from jaxpoac.geometry.augment import emission_depends_on_action, labels
@@ -32,14 +33,15 @@ _RARE = 0.005
 def run(flags: argparse.Namespace) -> Report:
     if task_name(flags.env) == "gymnax":
         raise InputError("geometry needs a tabular model, and gymnax environments have none.")
-    env = load(flags.env)
-    if flags.discount is None and env.discount == 1 and not getattr(env, "time_varying", True):
+    env = family_of(load(flags.env)).as_tabular()
+    if env is None:
+        raise InputError(f"Value sets need a model's tables, which {flags.env} lacks.")
+    if flags.discount is None and env.discount == 1 and not env.time_varying:
         raise InputError(
             f"{flags.env} has discount 1, and value sets need one below 1. Add --discount, as in "
             "--discount 0.95."
         )
     model = geometry.prepare(env, discount=flags.discount, memory=flags.memory)
-    assert isinstance(env, Tabular)
     key = jax.random.key(check_seed("--seed", flags.seed))
     between = _two_states(model, flags.between)
     if flags.plot:

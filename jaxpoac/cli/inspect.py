@@ -4,47 +4,43 @@ import argparse
 import dataclasses
 from typing import Any
 
-from jaxpoac.cli.diagnoses import Diagnosis, diagnose
-from jaxpoac.cli.family_diagnoses import diagnose_lqg, diagnose_psr
+from jaxpoac.cli.flags import in_flags
 from jaxpoac.cli.output import Report, figure
-from jaxpoac.core.env import Env
+from jaxpoac.exact.families import family_of
+from jaxpoac.exact.families.base import Diagnosis, Family
 from jaxpoac.formats.loading import load
-from jaxpoac.models.lqg import LQG
-from jaxpoac.models.psr import PSR
-from jaxpoac.models.tabular import Names, Tabular
 
 _NAMES_SHOWN = 12
-_USUAL_HORIZON = 10
+_ADVISED = argparse.Namespace(horizon=None, memory=None, future=None, method=None, search=None)
 
 
 def run(flags: argparse.Namespace) -> Report:
-    model = load(flags.env, horizon=flags.horizon)
-    facts, sections = _sizes(model, flags.env)
-    if isinstance(model, PSR):
-        found = diagnose_psr(model)
-        return Report(facts | found.facts, sections | found.sections)
-    if not isinstance(model, Tabular | LQG):
-        return Report(facts, sections | {"Diagnostics": [("None", "they need tables or an LQG")]})
-    horizon = model.horizon or _USUAL_HORIZON
-    span = f"over {horizon} steps{'' if model.horizon else ' (see --horizon)'}"
-    model = dataclasses.replace(model, horizon=horizon)
-    found = diagnose(model, span) if isinstance(model, Tabular) else diagnose_lqg(model, span)
-    return Report(facts | {"diagnostic_horizon": horizon} | found.facts, sections | found.sections)
+    family = family_of(load(flags.env, horizon=flags.horizon))
+    (facts, sections), found = _sizes(family, flags.env), family.diagnose()
+    for title, rows in found.sections.items():
+        spelt = [(label, in_flags(text, _ADVISED)) for label, text in rows]
+        sections[in_flags(title, _ADVISED)] = spelt
+    return Report(facts | found.facts, sections)
 
 
-def _sizes(model: Env, title: str) -> Diagnosis:
-    names = dataclasses.asdict(getattr(model, "names", Names()))
-    facts: dict[str, Any] = {field: getattr(model, field, None) for field in names}
+def _sizes(family: Family[Any], title: str) -> Diagnosis:
+    model, states, names = family.model, family.state_space, dataclasses.asdict(family.names)
+    sizes = {
+        "states": None if states is None else states.sizes,
+        "actions": model.actions,
+        "observations": model.observations,
+    }
+    facts: dict[str, Any] = sizes | {"states": None if states is None else states.width}
     rows = []
-    for field, words in names.items():
-        size = (model.states,) if field == "states" and isinstance(model, LQG) else facts[field]
+    for field, size in sizes.items():
+        words = names[field]
         more = " ..." if len(words or ()) > _NAMES_SHOWN else ""
         listed = f": {' '.join(words[:_NAMES_SHOWN])}{more}" if words else ""
         if isinstance(size, tuple):
             rows.append((field.capitalize(), f"real, of size {' x '.join(map(str, size)) or 1}"))
         elif size is not None:
             rows.append((field.capitalize(), f"{size:,}{listed}"))
-    varies = getattr(model, "time_varying", False)
+    varies = family.time_varying
     facts |= {"discount": float(model.discount), "horizon": model.horizon, "time_varying": varies}
     rows += [
         ("Discount", figure(facts["discount"])),

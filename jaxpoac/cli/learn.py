@@ -12,6 +12,7 @@ from jaxpoac.cli.output import Report, Rows, figure
 from jaxpoac.cli.policy_view import baseline_name, policy_section
 from jaxpoac.cli.progress import progress_bar
 from jaxpoac.core.errors import InputError, check_seed
+from jaxpoac.exact.families import family_of
 from jaxpoac.formats.policies import load_policy
 from jaxpoac.formats.runs import POLICY_FILE, RECORD_FILE, save_run
 from jaxpoac.learn.results import Result
@@ -41,7 +42,7 @@ def run(flags: argparse.Namespace) -> Report:
         return _report(experiment, settings, record["summary"], policy, [("Reused", files)])
     with checkpoint_in(folder, name, flags.overwrite) as checkpoint:
         result, summary = _learn(experiment, flags, checkpoint, began)
-        rounds, names = result.history._asdict(), getattr(experiment.env, "names", None)
+        rounds, names = result.history._asdict(), family_of(experiment.env).names
         record = {"run": name, "settings": settings, "summary": summary, "rounds": rounds}
         save_run(folder, result.policy, record, overwrite=True, names=names)
     return _report(experiment, settings, summary, result.policy, [("Saved", files)])

@@ -2,7 +2,6 @@
 
 import dataclasses
 import sys
-from collections.abc import Sequence
 from typing import Any
 
 from rich import filesize
@@ -11,9 +10,9 @@ from rich.table import Table
 from rich.text import Text
 
 from jaxpoac.core.errors import printable
+from jaxpoac.core.rows import Rows as Rows
+from jaxpoac.core.rows import figure as figure
 from jaxpoac.formats.runs import strict_json
-
-Rows = Sequence[tuple[str, str]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,10 +33,6 @@ class Report:
                     console.print(_text(title, "bold"), soft_wrap=True)
                     console.print(_table(rows), "")
         return "\n".join(line.rstrip() for line in capture.get().rstrip().split("\n"))
-
-
-def figure(value: float | None) -> str:
-    return "unknown" if value is None else f"{value + 0.0:.6g}"
 
 
 def size(count: int) -> str:

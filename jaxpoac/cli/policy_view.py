@@ -1,65 +1,15 @@
-"""A small policy in the model's own words."""
+"""A policy and its baseline, as the commands show them."""
 
-import itertools
-from collections import defaultdict
-
-import numpy as np
-
-from jaxpoac.cli.output import Rows
 from jaxpoac.core.env import Env
-from jaxpoac.exact.evaluation import occupancy
-from jaxpoac.memory.windows import Windows
-from jaxpoac.models.tabular import Tabular
-from jaxpoac.policies.tables import TablePolicy
-
-_MOST_CELLS, _MOST_STEPS, _MOST_ROWS = 10**6, 50, 16
-_RARE = 0.005
+from jaxpoac.core.rows import Rows
+from jaxpoac.exact.families import family_of
 
 
 def baseline_name(env: Env) -> str:
     """What `uniform_value` is the value of."""
-    return "Uniform policy" if isinstance(env.actions, int) else "Zero action"
+    return "Zero action" if env.action_space.count is None else "Uniform policy"
 
 
 def policy_section(model: Env, policy: object) -> dict[str, Rows]:
-    """One line for each history that the policy often meets; nothing if that would be long."""
-    if not isinstance(model, Tabular) or not isinstance(policy, TablePolicy):
-        return {}
-    probs = np.asarray(policy.probs)
-    if len(probs) > _MOST_STEPS or probs.size * model.states > _MOST_CELLS:
-        return {}
-    choices: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for step, window in np.argwhere(occupancy(model, policy).sum(axis=-1) > _RARE).tolist():
-        history = _history(model, policy.windows, step, window)
-        choices[history][_choice(model, probs[step, window])].append(step)
-    if len(choices) > _MOST_ROWS:
-        return {}
-    rows = [
-        (history, ", ".join(f"{choice} ({_ranges(steps)})" for choice, steps in made.items()))
-        for history, made in choices.items()
-    ]
-    return {"Policy: what it remembers, then its action (at which steps)": rows}
-
-
-def _history(model: Tabular, windows: Windows, step: int, window: int) -> str:
-    pairs = min(step, windows.memory)
-    digits = np.unravel_index(
-        window % (model.observations * (model.observations * model.actions) ** pairs),
-        (model.observations, model.actions) * pairs + (model.observations,),
-    )
-    fields = itertools.cycle(("observations", "actions"))
-    words = [model.label(field, int(i)) for field, i in zip(fields, digits, strict=False)]
-    if step == pairs and model.emission.ndim == 3:
-        words[0] = "(start)"
-    return " ".join(words)
-
-
-def _choice(model: Tabular, probs: np.ndarray) -> str:
-    name = model.label("actions", int(probs.argmax()))
-    return name if probs.max() > 1 - _RARE else f"{probs.max():.0%} {name}"
-
-
-def _ranges(steps: list[int]) -> str:
-    firsts = [step for step in steps if step - 1 not in steps]
-    lasts = [step for step in steps if step + 1 not in steps]
-    return " ".join(f"{a}-{b}" if a < b else str(a) for a, b in zip(firsts, lasts, strict=True))
+    rows = family_of(model).policy_rows(policy)
+    return {"Policy: what it remembers, then its action (at which steps)": rows} if rows else {}

@@ -7,9 +7,8 @@ from typing import Any
 
 from jaxpoac.core.env import Env
 from jaxpoac.core.errors import unknown_name
-from jaxpoac.envs import classics, families, locks
+from jaxpoac.envs import classics, families, locks, vector_tasks
 from jaxpoac.envs.options import parse_options
-from jaxpoac.models import embedded, lqg
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,11 +49,11 @@ TASKS = {
         lambda _: {"method": "disprovable", "memory": 1, "search": "grid", "variants": 12},
     ),
     "lqg": Task(
-        lqg.lqg,
+        vector_tasks.lqg,
         lambda options: {"memory": 1, "future": -(-options["states"] // options["observations"])},
     ),
-    "hse": Task(embedded.hse, lambda _: {"steps": 200_000}),
-    "rich-lock": Task(embedded.rich_lock),
+    "hse": Task(vector_tasks.hse, lambda _: {"steps": 200_000}),
+    "rich-lock": Task(vector_tasks.rich_lock),
 }
 
 

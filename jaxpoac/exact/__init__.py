@@ -5,13 +5,14 @@ from jaxpoac.exact.evaluation import occupancy
 from jaxpoac.exact.families import (
     best_memory_policy,
     classes_from_models,
+    core_tests,
     model_variants,
     optimal_value,
+    to_psr,
     uniform_value,
     value,
 )
 from jaxpoac.exact.links import link_functions, link_residual
-from jaxpoac.exact.predictive import core_tests, to_psr
 from jaxpoac.exact.residuals import discriminators_from_models
 from jaxpoac.exact.simulation import simulated_value
 

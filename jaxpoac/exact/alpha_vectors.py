@@ -5,44 +5,44 @@ from collections.abc import Iterator
 import numpy as np
 from jaxtyping import Float
 
-from jaxpoac.exact.budget import Budget, product_work
 from jaxpoac.exact.pruning import prune
-from jaxpoac.models.tabular import Tabular
+from jaxpoac.exact.work import WorkLimit, product_work
+from jaxpoac.models.dynamics import Dynamics
 
 _WORTH_PRUNING = 10_000
 """From this many beliefs on, pruning the vectors costs less than multiplying by them all."""
 
 
 def back_up(
-    model: Tabular, step: int, vectors: Float[np.ndarray, "n S"], budget: Budget
+    model: Dynamics, step: int, vectors: Float[np.ndarray, "n S"], limit: WorkLimit
 ) -> Float[np.ndarray, "m S"]:
     """The vectors of `step` from those of the next, pruning after each observation's sum."""
     by_action = []
     for action in range(model.actions):
         sums = model.reward_at(step)[None, :, action]
-        for futures in _futures(model, step, action, vectors, budget):
-            futures = prune(futures, budget)
-            budget.spend(100 * len(sums) * futures.size)
+        for futures in _futures(model, step, action, vectors, limit):
+            futures = prune(futures, limit)
+            limit.spend(100 * len(sums) * futures.size)
             crossed = (sums[:, None] + futures).reshape(-1, model.states)
-            sums = crossed if 1 in (len(sums), len(futures)) else prune(crossed, budget)
+            sums = crossed if 1 in (len(sums), len(futures)) else prune(crossed, limit)
         by_action.append(sums)
-    return prune(np.concatenate(by_action), budget)
+    return prune(np.concatenate(by_action), limit)
 
 
 def look_ahead(
-    model: Tabular,
+    model: Dynamics,
     step: int,
     beliefs: Float[np.ndarray, "N S"],
     vectors: Float[np.ndarray, "n S"],
-    budget: Budget,
+    limit: WorkLimit,
 ) -> Float[np.ndarray, " N"]:
     """The optimal value of each belief at `step`, given the vectors of the next step."""
     values = np.full(len(beliefs), -np.inf)
     for action in range(model.actions):
         total = beliefs @ model.reward_at(step)[:, action]
-        for futures in _futures(model, step, action, vectors, budget):
-            futures = prune(futures, budget) if len(beliefs) >= _WORTH_PRUNING else futures
-            budget.spend(product_work(len(beliefs), model.states, len(futures)))
+        for futures in _futures(model, step, action, vectors, limit):
+            futures = prune(futures, limit) if len(beliefs) >= _WORTH_PRUNING else futures
+            limit.spend(product_work(len(beliefs), model.states, len(futures)))
             size = 1 + 2**17 // len(futures)
             for first in range(0, len(beliefs), size):
                 chunk = slice(first, first + size)
@@ -52,14 +52,14 @@ def look_ahead(
 
 
 def _futures(
-    model: Tabular, step: int, action: int, vectors: Float[np.ndarray, "n S"], budget: Budget
+    model: Dynamics, step: int, action: int, vectors: Float[np.ndarray, "n S"], limit: WorkLimit
 ) -> Iterator[Float[np.ndarray, "n S"]]:
     """For each observation, the discounted part of each vector that is earned after seeing it."""
     if not vectors.any():
         return
-    transition = model.transition_at(step)[:, action]
     for chances in model.later_emission()[action].T:
         emits = np.flatnonzero(chances)
         if len(emits):
-            budget.spend(product_work(len(vectors) + 16, len(emits), model.states))
-            yield model.discount * (vectors[:, emits] * chances[emits]) @ transition[:, emits].T
+            limit.spend(product_work(len(vectors) + 16, len(emits), model.states))
+            earned = model.discount * (vectors[:, emits] * chances[emits])
+            yield model.pull(step, action, earned, at=emits)

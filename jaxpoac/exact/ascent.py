@@ -11,9 +11,9 @@ from jaxpoac.exact.enumeration import better_policies
 from jaxpoac.exact.evaluation import value
 from jaxpoac.exact.planning import optimal_value
 from jaxpoac.exact.state_bound import StateBound
-from jaxpoac.exact.window_chain import WindowChain, require_tables
+from jaxpoac.exact.window_chain import WindowChain
 from jaxpoac.memory.windows import make_windows
-from jaxpoac.models.psr import SignedTables
+from jaxpoac.models.dynamics import dynamics_of
 from jaxpoac.policies.tables import TablePolicy
 
 _DEFAULT_STARTS = 512
@@ -41,15 +41,15 @@ def best_memory_policy(
 
     `certify=False` skips the proofs that cost time; one that comes free is still reported.
     """
-    model = require_tables(model)
+    model = dynamics_of(model)
     horizon = horizon_of(model)
     chain = WindowChain(model, make_windows(model.observations, model.actions, memory, horizon))
     chain.check_fits(4 * horizon)
     bound = StateBound(model)
     # A PSR has no state whose sight would bound the value.
-    bounded = not isinstance(model, SignedTables)
+    bounded = not model.signed
     if not bounded:
-        bound.value, bound.tolerance = np.inf, 1e-11 * horizon * np.abs(model.reward).max()
+        bound.value, bound.tolerance = np.inf, 1e-11 * horizon * np.abs(model.reward_at(0)).max()
     if starts is None:
         starts = affordable_starts(chain, _DEFAULT_STARTS)
     rng = np.random.default_rng(check_count("seed", seed, 0))
@@ -130,7 +130,7 @@ def _guide(chain: WindowChain) -> Float[np.ndarray, "H W S"]:
     """
     actions = chain.model.actions
     uniform = np.full((1, chain.windows.count, actions), 1 / actions)
-    if isinstance(chain.model, SignedTables):
+    if chain.model.signed:
         steps = uniform[:, None].repeat(horizon_of(chain.model), axis=1)
         return np.concatenate(list(chain.occupancies(steps)))
     guide, occupancy = [], chain.first()

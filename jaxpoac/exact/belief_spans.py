@@ -6,7 +6,7 @@ from jaxtyping import Float
 
 from jaxpoac.core.errors import check_fits
 from jaxpoac.exact.window_chain import WindowChain
-from jaxpoac.models.psr import IMPOSSIBLE, SignedTables
+from jaxpoac.models.psr import IMPOSSIBLE
 
 _RANK_TOLERANCE = 1e-11
 
@@ -33,8 +33,8 @@ def spanning_beliefs(chain: WindowChain, horizon: int) -> list[Float[np.ndarray,
             8 * (entries + (horizon - step + 2) * size),
             "Lower `memory` or `horizon`.",
         )
-        transition = model.transition_at(step).swapaxes(0, 1)
-        beliefs = _padded(posteriors, chain.kept)[:, None] @ transition
+        moved = model.push_each(step, _padded(posteriors, chain.kept).reshape(1, -1, model.states))
+        beliefs = moved.reshape(model.actions, chain.kept, rank, -1).swapaxes(0, 1).copy()
         spans.append(beliefs)
     return spans
 
@@ -58,7 +58,7 @@ def _observed(beliefs: Float[np.ndarray, "k A R S"], chain: WindowChain, step: i
     """Spanning beliefs after the observation, by the part of the window that will be kept."""
     emission = chain.emission_at(step)
     chances = emission @ beliefs.swapaxes(2, 3)
-    least = IMPOSSIBLE if isinstance(chain.model, SignedTables) else 0
+    least = IMPOSSIBLE if chain.model.signed else 0
     possible = np.stack(np.nonzero(chances > least))
     kept = np.ravel_multi_index(tuple(possible[:3]), chances.shape[:3]) % chain.kept
     order = np.argsort(kept, kind="stable")

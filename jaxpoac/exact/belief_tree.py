@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxpoac.exact.budget import product_work
-from jaxpoac.models.tabular import Tabular
+from jaxpoac.exact.work import product_work
+from jaxpoac.models.dynamics import Dynamics
 
 _RESOLUTION = 2.0**42
 """Beliefs that agree to about 13 decimals count as equal."""
@@ -24,7 +24,7 @@ class _Layer(NamedTuple):
 class BeliefTree:
     """Grows one step at a time. `beliefs` are those at step `depth`, after its observation."""
 
-    def __init__(self, model: Tabular) -> None:
+    def __init__(self, model: Dynamics) -> None:
         self.model = model
         self._layers: list[_Layer] = []
         self._stored_bytes = 0
@@ -55,7 +55,7 @@ class BeliefTree:
     def grow(self) -> None:
         model, emission = self.model, self.model.later_emission()
         rewards = self.beliefs @ model.reward_at(self.depth)
-        moved = self.beliefs @ model.transition_at(self.depth).swapaxes(0, 1)
+        moved = model.push_each(self.depth, self.beliefs[None])
         chances = moved @ emission
         action, belief, observation = np.nonzero(chances)
         chance = chances[action, belief, observation]
@@ -80,7 +80,7 @@ class BeliefTree:
         cells ^= cells >> np.uint64(11)
         _, firsts, target = np.unique(cells @ self._salt, return_index=True, return_inverse=True)
         self.beliefs: Float[np.ndarray, "N S"] = beliefs[firsts]
-        outcomes = self.model.transition_at(step).swapaxes(0, 1) @ self.model.later_emission()
+        outcomes = self.model.pull_each(step, self.model.later_emission().mT).mT
         chunks = np.array_split(self.beliefs, 1 + len(firsts) * outcomes[:, 0].size // 2**20)
         self.branches = sum(int(np.count_nonzero(chunk @ outcomes)) for chunk in chunks)
         return target

@@ -11,10 +11,9 @@ from jaxpoac.core.errors import InputError, check_count, check_fits
 from jaxpoac.exact.ascent import affordable_starts, best_memory_policy
 from jaxpoac.exact.links import link_functions
 from jaxpoac.exact.residuals import window_values
-from jaxpoac.exact.window_chain import WindowChain, require_tables
+from jaxpoac.exact.window_chain import WindowChain
 from jaxpoac.memory.windows import make_windows
-from jaxpoac.models.psr import SignedTables
-from jaxpoac.models.tabular import Tabular
+from jaxpoac.models.dynamics import DenseDynamics, Dynamics, dynamics_of
 from jaxpoac.policies.finite import FiniteClasses
 from jaxpoac.policies.futures import critic_windows
 
@@ -61,8 +60,8 @@ def classes_from_models(
     return FiniteClasses(policies, critics.reshape(-1, horizon, inputs))
 
 
-def _comparable(models: Sequence[Env]) -> list[Tabular]:
-    tables = [require_tables(model) for model in models]
+def _comparable(models: Sequence[Env]) -> list[Dynamics]:
+    tables = [dynamics_of(model) for model in models]
     if not tables:
         raise InputError("candidates is empty; give at least one model.")
     for field in ("actions", "observations", "horizon", "discount"):
@@ -76,7 +75,7 @@ def _comparable(models: Sequence[Env]) -> list[Tabular]:
     return tables
 
 
-def model_variants(model: Env, count: int = 64, seed: int = 0) -> list[Tabular]:
+def model_variants(model: Env, count: int = 64, seed: int = 0) -> list[DenseDynamics]:
     """`count` rival hypotheses about `model`. One of them, at a random position, is `model`.
 
     A rival relabels the actions and blurs the tables. Where transitions vary with time, it
@@ -84,19 +83,19 @@ def model_variants(model: Env, count: int = 64, seed: int = 0) -> list[Tabular]:
     while and only deep exploration tells them apart. Each keeps the model's shapes,
     and transitions of low rank keep their rank.
     """
-    model = require_tables(model)
+    model = dynamics_of(model).dense()
     count = check_count("count", count)
     size = model.transition.size + model.emission.size + model.reward.size
     check_fits(f"{count:,} variants of this model", 8 * count * size, "Use fewer candidates.")
     rng = np.random.default_rng(check_count("seed", seed, 0))
     moves = model.transition.reshape(-1, model.states)
-    factored = isinstance(model, SignedTables) or 4 * np.linalg.matrix_rank(moves) <= model.states
+    factored = model.signed or 4 * np.linalg.matrix_rank(moves) <= model.states
     variants = [_variant(model, rng, bool(factored)) for _ in range(count - 1)]
     variants.insert(rng.integers(count), model)
     return variants
 
 
-def _variant(model: Tabular, rng: np.random.Generator, factored: bool) -> Tabular:
+def _variant(model: DenseDynamics, rng: np.random.Generator, factored: bool) -> DenseDynamics:
     transition, emission, reward = model.transition, model.emission, model.reward
     if transition.ndim == 4 and reward.ndim == 3:
         labels = _labels_by_step(len(reward), horizon_of(model), model.actions, rng)

@@ -7,9 +7,9 @@ from jaxtyping import Bool, Float
 
 from jaxpoac.core.env import Env, horizon_of
 from jaxpoac.core.errors import check_count
-from jaxpoac.exact.window_chain import WindowChain, require_tables
+from jaxpoac.exact.window_chain import WindowChain
 from jaxpoac.memory.windows import make_windows
-from jaxpoac.models.tabular import Tabular
+from jaxpoac.models.dynamics import DenseDynamics, dynamics_of
 
 _ROUNDING = 1e-6
 """Published tables round their probabilities about this much."""
@@ -29,7 +29,7 @@ class Emission(NamedTuple):
 
 def emission_strength(model: Env) -> Emission:
     """How well one observation tells beliefs apart."""
-    model = require_tables(model)
+    model = dynamics_of(model)
     tables = model.emission.reshape(-1, model.states, model.observations)
     strengths = np.linalg.svd(tables, compute_uv=False)
     rank = int((strengths > _ROUNDING * strengths[:, :1]).sum(axis=1).min())
@@ -41,14 +41,14 @@ def emission_strength(model: Env) -> Emission:
 
 def decodable_memory(model: Env) -> int | None:
     """The least memory whose windows always determine the state; None if whole histories do not."""
-    model = require_tables(model)
+    model = dynamics_of(model).dense()
     horizon = horizon_of(model)
     if not _is_decodable(model, horizon - 1):
         return None
     return next(memory for memory in range(horizon) if _is_decodable(model, memory))
 
 
-def _is_decodable(model: Tabular, memory: int) -> bool:
+def _is_decodable(model: DenseDynamics, memory: int) -> bool:
     """Follow pairs of states that one window could end in, not the windows, which are many."""
     horizon, emits = horizon_of(model), model.later_emission() > 0
     alike = _joined(emits, emits.mT)
@@ -73,24 +73,24 @@ def _joined(left: Bool[np.ndarray, "*A N K"], right: Bool[np.ndarray, "*A K M"])
 
 def rank_bound(model: Env, memory: int) -> int:
     """Table 1's (OA)^M·S. Where the last action shapes the observation, it counts as state."""
-    model = require_tables(model)
+    model = dynamics_of(model)
     pasts = (model.observations * model.actions) ** check_count("`memory`", memory, 0, 1000)
     return int(model.states * max(pasts, model.actions if model.emission.ndim == 3 else 1))
 
 
 def bilinear_rank(model: Env, memory: int) -> int:
     """The largest rank, over steps, of the Bellman errors of random pairs under random roll-ins."""
-    model = require_tables(model)
+    model = dynamics_of(model)
     horizon, count = horizon_of(model), rank_bound(model, memory) + _SPARE_POLICIES
     chain = WindowChain(model, make_windows(model.observations, model.actions, memory, horizon))
     chain.check_fits(6 * count)
+    scale = max(np.abs(model.reward_at(h)).max() for h in range(model.covered_steps or 1)) or 1
     rng, shape = np.random.default_rng(0), (count, chain.windows.count)
 
     def policies() -> Float[np.ndarray, "B W A"]:
         return rng.dirichlet(np.full(model.actions, 0.3), shape)
 
     def critics() -> Float[np.ndarray, "B W S"]:
-        scale = np.abs(model.reward).max() or 1
         return np.repeat(scale * rng.normal(size=(*shape, 1)), model.states, axis=2)
 
     rank, occupancy = 0, chain.first()
@@ -109,7 +109,7 @@ def belief_errors(model: Env, memories: int) -> Float[np.ndarray, " memories"]:
     It is the total variation distance, averaged over seeded episodes of uniform actions. The fresh
     start is uniform over the states. M stops at H - 2, past which nothing is forgotten.
     """
-    model = require_tables(model)
+    model = dynamics_of(model)
     horizon, rng = horizon_of(model), np.random.default_rng(0)
     memories, episodes = min(check_count("memories", memories), horizon - 1), np.arange(_EPISODES)
     # Row 0 is the true belief; later rows start later.
@@ -124,7 +124,9 @@ def belief_errors(model: Env, memories: int) -> Float[np.ndarray, " memories"]:
         beliefs /= beliefs.sum(axis=2, keepdims=True)
         if step < horizon - 1:
             taken = rng.integers(model.actions, size=_EPISODES)
-            for action, table in enumerate(model.transition_at(step).swapaxes(0, 1)):
-                beliefs[:, taken == action] = beliefs[:, taken == action] @ table
+            for action in range(model.actions):
+                rows = beliefs[:, taken == action]
+                moved = model.push(step, action, rows.reshape(-1, model.states))
+                beliefs[:, taken == action] = moved.reshape(rows.shape)
             emission = model.later_emission()[taken]
     return np.abs(beliefs[:0:-1] - beliefs[0]).sum(axis=2).mean(axis=1) / 2

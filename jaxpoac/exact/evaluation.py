@@ -8,8 +8,9 @@ from jaxtyping import ArrayLike, Float
 from jaxpoac.core.checks import check_distributions, finite_array
 from jaxpoac.core.env import Env, horizon_of
 from jaxpoac.core.errors import InputError
-from jaxpoac.exact.window_chain import WindowChain, require_tables
+from jaxpoac.exact.window_chain import WindowChain
 from jaxpoac.memory.windows import windows_of_table
+from jaxpoac.models.dynamics import dynamics_of
 from jaxpoac.policies.base import Mixture
 from jaxpoac.policies.tables import TablePolicy
 
@@ -33,11 +34,11 @@ def value(model: Env, policy: Tables | Mixture) -> Any:
 
 def uniform_value(model: Env) -> float:
     """The value of choosing every action uniformly at random."""
-    model = require_tables(model)
+    model = dynamics_of(model)
     states, total = model.start, 0.0
     for step in range(horizon_of(model)):
         total += model.discount**step * states @ model.reward_at(step).mean(axis=1)
-        states = np.tensordot(states, model.transition_at(step), 1).mean(axis=0)
+        states = model.push_each(step, states[None, None])[:, 0].mean(axis=0)
     return float(total)
 
 
@@ -57,7 +58,7 @@ def checked_policies(
     model: Env, policy: Tables
 ) -> tuple[WindowChain, Float[np.ndarray, "B H W A"], tuple[int, ...]]:
     """The policy's chain, its float64 tables on one batch axis, and its own batch shape."""
-    model = require_tables(model)
+    model = dynamics_of(model)
     probs = finite_array("policy", policy.probs if isinstance(policy, TablePolicy) else policy)
     if probs.ndim < 3 or probs.size == 0:
         raise InputError(f"policy has shape {probs.shape}; expected [...,H,W,A].")

@@ -15,8 +15,9 @@ from jaxtyping import ArrayLike, Float
 from jaxpoac.core.env import Env, horizon_of
 from jaxpoac.exact.belief_spans import spanning_beliefs
 from jaxpoac.exact.evaluation import Tables, checked_policies
-from jaxpoac.exact.window_chain import WindowChain, require_tables
+from jaxpoac.exact.window_chain import WindowChain
 from jaxpoac.memory.windows import make_windows
+from jaxpoac.models.dynamics import dynamics_of
 from jaxpoac.policies.futures import (
     Scripts,
     action_chances,
@@ -68,7 +69,7 @@ def link_residual(
     Otherwise it is the error as a share of the values at its step. Errors are polynomials in the
     policy's probabilities, so if they vanish at random policies they vanish at all.
     """
-    model = require_tables(model)
+    model = dynamics_of(model)
     horizon = horizon_of(model)
     chain = WindowChain(model, make_windows(model.observations, model.actions, memory, horizon))
     chain.check_fits(_GENERIC_POLICIES * (horizon + 4))

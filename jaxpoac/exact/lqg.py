@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-import jax
 import numpy as np
 import scipy
 from jaxtyping import ArrayLike, Float
@@ -14,6 +13,7 @@ from jaxpoac.core.errors import InputError, check_count, check_fits
 from jaxpoac.exact.ascent import MemoryOptimum
 from jaxpoac.exact.planning import Optimum
 from jaxpoac.memory.vector_windows import VectorWindows
+from jaxpoac.models.dynamics import in_float64
 from jaxpoac.models.lqg import LQG
 from jaxpoac.policies.base import Mixture
 from jaxpoac.policies.gains import LinearPolicy, windows_of_gains
@@ -103,7 +103,7 @@ def mean_of(form: Form, covariance: Form) -> Float[np.ndarray, "*batch"]:
 def require_lqg(model: Env) -> LQG:
     if not isinstance(model, LQG):
         raise InputError(f"This needs an LQG model, not a {type(model).__name__}.")
-    return jax.tree.map(lambda leaf: np.asarray(leaf, np.float64)[()], model)
+    return in_float64(model)
 
 
 def checked_gains(model: Env, policy: Gains) -> tuple[GaussianChain, np.ndarray, np.ndarray]:

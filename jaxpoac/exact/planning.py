@@ -9,9 +9,8 @@ from jaxpoac.core.env import Env, horizon_of
 from jaxpoac.core.errors import InputError, check_fits, memory_limit
 from jaxpoac.exact.alpha_vectors import back_up, look_ahead
 from jaxpoac.exact.belief_tree import BeliefTree
-from jaxpoac.exact.budget import Budget, OverBudget
-from jaxpoac.exact.window_chain import require_tables
-from jaxpoac.models.psr import SignedTables
+from jaxpoac.exact.work import TooMuchWork, WorkLimit
+from jaxpoac.models.dynamics import Dynamics, dynamics_of
 
 _WORK = 2e10
 _HISTORY_ENTRIES = 2e8
@@ -29,36 +28,36 @@ def optimal_value(model: Env, *, effort: float = 1.0) -> Optimum:
     cheaper takes the next step, until they meet. `effort` scales the work allowed; a model that
     needs more is refused.
     """
-    model = require_tables(model)
+    model = dynamics_of(model)
     horizon = horizon_of(model)
     if not 0 < effort < math.inf:
         raise InputError(f"effort must be a positive number, not {effort}.")
-    if isinstance(model, SignedTables):
+    if model.signed:
         return Optimum(_best_over_histories(model, horizon, effort), "every history")
-    tree, budget = BeliefTree(model), Budget(effort * _WORK)
+    tree, limit = BeliefTree(model), WorkLimit(effort * _WORK)
     vectors, step = np.zeros((1, model.states)), horizon
     try:
         while (gap := step - tree.depth - 1) > 0:
             # Steps seldom get cheaper, so one that takes more than its share is hopeless.
-            share = budget.left / gap
+            share = limit.left / gap
             growth = tree.growth_work() if tree.growth_bytes() <= memory_limit() / 4 else math.inf
-            attempt = Budget(allowance := min(growth, share))
+            attempt = WorkLimit(allowance := min(growth, share))
             try:
                 vectors, step = back_up(model, step - 1, vectors, attempt), step - 1
-            except OverBudget:
+            except TooMuchWork:
                 if growth > share:
                     raise
-                budget.spend(growth)
+                limit.spend(growth)
                 tree.grow()
-            budget.left -= allowance - attempt.left
-        values = look_ahead(model, tree.depth, tree.beliefs, vectors, budget)
-    except OverBudget:
+            limit.left -= allowance - attempt.left
+        values = look_ahead(model, tree.depth, tree.beliefs, vectors, limit)
+    except TooMuchWork:
         raise _out_of_reach(tree, len(vectors), step, horizon) from None
     used = [("belief tree", tree.depth > 0 or step == horizon), ("alpha vectors", step < horizon)]
     return Optimum(tree.root_value(values), " and ".join(name for name, ran in used if ran))
 
 
-def _best_over_histories(model: SignedTables, horizon: int, effort: float) -> float:
+def _best_over_histories(model: Dynamics, horizon: int, effort: float) -> float:
     """For a PSR, whose states fill no simplex that alpha vectors could be pruned over."""
     histories = model.observations * (model.actions * model.observations) ** (horizon - 1)
     if histories * model.states > effort * _HISTORY_ENTRIES:
@@ -71,9 +70,10 @@ def _best_over_histories(model: SignedTables, horizon: int, effort: float) -> fl
     joints, rewards = model.start[None], []
     for step in range(horizon):
         if step:
-            joints = np.tensordot(joints, model.transition, 1)
-        joints = (joints[..., None, :] * model.emission.T).reshape(-1, model.states)
-        rewards.append(joints @ model.reward)
+            joints = model.push_each(step - 1, joints[None]).swapaxes(0, 1)
+        emission = model.later_emission() if step else model.first_emission()
+        joints = np.multiply(joints[..., None, :], emission.mT, order="C").reshape(-1, model.states)
+        rewards.append(joints @ model.reward_at(step))
     values = np.zeros(rewards[-1].size)
     for reward in reversed(rewards):
         best = (reward + model.discount * values.reshape(reward.shape)).max(axis=1)

@@ -10,7 +10,7 @@ from jaxtyping import Float
 
 from jaxpoac.core.env import Env
 from jaxpoac.core.errors import InputError, check_fits
-from jaxpoac.exact.window_chain import require_tables
+from jaxpoac.models.dynamics import dynamics_of
 from jaxpoac.models.psr import PSR
 from jaxpoac.policies.futures import Scripts
 
@@ -31,8 +31,7 @@ class CoreTests(NamedTuple):
     future_policy: Scripts | None
 
 
-def core_tests(model: Env) -> CoreTests:
-    """A minimum core test set of a PSR, or of a POMDP that does not vary with time."""
+def core_tests(model: PSR) -> CoreTests:
     system = _reachable(model)
     tests = tuple(_closure(_observations(system), system.operators))
     sequences = {test[1::2] for test in tests}
@@ -46,12 +45,8 @@ def core_tests(model: Env) -> CoreTests:
     return CoreTests(tests, future, scripts)
 
 
-def to_psr(model: Env) -> PSR:
-    """The smallest PSR with the same observations and expected rewards.
-
-    Its state lists the chances of the core tests. Rewards that depend on something no test
-    reveals add further coordinates.
-    """
+def smallest(model: PSR) -> PSR:
+    """The same PSR on the chances of its core tests, and whatever else its rewards need."""
     system = _reachable(model)
     tested = _closure(_observations(system), system.operators)
     rewards = system.reward.reshape(-1, len(system.start))
@@ -87,9 +82,8 @@ def _closure(
     return found
 
 
-def _reachable(model: Env) -> PSR:
+def _reachable(system: PSR) -> PSR:
     """The model's operators, on an orthonormal basis of the states that histories reach."""
-    system = model if isinstance(model, PSR) else _belief_operators(model)
     states = _closure([((), system.start)], system.operators.swapaxes(2, 3))
     basis = np.linalg.qr(np.array(list(states.values())).T)[0]
     return _in_basis(system, basis.T, basis)
@@ -106,9 +100,9 @@ def _in_basis(system: PSR, into: Float[np.ndarray, "E D"], back: Float[np.ndarra
     )
 
 
-def _belief_operators(model: Env) -> PSR:
+def belief_operators(model: Env) -> PSR:
     """Operators on the law of the state and of whatever picks its emission table."""
-    model = require_tables(model)
+    model = dynamics_of(model).dense()
     if model.time_varying:
         raise InputError("A PSR's operators are the same at every step, but this model's vary.")
     emission, picks = model.first_emission()[None], np.ones((model.actions, 1))

@@ -3,16 +3,16 @@
 import numpy as np
 from jaxtyping import Bool, Float
 
-from jaxpoac.exact.budget import Budget, product_work
+from jaxpoac.exact.work import WorkLimit, product_work
 
 _TOLERANCE = 1e-10
 """A vector goes if it never wins by more than this share of the vectors' spread."""
 _CHUNK_ENTRIES = 2**19
 
 
-def prune(vectors: Float[np.ndarray, "N S"], budget: Budget) -> Float[np.ndarray, "n S"]:
+def prune(vectors: Float[np.ndarray, "N S"], limit: WorkLimit) -> Float[np.ndarray, "n S"]:
     """A subset with the same upper envelope over beliefs."""
-    budget.spend(50_000 + 20 * vectors.size)
+    limit.spend(50_000 + 20 * vectors.size)
     spread = np.ptp(vectors, axis=0)
     if not spread.any():
         return vectors[:1]
@@ -22,20 +22,20 @@ def prune(vectors: Float[np.ndarray, "N S"], budget: Budget) -> Float[np.ndarray
     while len(pending):
         entries = len(pending) * (len(kept) + scaled.shape[1] ** 2)
         chunks = np.array_split(pending, min(1 + entries // _CHUNK_ENTRIES, len(pending)))
-        games = [_play(scaled[chunk], scaled[kept], budget) for chunk in chunks]
+        games = [_play(scaled[chunk], scaled[kept], limit) for chunk in chunks]
         beaten, witnesses = map(np.concatenate, zip(*games, strict=True))
         pending, witnesses = pending[~beaten], witnesses[~beaten]
         if len(pending):
             # Whatever is best at a witness belongs to the envelope. A sample of them is enough.
             witnesses = witnesses[:: 1 + len(pending) * len(witnesses) // (8 * _CHUNK_ENTRIES)]
-            budget.spend(product_work(len(witnesses), scaled.shape[1], len(pending)))
+            limit.spend(product_work(len(witnesses), scaled.shape[1], len(pending)))
             winners = np.unique((witnesses @ scaled[pending].T).argmax(axis=1))
             kept, pending = np.append(kept, pending[winners]), np.delete(pending, winners)
     return vectors[kept]
 
 
 def _play(
-    vectors: Float[np.ndarray, "N S"], rivals: Float[np.ndarray, "n S"], budget: Budget
+    vectors: Float[np.ndarray, "N S"], rivals: Float[np.ndarray, "n S"], limit: WorkLimit
 ) -> tuple[Bool[np.ndarray, " N"], Float[np.ndarray, "N S"]]:
     """Whether a mixture of rivals beats each vector in all states, or else where it does best.
 
@@ -50,7 +50,7 @@ def _play(
     inverse = np.tile(identity, (count, 1, 1))
     basis = np.full((count, states), -1)  # a rival's index, or -1 for a slack
     for _ in range(20 + 6 * states):
-        budget.spend(150_000 + 15 * inverse.size + product_work(len(active), states, len(rivals)))
+        limit.spend(150_000 + 15 * inverse.size + product_work(len(active), states, len(rivals)))
         own, in_play = vectors[active], basis >= 0
         levels = np.maximum(inverse.sum(axis=2), 0)
         prices = np.einsum("nb,nbs->ns", in_play, inverse)

@@ -11,7 +11,7 @@ from jaxpoac.core.env import Env
 from jaxpoac.core.errors import InputError, check_fits
 from jaxpoac.exact.evaluation import Tables, checked_policies
 from jaxpoac.exact.window_chain import WindowChain
-from jaxpoac.models.psr import IMPOSSIBLE, SignedTables
+from jaxpoac.models.psr import IMPOSSIBLE
 from jaxpoac.policies.finite import FiniteClasses
 from jaxpoac.policies.futures import action_chances, critic_windows, future_scripts
 
@@ -26,7 +26,7 @@ def window_values(model: Env, policy: Tables) -> Float[np.ndarray, "*batch H W"]
     critics, values = np.empty(probs.shape[:-1]), chain.no_future()
     for step, (_, joint) in reversed(list(enumerate(_uniform_laws(chain, probs.shape[1])))):
         possible = joint[0] != 0
-        if isinstance(chain.model, SignedTables) or possible.sum(axis=1).max() > 1:
+        if chain.model.signed or possible.sum(axis=1).max() > 1:
             raise InputError(
                 f"This model is not decodable with `memory={chain.windows.memory}`: at step "
                 f"{step}, a window leaves the state open. Raise `memory`, or use discriminators "

@@ -5,13 +5,13 @@ from jaxtyping import Float
 
 from jaxpoac.core.env import horizon_of
 from jaxpoac.core.errors import check_fits
-from jaxpoac.models.tabular import Tabular
+from jaxpoac.models.dynamics import Dynamics
 
 
 class StateBound:
     """Optimal action values of the fully observed model, discounted to step 0."""
 
-    def __init__(self, model: Tabular) -> None:
+    def __init__(self, model: Dynamics) -> None:
         horizon = horizon_of(model)
         check_fits("Planning", 8 * horizon * model.states * model.actions, "Lower `horizon`.")
         self.action_values: Float[np.ndarray, "H S A"]
@@ -21,7 +21,7 @@ class StateBound:
         values = np.zeros(model.states)
         for step in reversed(range(horizon)):
             reward = model.discount**step * model.reward_at(step)
-            future = np.einsum("sat,at->sa", model.transition_at(step), emitted * values)
+            future = model.pull_each(step, (emitted * values)[:, None])[:, 0].T
             self.action_values[step] = reward + future
             values = self.action_values[step].max(axis=1)
         first = model.first_emission().T * model.start

@@ -1,30 +1,13 @@
 """The Markov chain on (window, state) that a model and a memory length define."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-import jax
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxpoac.core.env import Env
-from jaxpoac.core.errors import InputError, check_fits
+from jaxpoac.core.errors import check_fits
 from jaxpoac.memory.windows import Windows
-from jaxpoac.models.psr import PSR, signed_tables
-from jaxpoac.models.tabular import Tabular
-
-
-def require_tables(model: Env) -> Tabular:
-    """`model` with float64 NumPy tables; the same object if it has them already."""
-    if isinstance(model, PSR) and np.ndim(model.start) == 1:
-        return signed_tables(jax.tree.map(lambda leaf: np.asarray(leaf, np.float64)[()], model))
-    if not isinstance(model, Tabular):
-        raise InputError(f"This needs a tabular model, and {type(model).__name__} is not one.")
-    if np.ndim(model.start) != 1:
-        raise InputError("Exact answers take one model at a time, not a stack of models.")
-    tables = model.transition, model.emission, model.reward, model.start
-    if all(isinstance(table, np.ndarray) and table.dtype == np.float64 for table in tables):
-        return model
-    return jax.tree.map(lambda leaf: np.asarray(leaf, np.float64)[()], model)
+from jaxpoac.models.dynamics import Dynamics
 
 
 class WindowChain:
@@ -35,7 +18,7 @@ class WindowChain:
     Without memory nothing is kept, and the action is dropped too.
     """
 
-    def __init__(self, model: Tabular, windows: Windows) -> None:
+    def __init__(self, model: Dynamics, windows: Windows) -> None:
         self.model, self.windows = model, windows
         self.kept = max(windows.pasts // windows.actions, 1)
         self.emission = model.later_emission().swapaxes(1, 2)  # A O S
@@ -67,7 +50,7 @@ class WindowChain:
 
     def move(self, step: int, chosen: Float[np.ndarray, "B K A S"]) -> Float[np.ndarray, "B K A S"]:
         """The same law, with the next state in place of this one."""
-        return _per_action(chosen, self.model.transition_at(step).transpose(1, 0, 2))
+        return _per_action(self.model.push_each, step, chosen)
 
     def emit(self, moved: Float[np.ndarray, "B K A S"]) -> Float[np.ndarray, "B W S"]:
         if self.windows.memory == 0:
@@ -101,7 +84,7 @@ class WindowChain:
         """
         chances = self.emission_at(step + length - 1)
         for now in reversed(range(step, step + length - 1)):
-            ahead = np.einsum("sat,aft->afs", self.model.transition_at(now), chances)
+            ahead = self.model.pull_each(now, chances)
             chances = self.emission_at(now)[:, :, None] * ahead.reshape(-1, self.model.states)
             chances = chances.reshape(self.model.actions, -1, self.model.states)
         return chances
@@ -123,7 +106,7 @@ class WindowChain:
         self, step: int, arrival: Float[np.ndarray, "B K A S"]
     ) -> Float[np.ndarray, "B K A S"]:
         """The same, from the return after `step` given the next state."""
-        future = _per_action(arrival, self.model.transition_at(step).transpose(1, 2, 0))
+        future = _per_action(self.model.pull_each, step, arrival)
         return self.model.reward_at(step).T + self.model.discount * future
 
     def values(
@@ -146,7 +129,7 @@ class WindowChain:
 
 
 def _per_action(
-    rows: Float[np.ndarray, "B K A S"], matrices: Float[np.ndarray, "A S S"]
+    move: Callable[[int, np.ndarray], np.ndarray], step: int, rows: Float[np.ndarray, "B K A S"]
 ) -> Float[np.ndarray, "B K A S"]:
     flat = rows.reshape(-1, *rows.shape[2:]).swapaxes(0, 1)
-    return (flat @ matrices).swapaxes(0, 1).reshape(rows.shape)
+    return move(step, flat).swapaxes(0, 1).reshape(rows.shape)

@@ -1,16 +1,14 @@
 """From the text that users call ENV to an environment."""
 
-import dataclasses
 import os
 
 from jaxpoac.core.env import MAX_HORIZON, Env
-from jaxpoac.core.errors import InputError, check_count
+from jaxpoac.core.errors import check_count
 from jaxpoac.envs.gymnax import load_gymnax
 from jaxpoac.envs.tasks import TASKS, parse_task, task_name
+from jaxpoac.exact.families import family_of
 from jaxpoac.formats.files import PathLike, naming
 from jaxpoac.formats.models import is_model_path, read_model
-from jaxpoac.models.lqg import LQG
-from jaxpoac.models.tabular import Tabular
 
 
 def load(env: PathLike, *, horizon: int | None = None) -> Env:
@@ -27,7 +25,7 @@ def load(env: PathLike, *, horizon: int | None = None) -> Env:
         return task.build(**options)
     model = read_model(env)
     with naming(env):
-        return model if horizon is None else _with_horizon(model, horizon)
+        return model if horizon is None else family_of(model).with_horizon(horizon)
 
 
 def is_task(env: PathLike) -> bool:
@@ -40,11 +38,3 @@ def is_task(env: PathLike) -> bool:
 
 def _is_gymnax(env: PathLike) -> bool:
     return isinstance(env, str) and task_name(env) == "gymnax"
-
-
-def _with_horizon(model: Tabular | LQG, horizon: int) -> Env:
-    if isinstance(model, Tabular) and model.time_varying:
-        steps = len(model.transition if model.transition.ndim == 4 else model.reward)
-        if horizon > steps:
-            raise InputError(f"horizon is {horizon}, but the tables cover {steps} steps.")
-    return dataclasses.replace(model, horizon=horizon)

@@ -4,15 +4,13 @@ from pathlib import Path
 
 from jaxpoac.core.env import Env
 from jaxpoac.core.errors import InputError, check_fits
+from jaxpoac.exact.families.base import FileForm
+from jaxpoac.exact.families.table import FAMILIES, family_of
 from jaxpoac.formats import archives
 from jaxpoac.formats.files import PathLike, atomic_write, naming
-from jaxpoac.formats.lqg import holds_lqg, lqg_arrays, lqg_from_arrays
 from jaxpoac.formats.pomdp_reader import parse_pomdp
 from jaxpoac.formats.pomdp_writer import pomdp_lines
-from jaxpoac.models.lqg import LQG
-from jaxpoac.models.tabular import Tabular, make_tabular
 
-_TABLES = ("transition", "emission", "reward", "start")
 # Each word of a text becomes several Python objects.
 _MEMORY_PER_BYTE = 40
 
@@ -21,7 +19,7 @@ def is_model_path(path: PathLike) -> bool:
     return Path(path).suffix.lower() in (".pomdp", ".npz")
 
 
-def read_model(path: PathLike) -> Tabular | LQG:
+def read_model(path: PathLike) -> Env:
     with naming(path):
         if not _is_archive(path):
             size = Path(path).stat().st_size
@@ -30,34 +28,47 @@ def read_model(path: PathLike) -> Tabular | LQG:
             # Old files have comments in any encoding; only comments may hold such bytes.
             return parse_pomdp(Path(path).read_text(encoding="utf-8-sig", errors="replace"))
         arrays = archives.read_arrays(path)
-        if holds_lqg(arrays):
-            return lqg_from_arrays(arrays)
-        archives.check_keys(arrays, _TABLES, ("discount", "horizon", *archives.NAME_KEYS))
-        return make_tabular(
-            *(arrays[table] for table in _TABLES),
+        form = _form_of(arrays)
+        own = (*form.required, *form.optional)
+        shared = ("discount", "horizon", *(archives.NAME_KEYS if form.named else ()))
+        archives.check_keys(arrays, form.required, (*form.optional, *shared))
+        return form.build(
+            **{key: arrays[key] for key in own if key in arrays},
             discount=archives.stored_scalar(arrays, "discount", 1.0),
             horizon=archives.stored_count(arrays, "horizon"),
-            names=archives.stored_names(arrays),
+            **({"names": archives.stored_names(arrays)} if form.named else {}),
         )
 
 
 def save_model(model: Env, path: PathLike, *, overwrite: bool = False) -> None:
     """Write a tabular model or an LQG, or refuse if the format cannot hold all of it."""
-    if not isinstance(model, Tabular | LQG):
-        kind = type(model).__name__
-        raise InputError(f"Only tabular models and LQGs can be saved, not a {kind}.")
     with naming(path):
         as_archive = _is_archive(path)
-    if isinstance(model, LQG):
-        if not as_archive:
-            raise InputError("A .POMDP file cannot hold an LQG. Use .npz.")
-        archives.write_arrays(path, lqg_arrays(model), overwrite=overwrite)
-    elif as_archive:
-        fields = {field: getattr(model, field) for field in (*_TABLES, "discount", "horizon")}
-        archives.write_arrays(path, fields | archives.name_arrays(model.names), overwrite=overwrite)
-    else:
+    family = family_of(model)
+    if as_archive and family.file_form:
+        arrays = {**family.arrays(), "discount": model.discount, "horizon": model.horizon}
+        arrays |= archives.name_arrays(family.names) if family.file_form.named else {}
+        archives.write_arrays(path, arrays, overwrite=overwrite)
+    elif not as_archive and (tables := family.as_tabular()) is not None:
         with atomic_write(path, overwrite=overwrite) as file:
-            file.writelines(f"{line}\n".encode() for line in pomdp_lines(model))
+            file.writelines(f"{line}\n".encode() for line in pomdp_lines(tables))
+    elif family.file_form:
+        raise InputError(f"A .POMDP file cannot hold this {type(model).__name__}. Use .npz.")
+    else:
+        raise InputError(
+            f"A {type(model).__name__} cannot be saved in this form. Tabular models and LQGs can."
+        )
+
+
+def _form_of(arrays: archives.Arrays) -> FileForm:
+    """The form that a file is meant to have, even if some arrays are missing or misspelt."""
+    present = {key.casefold() for key in arrays}
+
+    def fit(form: FileForm) -> tuple[bool, int]:
+        own = {key.casefold() for key in (*form.required, *form.optional)}
+        return arrays.keys() >= set(form.required), len(own & present)
+
+    return max((family.file_form for family in FAMILIES.values() if family.file_form), key=fit)
 
 
 def _is_archive(path: PathLike) -> bool:

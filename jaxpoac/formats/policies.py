@@ -7,12 +7,13 @@ import numpy as np
 from jaxpoac.core.checks import check_distributions, check_shape, finite_array
 from jaxpoac.core.env import Env
 from jaxpoac.core.errors import InputError, unknown_name
+from jaxpoac.exact.families import family_of
 from jaxpoac.formats import archives
 from jaxpoac.formats.archives import Arrays
 from jaxpoac.formats.files import PathLike, naming
-from jaxpoac.formats.lqg import linear_policy_arrays, linear_policy_from_arrays
+from jaxpoac.formats.gains import linear_policy_arrays, linear_policy_from_arrays
 from jaxpoac.memory.windows import Windows, windows_of_table
-from jaxpoac.models.tabular import Names, Tabular
+from jaxpoac.models.tabular import Names
 from jaxpoac.policies.base import Mixture, Policy
 from jaxpoac.policies.gains import LinearPolicy
 from jaxpoac.policies.tables import TablePolicy
@@ -77,8 +78,8 @@ def load_policy(path: PathLike, env: Env | None = None, *, actor: Any = None) ->
             policy = linear_policy_from_arrays(arrays, env, batch)
         else:
             policy = _table(arrays, env, batch)
-            if isinstance(env, Tabular):
-                _check_name_order(archives.stored_names(arrays), env.names)
+            if env is not None:
+                _check_name_order(archives.stored_names(arrays), family_of(env).names)
         return Mixture(policy) if batch else policy
 
 

@@ -9,6 +9,7 @@ from jaxtyping import Float
 from jaxpoac.core.checks import finite_array
 from jaxpoac.core.env import Env
 from jaxpoac.core.errors import InputError, check_count, check_fits
+from jaxpoac.exact.families import family_of
 from jaxpoac.geometry.bellman import check_discount, check_stationary
 from jaxpoac.models.tabular import Names, Tabular
 
@@ -26,8 +27,9 @@ def prepare(
     Otherwise, if emissions depend on the action, a state is a state of `env` with its last action.
     The horizon is dropped.
     """
-    if not isinstance(env, Tabular):
+    if (tables := family_of(env).as_tabular()) is None:
         raise InputError(f"Value sets need a model's tables, which a {type(env).__name__} lacks.")
+    env = tables
     check_stationary(env.transition, env.reward)
     factor = check_discount(
         finite_array("discount", env.discount if discount is None else discount)

@@ -23,7 +23,6 @@ LAYOUTS = {
     "start_covariance": "states states",
 }
 _ROUNDING = 1e-6
-_MOST_DIMENSIONS = 1000
 
 
 @pytree_dataclass
@@ -115,41 +114,6 @@ def _semidefinite(field: str, matrix: Float[np.ndarray, "N N"]) -> Float[np.ndar
         wanted = "definite" if field == "R" else "semidefinite"
         raise InputError(f"{field} must be positive {wanted}, but has the eigenvalue {lowest:.3g}.")
     return matrix
-
-
-def lqg(
-    horizon: int = 8,
-    states: int = 2,
-    actions: int = 2,
-    observations: int = 2,
-    noise: float = 1.5,
-    growth: float = 1.1,
-    seed: int = 0,
-) -> LQG:
-    """Hold a turning, growing linear system at zero, from noisy readings and real actions."""
-    states = check_count("states", states, maximum=_MOST_DIMENSIONS)
-    actions = check_count("actions", actions, maximum=states)
-    observations = check_count("observations", observations, maximum=states)
-    for field, number in (("noise", noise), ("growth", growth)):
-        if not 0 <= number < np.inf:
-            raise InputError(f"{field} must be a number from 0 up, not {number}.")
-    rng = np.random.default_rng(check_count("seed", seed, 0))
-    basis, pushes = np.linalg.qr(rng.normal(size=(2, states, states)))[0]
-    # Each coordinate moves to the next, so ⌈states/observations⌉ readings reveal them all.
-    turn = np.roll(np.eye(states), 1, axis=0)
-    turn[0] *= -1
-    sensor = np.eye(states)[np.arange(observations) * states // observations]
-    return make_lqg(
-        A=growth * basis @ turn @ basis.T,
-        B=pushes[:, :actions],
-        C=sensor @ basis.T,
-        Q=1.0,
-        R=2.0,
-        state_noise=0.25,
-        observation_noise=noise**2,
-        start_covariance=1.0,
-        horizon=horizon,
-    )
 
 
 @pytree_dataclass

@@ -6,10 +6,10 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from jaxpoac.core.checks import ROW_SUM_TOLERANCE, check_shape, finite_array
-from jaxpoac.core.env import MAX_HORIZON, Env
+from jaxpoac.core.env import MAX_HORIZON
 from jaxpoac.core.errors import InputError, check_count
 from jaxpoac.core.pytrees import as_float32, pytree_dataclass, static
-from jaxpoac.models.tabular import Tabular
+from jaxpoac.models.dynamics import DenseDynamics, DiscreteModel, in_float64
 
 IMPOSSIBLE = 1e-11
 """Sums of signed terms miss zero by rounding, so smaller chances than this count as none."""
@@ -22,7 +22,7 @@ PSRState = tuple[Float[Array, " D"], Int[Array, ""]]
 
 
 @pytree_dataclass
-class PSR(Env):
+class PSR(DiscreteModel):
     """A linear PSR. Build one with `make_psr`, which checks the operators.
 
     In predictive state q, observation o has the chance `p = observe[o] @ q`. Action a then pays
@@ -43,6 +43,9 @@ class PSR(Env):
     @property
     def observations(self) -> int:
         return self.operators.shape[-4]
+
+    def dynamics(self) -> "SignedTables":
+        return _signed_tables(in_float64(self))
 
     def simulator(self) -> "PSR":
         return as_float32(self)
@@ -134,17 +137,32 @@ def _not_probabilities(
 
 
 @pytree_dataclass
-class SignedTables(Tabular):
+class SignedTables(DenseDynamics):
     """A PSR in the shape of a POMDP whose "probabilities" may be negative.
 
     Whatever is linear in the belief, such as values and links, is exact on these tables.
     """
 
-    def simulator(self):  # type: ignore[no-untyped-def]
-        raise InputError("These tables stand for a PSR and cannot be sampled; use the PSR itself.")
+    signed = True
+
+    def simulator(self) -> PSR:
+        """No state can be drawn, so the whole signed belief is carried as a predictive state."""
+        model = as_float32(self)
+        emits = model.emission.T[:, None]
+        operators = emits[:, :, None] * model.transition.transpose(1, 2, 0)[None]
+        reward = emits * model.reward.T[None]
+        return PSR(operators, model.emission.T, reward, model.start, model.discount, self.horizon)
+
+    def reset(self, key: PRNGKeyArray) -> tuple[PSRState, Int[Array, ""]]:
+        return self.simulator().reset(key)
+
+    def step(
+        self, key: PRNGKeyArray, state: PSRState, action: Int[Array, ""]
+    ) -> tuple[PSRState, Int[Array, ""], Float[Array, ""]]:
+        return self.simulator().step(key, state, action)
 
 
-def signed_tables(model: PSR) -> SignedTables:
+def _signed_tables(model: PSR) -> SignedTables:
     """A state is an observation and a coordinate, in a basis that sums to its chance."""
     observations, actions, size, _ = model.operators.shape
     bases, inverses = np.zeros((2, observations, size, size))

@@ -18,15 +18,7 @@ from jaxpoac.core.env import MAX_HORIZON, Env
 from jaxpoac.core.errors import InputError, check_count
 from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.core.sampling import draw, thresholds, uniforms
-
-
-@dataclasses.dataclass(frozen=True)
-class Names:
-    """What a model calls its states, actions and observations; None where it only counts them."""
-
-    states: tuple[str, ...] | None = None
-    actions: tuple[str, ...] | None = None
-    observations: tuple[str, ...] | None = None
+from jaxpoac.models.dynamics import DenseDynamics, Names
 
 
 class TabularState(NamedTuple):
@@ -35,7 +27,7 @@ class TabularState(NamedTuple):
 
 
 @pytree_dataclass
-class Tabular(Env):
+class Tabular(DenseDynamics):
     """A finite POMDP. Build one with `make_tabular`, which checks the tables.
 
     `transition` and `reward` may have a leading step axis; past its end the last step repeats.
@@ -43,50 +35,7 @@ class Tabular(Env):
     indexed by the action taken and the state reached, the first observation is always 0.
     """
 
-    transition: Float[np.ndarray, "*H S A S"]
-    emission: Float[np.ndarray, "*A S O"]
-    reward: Float[np.ndarray, "*H S A"]
-    start: Float[np.ndarray, " S"]
-    discount: float = 1.0
-    horizon: int | None = static(default=None)
     names: Names = static(default=Names())
-
-    @property
-    def states(self) -> int:
-        return self.transition.shape[-1]
-
-    @property
-    def actions(self) -> int:
-        return self.transition.shape[-2]
-
-    @property
-    def observations(self) -> int:
-        return self.emission.shape[-1]
-
-    @property
-    def time_varying(self) -> bool:
-        return self.transition.ndim == 4 or self.reward.ndim == 3
-
-    def transition_at(self, step: int) -> Float[np.ndarray, "S A S"]:
-        table = self.transition
-        return table[min(step, len(table) - 1)] if table.ndim == 4 else table
-
-    def reward_at(self, step: int) -> Float[np.ndarray, "S A"]:
-        table = self.reward
-        return table[min(step, len(table) - 1)] if table.ndim == 3 else table
-
-    def label(self, field: str, index: int) -> str:
-        """The name of one of the "states", "actions" or "observations", or else as in `s0`."""
-        names = getattr(self.names, field)
-        return names[index] if names else f"{field[0]}{index}"
-
-    def first_emission(self) -> Float[np.ndarray, "S O"]:
-        if self.emission.ndim == 2:
-            return self.emission
-        return np.broadcast_to(np.eye(1, self.observations), self.emission.shape[1:])
-
-    def later_emission(self) -> Float[np.ndarray, "A S O"]:
-        return np.broadcast_to(self.emission, (self.actions, self.states, self.observations))
 
     def simulator(self) -> "TabularSimulator":
         return _simulator(dataclasses.replace(self, names=Names()))

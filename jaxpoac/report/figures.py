@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxpoac.core.extras import require
-from jaxpoac.report.summaries import Estimate, PointSummary, label, shown
+from jaxpoac.report.summaries import IntervalEstimate, PointSummary, label, shown
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#888888")
@@ -115,7 +115,7 @@ def _panels(points: Points, axes: Sequence[str], draw: Callable[..., None]) -> t
     return figure, _omission(drawn, points)
 
 
-def _band(panel: Any, steps: np.ndarray, estimate: Estimate, colour: str) -> None:
+def _band(panel: Any, steps: np.ndarray, estimate: IntervalEstimate, colour: str) -> None:
     panel.plot(steps, estimate.centre, color=colour, linewidth=1.3)
     panel.fill_between(steps, estimate.low, estimate.high, color=colour, alpha=0.18, linewidth=0)
 
@@ -128,7 +128,9 @@ def _draw_returns(panel: Any, point: PointSummary, colour: str) -> None:
 
 def _draw_survivors(panel: Any, point: PointSummary, colour: str) -> None:
     # Before any step, every pair is feasible.
-    counts = Estimate(*(np.append(point.pairs or np.nan, curve) for curve in point.survivors))
+    counts = IntervalEstimate(
+        *(np.append(point.pairs or np.nan, curve) for curve in point.survivors)
+    )
     _band(panel, np.append(0, point.steps), counts, colour)
     if panel.dataLim.ymax > 100 * max(panel.dataLim.ymin, 1):
         panel.set_yscale("symlog", linthresh=1, linscale=0.4)

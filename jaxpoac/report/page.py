@@ -13,7 +13,7 @@ from jaxpoac.core.extras import require
 from jaxpoac.formats.files import FORMAT_VERSION, PathLike, atomic_write, naming
 from jaxpoac.formats.sweep_folders import SavedSweep, load_sweep
 from jaxpoac.report import figures
-from jaxpoac.report.summaries import GAP_CLOSED, Estimate, PointSummary, shown, summarise
+from jaxpoac.report.summaries import GAP_CLOSED, IntervalEstimate, PointSummary, shown, summarise
 
 _FIGURES = ("curves", "values", "heat-map", "feasible-set")
 _DPI = 160
@@ -77,7 +77,7 @@ def write_report(folder: PathLike, *, target: float | None = None) -> SweepRepor
     return SweepReport([out / name for name in contents], axes, points)
 
 
-def with_interval(estimate: Estimate, form: str) -> str:
+def with_interval(estimate: IntervalEstimate, form: str) -> str:
     if math.isnan(estimate.centre):
         return shown(None)
     return "{} [{}, {}]".format(*(format(number, form) for number in estimate))

@@ -18,7 +18,7 @@ _ROUNDING = 1e-6
 _MOST_POINTS = 60
 
 
-class Estimate(NamedTuple):
+class IntervalEstimate(NamedTuple):
     """Numbers, or arrays with one entry per span of rounds. NaN where there is no data."""
 
     centre: Any
@@ -32,12 +32,12 @@ class PointSummary(NamedTuple):
     failed: int
     """Runs stopped by their environment, or with no value. They count only against `success`."""
     mean: float
-    iqm: Estimate
-    success: Estimate
+    iqm: IntervalEstimate
+    success: IntervalEstimate
     steps: Float[np.ndarray, " spans"]
     """Where each span of rounds ends. A long run's rounds are averaged in spans."""
-    returns: Estimate
-    survivors: Estimate
+    returns: IntervalEstimate
+    survivors: IntervalEstimate
     """The median and quartiles."""
     pairs: int | None
 
@@ -58,30 +58,30 @@ def interquartile_mean(values: Float[np.ndarray, "*batch N"]) -> Float[np.ndarra
     return np.sort(values)[..., count // 4 : count - count // 4].mean(axis=-1)
 
 
-def bootstrapped_iqm(values: Float[np.ndarray, " N"]) -> Estimate:
+def bootstrapped_iqm(values: Float[np.ndarray, " N"]) -> IntervalEstimate:
     if not len(values):
-        return Estimate(np.nan, np.nan, np.nan)
+        return IntervalEstimate(np.nan, np.nan, np.nan)
     rng = np.random.default_rng(0)
     resampled = interquartile_mean(rng.choice(values, (_RESAMPLES, len(values))))
-    return Estimate(interquartile_mean(values), *np.percentile(resampled, _TAILS))
+    return IntervalEstimate(interquartile_mean(values), *np.percentile(resampled, _TAILS))
 
 
-def bootstrapped_mean(curves: Float[np.ndarray, "N rounds"]) -> Estimate:
+def bootstrapped_mean(curves: Float[np.ndarray, "N rounds"]) -> IntervalEstimate:
     """Whole runs are resampled. A run that stopped early is absent from the later rounds."""
     present, count = np.isfinite(curves), len(curves)
     weights = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES)
     weights = np.vstack([np.ones(count), weights])
     with np.errstate(invalid="ignore"):
         means = (weights @ np.where(present, curves, 0)) / (weights @ present)
-    return Estimate(means[0], *_percentiles(means[1:], _TAILS))
+    return IntervalEstimate(means[0], *_percentiles(means[1:], _TAILS))
 
 
-def share(successes: int, trials: int) -> Estimate:
+def share(successes: int, trials: int) -> IntervalEstimate:
     """With Wilson's interval: a bootstrap would call 10 of 10 a certainty."""
     rate, slack = successes / trials, _Z**2 / trials
     spread = np.sqrt(slack * rate * (1 - rate) + slack**2 / 4)
     low, high = ((rate + slack / 2 + side * spread) / (1 + slack) for side in (-1, 1))
-    return Estimate(rate, max(low, 0), min(high, 1))
+    return IntervalEstimate(rate, max(low, 0), min(high, 1))
 
 
 def _summary(
@@ -115,10 +115,10 @@ def _summary(
         iqm=bootstrapped_iqm(values),
         success=share(successes, len(rows))
         if np.isfinite(goals).all()
-        else Estimate(*[np.nan] * 3),
+        else IntervalEstimate(*[np.nan] * 3),
         steps=curves("env_steps").max(axis=0)[ends],
         returns=bootstrapped_mean(returns),
-        survivors=Estimate(*_percentiles(survivors[:, ends], (50, 25, 75))),
+        survivors=IntervalEstimate(*_percentiles(survivors[:, ends], (50, 25, 75))),
         pairs=point["pairs"],
     )
 

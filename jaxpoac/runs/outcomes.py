@@ -7,14 +7,11 @@ import numpy as np
 
 from jaxpoac.core.env import Env
 from jaxpoac.core.errors import if_in_reach
-from jaxpoac.exact import best_memory_policy, simulated_value, uniform_value, value
-from jaxpoac.exact.effort import is_quick
-from jaxpoac.exact.embeddings import decoder_value
+from jaxpoac.exact import simulated_value, uniform_value, value
+from jaxpoac.exact.families import family_of
 from jaxpoac.formats.loading import is_task
 from jaxpoac.learn.results import Result
 from jaxpoac.learn.status import Status
-from jaxpoac.models.embedded import Embedded
-from jaxpoac.models.tabular import Tabular
 from jaxpoac.runs.experiment import Experiment
 
 
@@ -50,12 +47,10 @@ def exact_uniform_value(env: Env) -> float | None:
 def reference_values(experiment: Experiment) -> dict[str, float | None]:
     """The uniform policy's value, the best found with this memory, and the best in the grid."""
     env, settings, classes = experiment.env, experiment.settings, experiment.classes
-    best = in_grid = None
-    memory = settings.memory or 0
-    if isinstance(env, Embedded):
-        best = decoder_value(env)
-    elif is_task(settings.env) or not isinstance(env, Tabular) or is_quick(env, memory):
-        best = if_in_reach(lambda: best_memory_policy(env, memory, certify=False).value)
+    # A named task always has a reference. Nobody asked for a file's, so it must come quickly.
+    family, only_if_quick = family_of(env), not is_task(settings.env)
+    best = if_in_reach(lambda: family.reference_value(settings.memory or 0, only_if_quick))
+    in_grid = None
     if classes is not None and (values := exact_value(env, classes.policies)) is not None:
         in_grid = float(values.max())
         best = None if best is None else max(best, in_grid)

@@ -13,6 +13,7 @@ import numpy as np
 
 from jaxpoac.core.errors import InputError
 from jaxpoac.core.pytrees import take
+from jaxpoac.exact.families import family_of
 from jaxpoac.formats import sweep_folders as folders
 from jaxpoac.formats.checkpoints import Checkpoint, load_checkpoint, save_checkpoint
 from jaxpoac.formats.files import FileError, locked, remove_drafts, visible_files
@@ -106,7 +107,7 @@ class Store(contextlib.ExitStack):
         facts["estimate_low"], facts["estimate_high"] = facts.pop("interval")
         path = folders.policy_path(self.folder, run.name)
         try:
-            names = getattr(run.experiment.env, "names", None)
+            names = family_of(run.experiment.env).names
             save_policy(result.policy, path, overwrite=True, names=names)
             size = path.stat().st_size
         except InputError as error:

@@ -6,7 +6,8 @@ import pytest
 
 import jaxpoac
 from jaxpoac.cli import inspect
-from jaxpoac.models.lqg import lqg, make_lqg
+from jaxpoac.envs.vector_tasks import lqg
+from jaxpoac.models.lqg import make_lqg
 
 
 @pytest.fixture

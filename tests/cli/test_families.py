@@ -53,13 +53,13 @@ def test_decodable_candidates_get_discriminators_of_the_window():
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
-        (Settings("lqg", method="disprovable", search="grid"), "--method provable"),
-        (Settings("lqg", method="disprovable"), "--method provable"),
+        (Settings("lqg", method="disprovable", search="grid"), "`method='provable'`"),
+        (Settings("lqg", method="disprovable"), "`method='provable'`"),
         (Settings("lqg", search="chain"), "linear or grid"),
-        (Settings("hse", search="grid"), "Use --search linear"),
-        (Settings("psr", search="chain", variants=2), "needs --future 1"),
-        (Settings("lock", variants=0), "--variants must be"),
-        (Settings("lock", search="grid", optimism=2.0), "--optimism has no effect"),
+        (Settings("hse", search="grid"), "Use `search='linear'`"),
+        (Settings("psr", search="chain", variants=2), "needs `future=1`"),
+        (Settings("lock", variants=0), "`variants` must be"),
+        (Settings("lock", search="grid", optimism=2.0), "`optimism` has no effect"),
     ],
 )
 def test_a_misfit_says_what_fits(settings, words):

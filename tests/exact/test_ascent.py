@@ -113,7 +113,7 @@ def test_few_starts_escape_the_plateau_of_a_sparse_maze(shared, seed):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"memory": 20}, "--memory"), ({"memory": -1}, "--memory"), ({"starts": 0}, "starts")],
+    [({"memory": 20}, "`memory=20`"), ({"memory": -1}, "`memory` must"), ({"starts": 0}, "starts")],
 )
 def test_bad_options_are_refused(options, message):
     with pytest.raises(InputError, match=message):

@@ -9,7 +9,7 @@ import pytest
 
 from jaxpoac import exact
 from jaxpoac.envs import families
-from jaxpoac.exact.predictive import core_tests
+from jaxpoac.exact import core_tests
 from jaxpoac.exact.residuals import discriminators_from_models, window_values
 from jaxpoac.learn.episodes import RoundPlan, play
 from jaxpoac.learn.finite.probed_grid import loss_sums

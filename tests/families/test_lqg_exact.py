@@ -8,7 +8,8 @@ import scipy.optimize
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxpoac import InputError
+from jaxpoac import InputError, load, save_model
+from jaxpoac.envs.vector_tasks import lqg
 from jaxpoac.exact import lqg as exact
 from jaxpoac.exact.lqg_links import (
     classes_from_models,
@@ -17,9 +18,9 @@ from jaxpoac.exact.lqg_links import (
     smallest_future,
 )
 from jaxpoac.formats import archives
-from jaxpoac.formats import lqg as files
+from jaxpoac.formats import gains as files
 from jaxpoac.memory.vector_windows import VectorWindows
-from jaxpoac.models.lqg import LAYOUTS, lqg, make_lqg
+from jaxpoac.models.lqg import LAYOUTS, make_lqg
 from jaxpoac.policies.base import Mixture
 from jaxpoac.policies.gains import LinearPolicy
 
@@ -253,7 +254,7 @@ def test_a_cost_past_float64_is_named():
 )
 def test_bad_matrices_are_refused_by_name(change, message):
     with pytest.raises(InputError, match=message):
-        make_lqg(**files.lqg_arrays(lqg()) | change)
+        make_lqg(**vars(lqg()) | change)
 
 
 @pytest.mark.parametrize(
@@ -267,15 +268,17 @@ def test_a_policy_of_the_wrong_shape_is_refused(shape, message):
 
 def test_a_model_survives_its_file(tmp_path):
     model = random_model(0, states=3)
-    archives.write_arrays(tmp_path / "m.npz", files.lqg_arrays(model), overwrite=False)
-    arrays = archives.read_arrays(tmp_path / "m.npz")
-    assert files.holds_lqg(arrays) and not files.holds_lqg({"transition": 0, "R": 0})
-    loaded = files.lqg_from_arrays(arrays)
+    save_model(model, path := tmp_path / "m.npz")
+    loaded, arrays = load(path), archives.read_arrays(path)
     assert all(np.array_equal(getattr(loaded, name), getattr(model, name)) for name in LAYOUTS)
     assert (loaded.discount, loaded.horizon) == (0.9, 4)
     arrays["q"] = arrays.pop("Q")
+    np.savez(path, **arrays)
     with pytest.raises(InputError, match=r"lacks 'Q'.*Did you mean 'Q'"):
-        files.lqg_from_arrays(arrays)
+        load(path)
+    np.savez(path, transition=0, R=0)
+    with pytest.raises(InputError, match="lacks 'emission'"):
+        load(path)
 
 
 def test_a_policy_survives_its_arrays_and_is_checked_against_the_model():

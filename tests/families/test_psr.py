@@ -10,7 +10,7 @@ from jaxpoac import InputError, Status, exact, provable
 from jaxpoac.envs import families
 from jaxpoac.envs.classics import random_pomdp, tiger
 from jaxpoac.envs.locks import lock
-from jaxpoac.exact.predictive import core_tests, to_psr
+from jaxpoac.exact import core_tests, to_psr
 from jaxpoac.models.psr import make_psr
 
 
@@ -139,5 +139,10 @@ def test_what_a_psr_cannot_do_is_refused():
         to_psr(lock())
     with pytest.raises(InputError, match="out of reach"):
         exact.optimal_value(families.spin(1000))
-    with pytest.raises(InputError, match="cannot be sampled"):
-        exact.model_variants(SPIN, 2)[0].simulator()
+
+
+def test_a_psrs_rivals_earn_their_exact_values_when_sampled():
+    for rival in exact.model_variants(families.spin(3), 3):
+        best = exact.best_memory_policy(rival, 1, starts=1, certify=False)
+        value, error = exact.simulated_value(rival, best.policy, episodes=4096)
+        assert abs(value - best.value) < 4 * error + 1e-5

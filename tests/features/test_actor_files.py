@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from jaxpoac import InputError
+from jaxpoac.envs.vector_tasks import hse, rich_lock
 from jaxpoac.formats.actors import actor_arrays, actor_from_arrays
 from jaxpoac.formats.archives import read_arrays, write_arrays
 from jaxpoac.memory.vector_windows import VectorWindows
-from jaxpoac.models.embedded import hse, rich_lock
 from jaxpoac.policies.actors import ActorPolicy, DefaultActor, InputMap, variable_shapes
 
 ENV = hse(horizon=2)

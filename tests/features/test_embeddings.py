@@ -8,6 +8,7 @@ from scipy.special import ndtr
 
 from jaxpoac import InputError, exact
 from jaxpoac.envs.classics import tiger
+from jaxpoac.envs.vector_tasks import hse, rich_lock
 from jaxpoac.exact import embeddings
 from jaxpoac.exact.simulation import simulated_value
 from jaxpoac.learn.episodes import RoundPlan, play
@@ -15,7 +16,6 @@ from jaxpoac.learn.losses import bellman_loss
 from jaxpoac.learn.probes.base import UniformProbe
 from jaxpoac.memory.vector_windows import VectorWindows
 from jaxpoac.memory.windows import Windows
-from jaxpoac.models.embedded import hse, rich_lock
 from jaxpoac.policies.actors import ActorPolicy
 from jaxpoac.policies.base import Mixture
 from jaxpoac.policies.features import fourier_features

@@ -5,9 +5,9 @@ import pytest
 
 from jaxpoac import InputError, Status, provable
 from jaxpoac.envs.locks import lock
+from jaxpoac.envs.vector_tasks import rich_lock
 from jaxpoac.learn.builders.neural import tabulated
 from jaxpoac.memory.vector_windows import VectorWindows, every_window
-from jaxpoac.models.embedded import rich_lock
 from jaxpoac.policies.populations import Population
 
 ENV = rich_lock(horizon=4, noise=0.1)

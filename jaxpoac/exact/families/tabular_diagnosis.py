@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
-from jaxpoac.cli.output import Rows, figure
 from jaxpoac.core.env import horizon_of
 from jaxpoac.core.errors import InputError
+from jaxpoac.core.rows import Rows, figure
 from jaxpoac.exact import diagnostics
 from jaxpoac.exact.ascent import best_memory_policy
 from jaxpoac.exact.evaluation import uniform_value
+from jaxpoac.exact.families.base import Diagnosis
 from jaxpoac.exact.links import link_residual
 from jaxpoac.exact.planning import optimal_value
 from jaxpoac.memory.windows import Windows
-from jaxpoac.models.tabular import Tabular
+from jaxpoac.models.dynamics import Dynamics
 
 Answer = TypeVar("Answer")
 
@@ -29,12 +30,7 @@ _STARTS = 128
 _PLANNING_EFFORT = 0.03
 
 
-class Diagnosis(NamedTuple):
-    facts: dict[str, Any]
-    sections: dict[str, Rows]
-
-
-def diagnose(model: Tabular, span: str) -> Diagnosis:
+def diagnose(model: Dynamics, span: str) -> Diagnosis:
     """`span` says, for the first title, which horizon the figures are for."""
     facts: dict[str, Any] = {}
     seeing = [_emission(model, facts), _decodability(model, facts), _contraction(model, facts)]
@@ -59,17 +55,17 @@ def _attempt(
         return "skipped: too large to compute quickly"
 
 
-def _cells(model: Tabular, memory: int) -> int:
+def _cells(model: Dynamics, memory: int) -> int:
     return horizon_of(model) * Windows(model.observations, model.actions, memory).count
 
 
-def _pass_work(model: Tabular, memory: int) -> float:
+def _pass_work(model: Dynamics, memory: int) -> float:
     """Of one policy's pass over the steps, windows and states; the constant is NumPy's overhead."""
     per_cell = model.states * (model.states * model.actions / model.observations / 8 + 20)
     return _cells(model, memory) * (per_cell + 20 * model.actions)
 
 
-def _emission(model: Tabular, facts: dict[str, Any]) -> tuple[str, str]:
+def _emission(model: Dynamics, facts: dict[str, Any]) -> tuple[str, str]:
     rank, smallest, sigma = diagnostics.emission_strength(model)
     facts |= {"emission_rank": rank, "smallest_singular_value": smallest, "sigma_1": sigma}
     bound = "at least " if model.observations > model.states else ""
@@ -82,7 +78,7 @@ def _emission(model: Tabular, facts: dict[str, Any]) -> tuple[str, str]:
     return "Emission", f"rank {rank} of {model.states}{worst}: {meaning}"
 
 
-def _decodability(model: Tabular, facts: dict[str, Any]) -> tuple[str, str]:
+def _decodability(model: Dynamics, facts: dict[str, Any]) -> tuple[str, str]:
     work = horizon_of(model) * (model.actions * model.states**3 / 8 + 1e5 * horizon_of(model))
     found = _attempt(work, diagnostics.decodable_memory, model)
     skipped = isinstance(found, str)
@@ -95,7 +91,7 @@ def _decodability(model: Tabular, facts: dict[str, Any]) -> tuple[str, str]:
     return "Decodable", str(found) if skipped else f"yes: memory {found} always gives the state"
 
 
-def _contraction(model: Tabular, facts: dict[str, Any]) -> tuple[str, str]:
+def _contraction(model: Dynamics, facts: dict[str, Any]) -> tuple[str, str]:
     work = 400 * horizon_of(model) * (model.states * (model.states + model.observations) + 2000)
     errors = _attempt(work / 2, diagnostics.belief_errors, model, _FORGETTING)
     facts["belief_errors"] = None if isinstance(errors, str) else errors.tolist()
@@ -107,8 +103,8 @@ def _contraction(model: Tabular, facts: dict[str, Any]) -> tuple[str, str]:
     return "Belief contraction", text
 
 
-def _values(model: Tabular, facts: dict[str, Any]) -> Rows:
-    work = horizon_of(model) * (model.transition.size * model.observations / 8 + 1e6)
+def _values(model: Dynamics, facts: dict[str, Any]) -> Rows:
+    work = horizon_of(model) * (model.transition_entries * model.observations / 8 + 1e6)
     optimum = _attempt(work, optimal_value, model, effort=_PLANNING_EFFORT)
     best = None if isinstance(optimum, str) else optimum.value
     uniform = _attempt(
@@ -154,33 +150,33 @@ def _suggested_memory(facts: dict[str, Any]) -> int | None:
     return next((memory for memory, share in enumerate(shares) if share >= wanted), None)
 
 
-def _links(model: Tabular, facts: dict[str, Any]) -> Rows:
+def _links(model: Dynamics, facts: dict[str, Any]) -> Rows:
     facts["links"], rows = [], []
     for memory in range(max(_suggested_memory(facts) or 0, 1) + 1):
         link: dict[str, Any] = {"memory": memory, "exists": None, "residual": None, "future": None}
-        text = f"none with --future up to {_FUTURES[-1]}"
+        text = f"none with `future` up to {_FUTURES[-1]}"
         for future in _FUTURES:
             tails = (model.actions * model.observations) ** (future - 1)
             rank = min(model.states * model.actions, tails * model.observations)
             work = _cells(model, memory) * (model.states * (tails * rank + model.states) + 3e4)
             residual = _attempt(work, link_residual, model, memory, future)
             if isinstance(residual, str):
-                tried = f"none with --future up to {future - 1}; more is too slow to check"
+                tried = f"none with `future` up to {future - 1}; more is too slow to check"
                 text = tried if future > 1 else residual
                 break
             if future == 1:
                 link |= {"exists": residual < _ROUNDING, "residual": residual}
             if residual < _ROUNDING:
-                link["future"], text = future, f"exist with --future {future}"
+                link["future"], text = future, f"exist with `future={future}`"
                 break
         if link["exists"] is False:
-            text += f" (--future 1 is off by {link['residual']:.2g} of the values)"
+            text += f" (`future=1` is off by {link['residual']:.2g} of the values)"
         facts["links"].append(link)
         rows.append((f"Links, memory {memory}", text))
     return rows
 
 
-def _ranks(model: Tabular, facts: dict[str, Any]) -> Rows:
+def _ranks(model: Dynamics, facts: dict[str, Any]) -> Rows:
     facts["bilinear_ranks"], rows = [], []
     for memory in range(_RANKED_MEMORIES):
         bound = diagnostics.rank_bound(model, memory)
@@ -204,15 +200,15 @@ def _advice(facts: dict[str, Any]) -> Rows:
     future = None if memory is None else facts["links"][memory]["future"]
     facts |= {"suggested_memory": memory, "suggested_future": future}
     if memory is None:
-        return [("Use", "--memory 0 to begin with; no memory's value could be computed")]
-    rows = [("Use", f"--memory {memory} --future {future or 1}")]
+        return [("Use", "`memory=0` to begin with; no memory's value could be computed")]
+    rows = [("Use", f"`memory={memory}` `future={future or 1}`")]
     if future is None:
         rows.append(("Caution", "no link was found for this memory, so no guarantee is known"))
     share = facts["memory_values"][memory]["gap_closed"]
     if facts["optimal_value"] is None or share < _ENOUGH:
         rows.append(("Caution", "a longer memory than those tried may earn more"))
     elif math.isclose(facts["optimal_value"], facts["uniform_value"], rel_tol=_ROUNDING):
-        rows.append(("Caution", "no policy beats uniform actions here; try a longer --horizon"))
+        rows.append(("Caution", "no policy beats uniform actions here; try a longer `horizon`"))
     if facts["decodable_memory"] in _MEMORIES[1:]:
-        rows.append(("Or", f"--method disprovable --memory {facts['decodable_memory']}"))
+        rows.append(("Or", f"`method='disprovable'` `memory={facts['decodable_memory']}`"))
     return rows

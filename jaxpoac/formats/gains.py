@@ -1,6 +1,4 @@
-"""LQG models and linear policies as the arrays of an `.npz` file."""
-
-from typing import Any
+"""Linear policies as the arrays of an `.npz` file."""
 
 import numpy as np
 
@@ -9,28 +7,7 @@ from jaxpoac.core.env import Env
 from jaxpoac.core.errors import InputError
 from jaxpoac.formats import archives
 from jaxpoac.formats.archives import Arrays
-from jaxpoac.models.lqg import LAYOUTS, LQG, make_lqg
 from jaxpoac.policies.gains import LinearPolicy, windows_of_gains
-
-
-def holds_lqg(arrays: Arrays) -> bool:
-    """Whether a model file is meant as an LQG, even one that lacks some matrices."""
-    names = {key.casefold() for key in arrays}
-    return "transition" not in names and any(field.casefold() in names for field in LAYOUTS)
-
-
-def lqg_from_arrays(arrays: Arrays) -> LQG:
-    *required, start = LAYOUTS
-    archives.check_keys(arrays, required, (start, "discount", "horizon"))
-    return make_lqg(
-        **{field: arrays[field] for field in LAYOUTS if field in arrays},
-        discount=archives.stored_scalar(arrays, "discount", 1.0),
-        horizon=archives.stored_count(arrays, "horizon"),
-    )
-
-
-def lqg_arrays(model: LQG) -> dict[str, Any]:
-    return {field: getattr(model, field) for field in (*LAYOUTS, "discount", "horizon")}
 
 
 def linear_policy_arrays(policy: LinearPolicy) -> Arrays:

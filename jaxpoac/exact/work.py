@@ -3,19 +3,19 @@
 import dataclasses
 
 
-class OverBudget(Exception):
+class TooMuchWork(Exception):
     """The next piece of work would pass the cap."""
 
 
 @dataclasses.dataclass
-class Budget:
+class WorkLimit:
     """Work left, in passes over one array entry."""
 
     left: float
 
     def spend(self, work: float) -> None:
         if work > self.left:
-            raise OverBudget
+            raise TooMuchWork
         self.left -= work
 
 

@@ -1,0 +1,40 @@
+"""The answers that follow from a model's `Dynamics`."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from jaxpoac.core.env import Env
+from jaxpoac.exact import ascent, candidates, evaluation, planning, predictive
+from jaxpoac.exact.families.base import Family
+from jaxpoac.models.dynamics import DiscreteModel
+from jaxpoac.models.psr import PSR
+from jaxpoac.policies.finite import FiniteClasses
+
+Model = TypeVar("Model", bound=DiscreteModel)
+
+
+class DiscreteFamily(Family[Model]):
+    def as_psr(self) -> PSR:
+        return predictive.belief_operators(self.model)
+
+    def value(self, policy: Any) -> Any:
+        # A Flax actor on discrete windows has a table. Naming its class would load Flax.
+        return evaluation.value(self.model, policy.table() if hasattr(policy, "table") else policy)
+
+    def uniform_value(self) -> float:
+        return evaluation.uniform_value(self.model)
+
+    def optimal_value(self, effort: float) -> planning.Optimum:
+        return planning.optimal_value(self.model, effort=effort)
+
+    def best_memory_policy(self, memory: int, **search: Any) -> ascent.MemoryOptimum:
+        return ascent.best_memory_policy(self.model, memory, **search)
+
+    def variants(self, count: int, seed: int) -> list[Any]:
+        return candidates.model_variants(self.model, count, seed)
+
+    def classes(self, models: Sequence[Env], memory: int, **critics: Any) -> FiniteClasses:
+        return candidates.classes_from_models(models, memory, **critics)
+
+    def check_classes_suit(self, method: str, search: str) -> None:
+        """Every search takes tables."""
