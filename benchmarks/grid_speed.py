@@ -9,10 +9,11 @@ import jax.numpy as jnp
 import jaxpoac
 from benchmarks.kernels import ACTIONS, SAMPLES, WINDOWS, random_grid
 from benchmarks.timing import best_seconds, in_turns
+from jaxpoac.core.arithmetic import matmul
 from jaxpoac.core.pytrees import pytree_dataclass
-from jaxpoac.learn.arithmetic import matmul
-from jaxpoac.learn.finite import feasible
 from jaxpoac.learn.finite.grid import GridSearch
+from jaxpoac.learn.losses import feasible
+from jaxpoac.learn.losses.windows import WindowLoss
 
 
 def one_step(size: int = 8192) -> None:
@@ -31,11 +32,11 @@ def one_step(size: int = 8192) -> None:
 
 
 @pytree_dataclass
-class TestsEveryPair(GridSearch):
-    def _eliminate(self, mask, pool, rounds):
+class TestsEveryPair(WindowLoss):
+    def eliminate(self, mask, pool, samples, rounds):
         everyone = feasible.full_mask(len(self.policies), len(self.critics))
-        passed, finite = GridSearch._eliminate(self, everyone, pool, rounds)
-        return passed & mask, finite
+        found = WindowLoss.eliminate(self, everyone, pool, samples, rounds)
+        return found._replace(mask=found.mask & mask)
 
 
 def dead_pairs(candidates: int) -> None:
@@ -48,7 +49,9 @@ def dead_pairs(candidates: int) -> None:
             model, memory=memory, **classes._asdict(), steps=3_000_000, rounds=37
         )
         assert learner.budget.learning_rounds == 30
-        plain = dataclasses.replace(learner, search=TestsEveryPair(**vars(learner.search)))
+        plain = dataclasses.replace(
+            learner, search=GridSearch(TestsEveryPair(**vars(learner.search.loss)))
+        )
         runs = [functools.partial(each.run, jax.random.key(0)) for each in (learner, plain)]
         survivors = [int(run().history.survivors[29]) for run in runs]
         assert survivors[0] == survivors[1]

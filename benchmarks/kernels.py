@@ -13,7 +13,7 @@ import numpy as np
 
 import jaxpoac
 from benchmarks.timing import best_seconds
-from jaxpoac.learn.arithmetic import matmul
+from jaxpoac.core.arithmetic import matmul
 from jaxpoac.learn.episodes import RoundPlan, play
 from jaxpoac.learn.probes.base import NoProbe
 from jaxpoac.memory.windows import Windows

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from jaxpoac import exact, geometry, sweep
     from jaxpoac.core.errors import InputError
+    from jaxpoac.core.status import Status
     from jaxpoac.core.trajectories import Transitions
     from jaxpoac.envs.families import make_low_rank
     from jaxpoac.envs.functions import make_env
@@ -16,12 +17,12 @@ if TYPE_CHECKING:
     from jaxpoac.formats.loading import load
     from jaxpoac.formats.models import save_model
     from jaxpoac.formats.policies import load_policy, save_policy
-    from jaxpoac.learn.bellman import bellman_errors
     from jaxpoac.learn.builders.public import disprovable, provable, ucbvi
-    from jaxpoac.learn.discriminators import discriminator_losses
-    from jaxpoac.learn.losses import bellman_loss, optimistic_value
-    from jaxpoac.learn.status import Status
     from jaxpoac.models.dynamics import Names
+
+    from jaxpoac.learn.losses.bellman import bellman_errors
+    from jaxpoac.learn.losses.discriminators import discriminator_losses
+    from jaxpoac.learn.losses.standalone import bellman_loss, optimistic_value
     from jaxpoac.models.lqg import make_lqg
     from jaxpoac.models.psr import make_psr
     from jaxpoac.models.tabular import make_tabular
@@ -35,11 +36,11 @@ _HOMES = {
     "InputError": "core.errors",
     "Names": "models.dynamics",
     "Population": "policies.populations",
-    "Status": "learn.status",
+    "Status": "core.status",
     "Transitions": "core.trajectories",
-    "bellman_errors": "learn.bellman",
-    "bellman_loss": "learn.losses",
-    "discriminator_losses": "learn.discriminators",
+    "bellman_errors": "learn.losses.bellman",
+    "bellman_loss": "learn.losses.standalone",
+    "discriminator_losses": "learn.losses.discriminators",
     "disprovable": "learn.builders.public",
     "fourier_features": "policies.features",
     "from_gymnasium": "envs.gymnasium",
@@ -51,7 +52,7 @@ _HOMES = {
     "make_lqg": "models.lqg",
     "make_psr": "models.psr",
     "make_tabular": "models.tabular",
-    "optimistic_value": "learn.losses",
+    "optimistic_value": "learn.losses.standalone",
     "outside_env": "envs.outside",
     "provable": "learn.builders.public",
     "run_gymnasium": "runs.gymnasium",

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import jax
 import pytest
 from hypothesis import settings
 
@@ -14,3 +15,12 @@ def shared():
     if not folder.is_dir():
         pytest.skip("../shared is absent")
     return folder
+
+
+@pytest.fixture(scope="module")
+def quick_compilation():
+    """These runs are tiny, so optimising them would take far longer than running them."""
+    before = jax.config.values["jax_disable_most_optimizations"]
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", before)

@@ -2,6 +2,8 @@
 
 import ast
 import re
+
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -50,3 +52,10 @@ def test_only_the_commands_speak_of_flags():
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Constant) and isinstance(node.value, str):
                 assert not re.search(r"(?<![\w!(-])--[a-z]", node.value), path
+
+def test_no_two_classes_share_a_name():
+    sources = (path.read_text(encoding="utf-8") for path in PACKAGE.rglob("*.py"))
+    names = Counter(
+        name for text in sources for name in re.findall(r"^class ([A-Z]\w*)", text, re.M)
+    )
+    assert [name for name, count in names.items() if count > 1] == []

@@ -33,7 +33,7 @@ PUBLIC = {
         picture prepare tables value_line values zonotope
     """,
     "Learner": "advance ask batch init result rounds run step tell",
-    "Result": "env_steps estimate history interval pick policy status",
+    "Result": "env_steps estimate finalist history interval pick policy status",
 }
 PROMISED = tomllib.loads((ROOT / "tests" / "fixtures" / "interface.toml").read_text())
 THEOREMS = """
@@ -67,7 +67,11 @@ def test_a_package_exports_just_the_listed_names(home):
 @pytest.mark.parametrize("kind", [Learner, Result])
 def test_a_class_has_just_the_listed_members(kind):
     parts = {field.name for field in dataclasses.fields(Learner)}
-    members = sorted(name for name in vars(kind) if not name.startswith("_") and name not in parts)
+    members = sorted(
+        name
+        for name in set(dir(kind)) - set(dir(tuple)) - parts
+        if not name.startswith(("_", "tree_"))
+    )
     assert members == PUBLIC[kind.__name__].split()
 
 

@@ -13,10 +13,11 @@ from jaxpoac.cli.policy_view import baseline_name, policy_section
 from jaxpoac.cli.progress import progress_bar
 from jaxpoac.core.errors import InputError, check_seed
 from jaxpoac.exact.families import family_of
+
+from jaxpoac.core.status import Status
 from jaxpoac.formats.policies import load_policy
-from jaxpoac.formats.runs import POLICY_FILE, RECORD_FILE, save_run
+from jaxpoac.formats.runs import POLICY_FILE, RECORD_FILE, algorithm_record, save_run
 from jaxpoac.learn.results import Result
-from jaxpoac.learn.status import Status
 from jaxpoac.runs.batch import Batch
 from jaxpoac.runs.experiment import Experiment, Settings, prepare
 from jaxpoac.runs.identity import digest, identity, run_name
@@ -71,10 +72,13 @@ def _learn(
 
         learner = experiment.learner
         show(0, learner.rounds, "compiling")
-        result = run_single(learner, flags.seed, watch, checkpoint, flags.checkpoint_seconds)
+        result, versions = run_single(
+            learner, flags.seed, watch, checkpoint, flags.checkpoint_seconds
+        )
     seconds = time.perf_counter() - began
     survivors = result.history.survivors[np.isfinite(result.history.survivors)]
     return result, outcome(experiment, result, reference_values(experiment)) | {
+        **algorithm_record(result, versions),
         "pairs": pair_count(experiment),
         "survivors": int(survivors[-1]) if len(survivors) else None,
         "model_used": experiment.model_used,
@@ -126,6 +130,11 @@ def _run_rows(experiment: Experiment, summary: dict[str, Any], status: Status) -
         of_all = f" of {summary['pairs']:,}" if summary["pairs"] else ""
         what = "Triples" if settings.search == "chain" else "Pairs"
         rows.append((f"{what} surviving", f"{summary['survivors']:,}{of_all}"))
+    version, current = summary["algorithm_version"], experiment.learner.search.version
+    outdated = "" if version == str(current) else f" (now {current})"
+    rows.append(("Algorithm", f"{summary['algorithm']} version {version}{outdated}".lstrip()))
+    if summary["finalist"]:
+        rows.append(("Finalist", summary["finalist"]))
     explanation = "" if status is Status.OK else f". {status.explanation}"
     return [
         *rows,

@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Array, Bool, Float
 
 from jaxpoac.core.errors import InputError
 
@@ -75,3 +75,12 @@ def check_distributions(field: str, probs: Float[np.ndarray, "*rows K"]) -> None
 def _first(field: str, mask: Bool[np.ndarray, "..."]) -> tuple[str, tuple[int, ...]]:
     index = tuple(int(i) for i in np.unravel_index(np.argmax(mask), np.shape(mask)))
     return f"{field}{list(index) if index else ''}", index
+
+
+def nonnegative(field: str, number: Any, above: float | None = None) -> Float[Array, ""]:
+    """A finite setting in float32, from 0 up or else strictly `above` a bound. It may be traced."""
+    traced = isinstance(number, jax.core.Tracer)
+    if not traced and not (0 <= number < np.inf and (above is None or number > above)):
+        wanted = "from 0 up" if above is None else f"above {above}"
+        raise InputError(f"{field} must be a number {wanted}, not {number}.")
+    return jnp.asarray(number, jnp.float32)

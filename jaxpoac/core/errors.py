@@ -72,3 +72,10 @@ def check_fits(what: str, size_bytes: float, remedy: str) -> None:
             f"{what} would need about {estimate} GB, past the limit of {limit / 1e9:g} GB "
             f"(JAXPOAC_MEMORY_GB). {remedy}"
         )
+
+
+def choice(field: str, given: str, known: Collection[str]) -> str:
+    name = str(given).strip().lower()
+    if name not in known:
+        raise unknown_name(field, name, known)
+    return name

@@ -7,9 +7,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from jaxpoac.core.errors import check_count
+from jaxpoac.core.errors import InputError, check_count
 
 Sizes = int | tuple[int, ...]
 """A space as users write it: a count of discrete values, or the shape of a real array."""
@@ -45,6 +46,21 @@ class Space(abc.ABC):
 
     @abc.abstractmethod
     def encode(self, values: Any) -> Float[Array, "*batch width"]: ...
+
+    def check(self, field: str, values: Any, axes: dict[str, int]) -> Any:
+        """A user's array of members, cast, if it has these leading axes and a fitting dtype."""
+        try:
+            array = values if isinstance(values, jax.Array) else np.asarray(values)
+        except ValueError:
+            raise InputError(f"{field} must be rectangular. Pad the shorter episodes.") from None
+        entry, counted = self.blank().shape, self.count is not None
+        if array.shape != (shape := (*axes.values(), *entry)):
+            layout = ", ".join([*axes, *map(str, entry)])
+            raise InputError(f"{field} has shape {array.shape}; expected [{layout}] = {shape}.")
+        if not is_real(array.dtype, whole=counted):
+            wanted = "integers" if counted else "real numbers"
+            raise InputError(f"{field} has dtype {array.dtype}; expected {wanted}.")
+        return self.cast(array)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -15,6 +15,19 @@ class Transitions(NamedTuple):
     next_window: Shaped[Array, "m ..."]
 
 
+class Samples(NamedTuple):
+    """`Transitions` of each step, on a leading axis, with the episodes' endings."""
+
+    window: Shaped[Array, "H m ..."]
+    action: Shaped[Array, "H m ..."]
+    reward: Float[Array, "H m"]
+    next_window: Shaped[Array, "H m ..."]
+    live: Bool[Array, "H m"]
+    """False where the episode had ended before this step."""
+    continues: Bool[Array, "H m"]
+    """False where it has ended after it."""
+
+
 class Trajectory(NamedTuple):
     """N episodes side by side, with the step along the first axis.
 
@@ -37,6 +50,10 @@ class Trajectory(NamedTuple):
     def live(self) -> Bool[Array, "L N"]:
         """Which steps were really taken."""
         return ~self.ended[:-1]
+
+    def samples(self) -> Samples:
+        carry, going = self.carry, ~self.ended
+        return Samples(carry[:-1], self.action, self.reward, carry[1:], going[:-1], going[1:])
 
     def returns(self, discount: Float[Array, ""], horizon: int) -> Float[Array, " N"]:
         return (discounts(discount, horizon)[:, None] * self.reward[:horizon]).sum(axis=0)

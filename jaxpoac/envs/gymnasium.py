@@ -13,11 +13,11 @@ from jaxpoac.core.extras import require
 from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.core.spaces import Sizes
 from jaxpoac.envs.functions import checked_declaration
-from jaxpoac.envs.outside import OutsideEnv
+from jaxpoac.envs.outside import EndingOutsideEnv
 
 
 @pytree_dataclass
-class GymnasiumEnv(OutsideEnv):
+class GymnasiumEnv(EndingOutsideEnv):
     source: Any = static()
     """An ID, an environment to copy, or a function that makes one."""
 

@@ -12,8 +12,6 @@ from jaxpoac.envs.functions import DeclaredEnv, checked_declaration
 
 @pytree_dataclass
 class OutsideEnv(DeclaredEnv):
-    can_end = True
-
     def reset(self, *arguments: Any, **named: Any) -> NoReturn:
         raise InputError(
             "This simulator runs outside JAX, so a learner cannot step it. Use the learner's "
@@ -23,8 +21,22 @@ class OutsideEnv(DeclaredEnv):
     step = reset
 
 
+@pytree_dataclass
+class EndingOutsideEnv(OutsideEnv):
+    can_end = True
+
+
 def outside_env(
-    *, horizon: int, actions: Sizes, observations: Sizes, discount: Float[ArrayLike, ""] = 1.0
+    *,
+    horizon: int,
+    actions: Sizes,
+    observations: Sizes,
+    discount: Float[ArrayLike, ""] = 1.0,
+    can_end: bool = False,
 ) -> OutsideEnv:
-    """What a learner needs to know of a simulator that you drive through `ask` and `tell`."""
-    return OutsideEnv(*checked_declaration(discount, horizon, actions, observations))
+    """What a learner needs to know of a simulator that you drive through `ask` and `tell`.
+
+    With `can_end`, episodes may end before the horizon, and `tell` is told where they did.
+    """
+    kind = EndingOutsideEnv if can_end else OutsideEnv
+    return kind(*checked_declaration(discount, horizon, actions, observations))

@@ -14,13 +14,8 @@ from jaxpoac.core.spaces import Sizes
 from jaxpoac.formats import archives
 from jaxpoac.formats.archives import Arrays
 from jaxpoac.memory.vector_windows import VectorWindows
-from jaxpoac.policies.actors import (
-    ActorPolicy,
-    DefaultActor,
-    InputMap,
-    check_module,
-    variable_shapes,
-)
+from jaxpoac.policies.actors import ActorPolicy, DefaultActor, InputMap
+from jaxpoac.policies.modules import check_module, variable_shapes
 
 _SETTINGS = ("module", "observations", "actions", "memory", "horizon", "greedy")
 _DEFAULT = "jaxpoac"

@@ -1,15 +1,25 @@
-"""The state of unfinished runs, as numbered arrays with one row per run."""
+"""The state of unfinished runs, as named arrays with one row per run."""
 
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from jaxpoac.core.errors import InputError
 from jaxpoac.formats import archives
-from jaxpoac.formats.files import FileError, naming
+from jaxpoac.formats.files import FileError, OtherVersionError, naming
+
+_STATE = "state/"
+# Format 1 numbered the leaves in this same order, and lacked these. Each starts from zero.
+_ADDED_BY_FORMAT_2 = {
+    "search/model/outcomes/endings",
+    "search/moments/endings",
+    "search/ended",
+}
+_ADDED_TO_UNPOOLED_GRIDS = "search/duplicates"
 
 
 class Checkpoint(NamedTuple):
@@ -17,28 +27,47 @@ class Checkpoint(NamedTuple):
 
     round: int
     leaves: Sequence[np.ndarray]
+    versions: str
+    """Those of the algorithm that played these rounds, as in "2" or "1+2"."""
 
 
-def save_checkpoint(
-    path: Path, runs: Sequence[str], round: int, leaves: Sequence[np.ndarray]
-) -> None:
-    arrays = {"run": list(runs), "round": round} | dict(zip(_keys(leaves), leaves, strict=True))
+def named_leaves(state: Any) -> dict[str, Any]:
+    """Each leaf by its path, as in `search/model/origin`."""
+    return {
+        jax.tree_util.keystr(path, simple=True, separator="/"): leaf
+        for path, leaf in jax.tree.leaves_with_path(state)
+    }
+
+
+def versions_after(saved: Checkpoint | None, version: int) -> str:
+    """The versions that will have played a run, once `version` has gone on with it."""
+    earlier = saved.versions.split("+") if saved and saved.round else []
+    return "+".join(dict.fromkeys([*earlier, str(version)]))
+
+
+def save_checkpoint(path: Path, versions: Mapping[str, str], round: int, state: Any) -> None:
+    """`versions` has an entry for each run, in the order of the state's rows."""
+    arrays = {"run": list(versions), "round": round, "algorithm_version": list(versions.values())}
+    arrays |= {_STATE + name: leaf for name, leaf in named_leaves(state).items()}
     archives.write_arrays(path, arrays, overwrite=True, durable=True, compress=False)
 
 
-def load_checkpoint(path: Path, templates: Mapping[str, Sequence[Any]]) -> dict[str, Checkpoint]:
-    """The file's runs that are among `templates`, which give each leaf's shape and dtype.
+def load_checkpoint(path: Path, templates: Mapping[str, Any]) -> dict[str, Checkpoint]:
+    """The file's runs that are among `templates`, which are the shapes of their states.
 
-    A damaged file is named and deleted, and holds no run.
+    A damaged file is named and deleted, and holds no run. A whole one that does not fit is
+    refused, and kept.
     """
     try:
         with naming(path):
             arrays, found = archives.read_arrays(path), {}
             archives.check_keys(arrays, ("run", "round"), list(arrays))
-            for row, run in enumerate(arrays["run"].tolist()):
+            runs = arrays["run"].tolist()
+            versions = arrays.get("algorithm_version", np.full(len(runs), "1")).tolist()
+            for row, run in enumerate(runs):
                 if run in templates:
-                    leaves = _leaves(arrays, templates[run])
-                    found[run] = Checkpoint(int(arrays["round"]), [leaf[row] for leaf in leaves])
+                    leaves = [leaf[row] for leaf in _leaves(arrays, named_leaves(templates[run]))]
+                    found[run] = Checkpoint(int(arrays["round"]), leaves, versions[row])
             return found
     except InputError as error:
         discard_damaged(path, error)
@@ -46,21 +75,37 @@ def load_checkpoint(path: Path, templates: Mapping[str, Sequence[Any]]) -> dict[
 
 
 def discard_damaged(path: Path, error: InputError) -> None:
-    """Delete a file whose runs can be redone, unless it was the system that failed to read it."""
-    if isinstance(error, FileError):
+    """Delete a file whose runs can be redone, unless the fault may lie outside the file."""
+    if isinstance(error, FileError | OtherVersionError):
         raise error
     logging.getLogger("jaxpoac").warning("Damaged, so its runs are redone: %s", error)
     path.unlink()
 
 
-def _leaves(arrays: archives.Arrays, template: Sequence[Any]) -> list[np.ndarray]:
-    keys, runs = _keys(template), len(arrays["run"])
-    stored = {key: (leaf.shape, leaf.dtype) for key, leaf in arrays.items() if "leaf" in key}
-    wanted = [((runs, *leaf.shape), leaf.dtype) for leaf in template]
-    if stored != dict(zip(keys, wanted, strict=True)):
-        raise InputError("Its arrays do not fit this learner's state.")
-    return [arrays[key] for key in keys]
+def _leaves(arrays: archives.Arrays, template: dict[str, Any]) -> list[np.ndarray]:
+    wanted = {
+        name: ((len(arrays["run"]), *leaf.shape), leaf.dtype) for name, leaf in template.items()
+    }
+    if "leaf_0" in arrays:
+        stored = _from_format_1(arrays, wanted)
+    else:
+        stored = {key.removeprefix(_STATE): arrays[key] for key in arrays if key.startswith(_STATE)}
+    found = {name: (leaf.shape, leaf.dtype) for name, leaf in stored.items()}
+    if odd := [name for name in wanted | found if wanted.get(name) != found.get(name)]:
+        raise OtherVersionError(
+            f"This checkpoint has another layout than this learner's state, at {odd[0]}. Finish "
+            "the run with the versions that began it, or delete the file to start it afresh."
+        )
+    return [stored[name] for name in wanted]
 
 
-def _keys(leaves: Sequence[Any]) -> list[str]:
-    return [f"leaf_{index}" for index in range(len(leaves))]
+def _from_format_1(arrays: archives.Arrays, wanted: dict[str, Any]) -> archives.Arrays:
+    added = _ADDED_BY_FORMAT_2 | (
+        {_ADDED_TO_UNPOOLED_GRIDS} if "search/statistics" in wanted else set()
+    )
+    names = (name for name in wanted if name not in added)
+    numbered = sorted(
+        (key for key in arrays if key.startswith("leaf_")), key=lambda key: (len(key), key)
+    )
+    stored = {next(names, key): arrays[key] for key in numbered}
+    return stored | {name: np.zeros(*wanted[name]) for name in added & wanted.keys()}

@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from jaxpoac.core.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 PathLike = str | os.PathLike[str]
 
@@ -21,9 +21,13 @@ class FileError(InputError):
     """The system refused a read or a write, whatever the file's contents."""
 
 
+class OtherVersionError(InputError):
+    """The file may be whole, but it takes another version to read it."""
+
+
 def check_version(version: int) -> None:
     if version > FORMAT_VERSION:
-        raise InputError(
+        raise OtherVersionError(
             f"This file has format version {version}, and this jaxpoac reads up to "
             f"{FORMAT_VERSION}. Upgrade jaxpoac."
         )
@@ -45,7 +49,7 @@ def naming(path: PathLike) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        kind = FileError if isinstance(error, FileError) else InputError
+        kind = type(error) if isinstance(error, FileError | OtherVersionError) else InputError
         raise kind(f"{os.fspath(path)}: {error}") from None
     except OSError as error:
         raise FileError(f"{os.fspath(path)}: {error.strerror or error}.") from error

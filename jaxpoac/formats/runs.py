@@ -21,6 +21,16 @@ from jaxpoac.models.tabular import Names
 
 POLICY_FILE = "policy.npz"
 RECORD_FILE = "run.json"
+UNNAMED_ALGORITHM = {"algorithm": "", "algorithm_version": "1", "finalist": ""}
+"""Format 1 lacks these. All of its runs are by the first version of their search."""
+
+
+def algorithm_record(result: Any, versions: str) -> dict[str, str]:
+    return {
+        "algorithm": result.algorithm,
+        "algorithm_version": versions,
+        "finalist": result.finalist,
+    }
 
 
 def check_run_folder(folder: PathLike, *, overwrite: bool) -> None:

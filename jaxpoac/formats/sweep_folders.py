@@ -15,7 +15,7 @@ from jaxpoac.core.errors import InputError
 from jaxpoac.formats import archives
 from jaxpoac.formats.checkpoints import discard_damaged
 from jaxpoac.formats.files import FORMAT_VERSION, PathLike, atomic_write, naming
-from jaxpoac.formats.runs import read_record, strict_json
+from jaxpoac.formats.runs import UNNAMED_ALGORITHM, read_record, strict_json
 
 MANIFEST_FILE, TABLE_FILE = "manifest.json", "results.csv"
 BATCHES, CHECKPOINTS, POLICIES = "batches", "checkpoints", "policies"
@@ -32,6 +32,7 @@ OUTCOMES = (
     "uniform_value",
     "reference_value",
     "run",
+    *UNNAMED_ALGORITHM,
 )
 """The columns of `results.csv` that follow the settings."""
 CURVES = ("env_steps", "optimistic_value", "measured_return", "standard_error", "survivors")
@@ -167,6 +168,10 @@ def _cell(value: Any) -> Any:
 def _read_batch(path: Path) -> archives.Arrays:
     with naming(path):
         arrays = archives.read_arrays(path)
+        if "run" in arrays and not arrays.keys() & UNNAMED_ALGORITHM.keys():
+            arrays |= {
+                key: np.full(arrays["run"].shape, text) for key, text in UNNAMED_ALGORITHM.items()
+            }
         archives.check_keys(arrays, [*_STORED, *(f"curve_{name}" for name in CURVES)], ())
         return arrays
 

@@ -10,7 +10,7 @@ from jaxtyping import Array, ArrayLike, Int, Shaped
 from jaxpoac.core.env import Env, Outcome
 from jaxpoac.core.errors import InputError
 from jaxpoac.core.pytrees import pytree_dataclass, select_rows, static, take
-from jaxpoac.core.spaces import Box, Discrete, Space, is_real
+from jaxpoac.core.spaces import Box, Discrete, Space
 from jaxpoac.core.trajectories import Trajectory
 from jaxpoac.learn.episodes import RoundPlan, choose, round_keys
 from jaxpoac.learn.probes.base import Probe
@@ -74,39 +74,24 @@ def told_episodes(
     env: Env, request: Request, observations: Any, actions: Any, rewards: Any, **flags: Any
 ) -> Trajectory:
     """The arrays of `tell`, checked and then recorded as `play` would have recorded them."""
-    shape = request.steps, request.episodes
-    observations = _checked("observations", observations, env.observation_space, *shape, extra=1)
-    actions = _checked("actions", actions, env.action_space, *shape)
-    rewards = _checked("rewards", rewards, Box(()), *shape)
+    axes = {"steps": request.steps, "episodes": request.episodes}
+    observations = env.observation_space.check(
+        "observations", observations, {"steps + 1": request.steps + 1, "episodes": request.episodes}
+    )
+    actions = env.action_space.check("actions", actions, axes)
+    rewards = Box(()).check("rewards", rewards, axes)
     for field, given in flags.items():
         if given is not None and not env.can_end:
             raise InputError(
                 f"{field} does not apply: this learner's environment has episodes of one length. "
-                "Build the learner on jaxpoac.outside_env."
+                "Build the learner on jaxpoac.outside_env(..., can_end=True)."
             )
-        given = np.zeros(shape, bool) if given is None else given
-        flags[field] = _checked(field, given, Discrete(2), *shape) != 0
+        given = np.zeros(rewards.shape, bool) if given is None else given
+        flags[field] = Discrete(2).check(field, given, axes) != 0
     later = Outcome(take(observations, slice(1, None)), rewards, **flags)
     episodes = _replay(request, take(observations, 0), actions, later, env.can_end)
     _check_actions(episodes.action, env.action_space)
     return episodes
-
-
-def _checked(
-    field: str, values: Any, space: Space, steps: int, episodes: int, extra: int = 0
-) -> Array:
-    try:
-        array = values if isinstance(values, jax.Array) else np.asarray(values)
-    except ValueError:
-        raise InputError(f"{field} must be rectangular. Pad the shorter episodes.") from None
-    entry, counted = space.blank().shape, space.count is not None
-    if array.shape != (shape := (steps + extra, episodes, *entry)):
-        layout = ", ".join(["steps + 1" if extra else "steps", "episodes", *map(str, entry)])
-        raise InputError(f"{field} has shape {array.shape}; expected [{layout}] = {shape}.")
-    if not is_real(array.dtype, whole=counted):
-        wanted = "integers" if counted else "real numbers"
-        raise InputError(f"{field} has dtype {array.dtype}; expected {wanted}.")
-    return space.cast(array)
 
 
 def _check_actions(actions: Shaped[Array, "L N ..."], space: Space) -> None:

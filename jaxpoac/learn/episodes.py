@@ -8,9 +8,9 @@ from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from jaxpoac.core.env import Env
 from jaxpoac.core.spaces import Space
-from jaxpoac.core.trajectories import Trajectory, Transitions
+from jaxpoac.core.status import Status
+from jaxpoac.core.trajectories import Samples, Trajectory
 from jaxpoac.learn.probes.base import Probe
-from jaxpoac.learn.status import Status
 from jaxpoac.memory.rollout import rollout
 from jaxpoac.policies.base import Policy
 
@@ -65,14 +65,16 @@ def fault(episodes: Trajectory, plan: RoundPlan, observations: Space) -> Int[Arr
     )
 
 
-def probed_transitions(episodes: Trajectory, horizon: int) -> Transitions:
-    """Step h of stratum h, for every h, on a leading step axis."""
+def at_probe(values: Array, horizon: int, later: int = 0) -> Array:
+    """Step `h + later` of stratum h, for every h, on a leading step axis."""
     steps = jnp.arange(horizon)
+    return values.reshape(len(values), horizon + 1, -1, *values.shape[2:])[steps + later, steps]
 
-    def at(values: Array, later: int = 0) -> Array:
-        by_stratum = values.reshape(len(values), horizon + 1, -1, *values.shape[2:])
-        return by_stratum[steps + later, steps]
 
-    return Transitions(
-        at(episodes.carry), at(episodes.action), at(episodes.reward), at(episodes.carry, 1)
+def probed_samples(episodes: Trajectory, horizon: int) -> Samples:
+    carry, alive = (
+        [at_probe(rows, horizon, later) for later in (0, 1)]
+        for rows in (episodes.carry, ~episodes.ended)
     )
+    action, reward = at_probe(episodes.action, horizon), at_probe(episodes.reward, horizon)
+    return Samples(carry[0], action, reward, carry[1], *alive)

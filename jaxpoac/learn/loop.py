@@ -10,6 +10,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Shaped
 from jaxpoac.core.env import Env
 from jaxpoac.core.errors import check_count
 from jaxpoac.core.pytrees import pytree_dataclass, select, static, take
+from jaxpoac.core.status import Status
 from jaxpoac.core.trajectories import Trajectory
 from jaxpoac.learn.asking import Request, told_episodes
 from jaxpoac.learn.budget import Budget
@@ -17,7 +18,6 @@ from jaxpoac.learn.episodes import RoundPlan, fault, play
 from jaxpoac.learn.race import Standings, first_standings
 from jaxpoac.learn.results import Result, RoundInfo, empty_history, value_interval
 from jaxpoac.learn.search import Finding, Measurement, Round, Search
-from jaxpoac.learn.status import Status
 from jaxpoac.policies.base import Mixture, Policy
 
 
@@ -141,7 +141,9 @@ class Learner:
             state.return_bounds,
             self.delta,
         )
-        return Result(policy, state.status, estimate, interval, state.env_steps, state.history)
+        figures = policy, state.status, estimate, interval, state.env_steps, state.history
+        names = self.search.name, ("mixture",) if self.mixture else self.search.finalist_names
+        return Result.tree_unflatten(names, (*figures, state.standings.order[0]))
 
     @property
     def _episodes_per_round(self) -> int:
@@ -245,5 +247,4 @@ class Learner:
     def _race(self, state: LearnerState, returns: Measurement) -> tuple[LearnerState, Finding]:
         index = state.round - self.budget.learning_rounds
         standings = self.budget.race.record(state.standings, index, returns)
-        absent = jnp.float32(jnp.nan)
-        return state._replace(standings=standings), Finding(absent, absent, jnp.int32(Status.OK))
+        return state._replace(standings=standings), Finding.of(jnp.nan, True)

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.special import ndtri
 from jaxtyping import Array, Float, Int
 
@@ -23,7 +24,7 @@ class RoundInfo(NamedTuple):
     """Feasible pairs, for searches over finite classes."""
 
 
-class Result(NamedTuple):
+class _Figures(NamedTuple):
     policy: Any
     status: Int[Array, ""]
     """A `Status` code."""
@@ -33,6 +34,38 @@ class Result(NamedTuple):
     """A confidence interval for that value, at level 1 - delta."""
     env_steps: Int[Array, ""]
     history: RoundInfo
+
+
+@jax.tree_util.register_pytree_with_keys_class
+class Result(_Figures):
+    """It unpacks as its six figures. What else it says of the run is read by name."""
+
+    algorithm: str
+    """The search that ran."""
+    _winner: Int[Array, ""]
+    _finalists: tuple[str, ...]
+
+    @property
+    def finalist(self) -> Any:
+        """The name of the finalist that won the race, or an array of them for a batch."""
+        names = np.array(self._finalists)[np.asarray(self._winner)]
+        return names if names.ndim else str(names)
+
+    def tree_flatten_with_keys(self) -> tuple[list[tuple[Any, Any]], Any]:
+        children = {**self._asdict(), "_winner": self._winner}
+        keyed = [(jax.tree_util.GetAttrKey(name), child) for name, child in children.items()]
+        return keyed, (self.algorithm, self._finalists)
+
+    @classmethod
+    def tree_unflatten(cls, names: tuple[str, tuple[str, ...]], children: Any) -> "Result":
+        *figures, winner = children
+        result = cls(*figures)
+        (result.algorithm, result._finalists), result._winner = names, winner
+        return result
+
+    def _replace(self, **changes: Any) -> "Result":  # type: ignore[misc]
+        figures = super()._replace(**changes)
+        return self.tree_unflatten((self.algorithm, self._finalists), (*figures, self._winner))
 
     def pick(self, *index: int | Int[Array, ""]) -> "Result":
         """One run out of a batch that `vmap` made, with an index for each batch axis."""

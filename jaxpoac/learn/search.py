@@ -1,12 +1,14 @@
 """What the loop asks of a search."""
 
-from typing import Any, NamedTuple, Protocol
+import abc
+from typing import Any, ClassVar, NamedTuple
 
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxpoac.core.pytrees import select
+from jaxpoac.core.status import Status
 from jaxpoac.core.trajectories import Trajectory
-from jaxpoac.learn.probes.base import Probe
 from jaxpoac.policies.base import Policy
 
 
@@ -45,26 +47,50 @@ class Finding(NamedTuple):
     survivors: Float[Array, ""]
     status: Int[Array, ""]
 
+    @classmethod
+    def of(cls, value: Float[Array, ""] | float, finite: Bool[Array, ""] | bool) -> "Finding":
+        status = jnp.where(finite, Status.OK, Status.NONFINITE_ESTIMATE).astype(jnp.int32)
+        return cls(jnp.float32(value), jnp.float32(jnp.nan), status)
 
-class Search(Protocol):
+
+class Search(abc.ABC):
     """A pytree that keeps statistics and proposes policies, in a state of fixed shape."""
 
-    @property
-    def probe(self) -> Probe: ...
+    # Subclasses declare these as fields, properties or constants.
+    name: Any
+    probe: Any
+    finalist_names: ClassVar[tuple[str, ...]]
+    """As many as a power of two, with the most promising first."""
+
+    version: ClassVar[int] = 2
+    """Raise it in a subclass whenever the same settings and seed would learn something else."""
 
     @property
     def finalist_count(self) -> int:
-        """A power of two."""
+        return len(self.finalist_names)
 
+    @abc.abstractmethod
     def default_rounds(self) -> int:
         """How many learning rounds an ample budget is divided into."""
 
+    @abc.abstractmethod
     def init(self, key: PRNGKeyArray) -> Any: ...
 
+    @abc.abstractmethod
     def policy(self, state: Any) -> Policy:
         """The policy to play next."""
 
+    @abc.abstractmethod
     def update(self, state: Any, key: PRNGKeyArray, evidence: Round) -> tuple[Any, Finding]: ...
 
+    @abc.abstractmethod
     def finalists(self, state: Any) -> Policy:
-        """Policies worth measuring at the end, stacked with the most promising first."""
+        """Policies worth measuring at the end, stacked."""
+
+    def stages(self, before: Any, after: Any, evidence: Round) -> dict[str, Any]:
+        """For the profiler: what an update knows by each of its stages, in their order."""
+        return {}
+
+    def flops(self) -> int | None:
+        """Of a round, where loops of unknown length hide them from the profiler."""
+        return None

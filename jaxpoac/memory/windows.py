@@ -4,7 +4,9 @@ import dataclasses
 from typing import TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, Float
 
 from jaxpoac.core.errors import InputError, check_count, check_fits
 
@@ -65,3 +67,15 @@ def windows_of_table(count: int, observations: int, actions: int) -> Windows:
         f"A table of {count} windows fits no memory length with {observations} observations and "
         f"{actions} actions; it needs ({observations}*{actions})**M * {observations}."
     )
+
+
+def at_next_window(values: Float[Array, "W ..."], windows: Windows) -> Float[Array, "W A O ..."]:
+    """`values` at the window that each (window, action, next observation) leads to.
+
+    For values of a past and a future, the next future takes the next observation's place.
+    """
+    # The next past is the pair's index modulo the number of pasts: a tiling, not a gather.
+    by_past = values.reshape(1, windows.pasts, len(values) // windows.pasts, *values.shape[1:])
+    repeats = windows.observations * windows.actions
+    tiled = jnp.broadcast_to(by_past, (repeats, *by_past.shape[1:]))
+    return tiled.reshape(windows.count, windows.actions, *by_past.shape[2:])

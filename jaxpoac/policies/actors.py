@@ -1,20 +1,17 @@
 """Policies that are Flax modules. Only the code for vector observations loads this file."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from jaxpoac.core.errors import InputError
 from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.memory.vector_windows import VectorWindows, every_window
 from jaxpoac.policies.base import WindowPolicy
+from jaxpoac.policies.modules import Variables, apply_rows
 from jaxpoac.policies.tables import TablePolicy
-
-Variables = Any
-"""What a Linen module's `init` returns."""
 
 
 class DefaultActor(nn.Module):
@@ -98,46 +95,3 @@ class ActorPolicy(WindowPolicy):
         windows, vectors = every_window(self.windows, self.horizon)
         steps = jnp.arange(self.horizon, dtype=jnp.int32)
         return TablePolicy(jax.vmap(self.probabilities)(steps, vectors), windows)
-
-
-def apply_rows(
-    module: nn.Module, variables: Variables, rows: Float[Array, "N D"]
-) -> Float[Array, "N ..."]:
-    """A module sees one row at a time, so it need not handle batches."""
-    # Only layers that name no precision of their own are affected.
-    with jax.default_matmul_precision("highest"):
-        outputs: Any = jax.vmap(lambda row: module.apply(variables, row))(rows)
-    return outputs.astype(jnp.float32)
-
-
-def output_shape(field: str, function: Any, size: int) -> tuple[int, ...]:
-    """The shape that a user's function gives for one window, found without running it."""
-    try:
-        output = jax.eval_shape(function, jax.ShapeDtypeStruct((size,), jnp.float32))
-    # A user's code can raise anything.
-    except Exception as error:
-        raise InputError(
-            f"{field} failed on a float32 window of shape ({size},). "
-            f"{type(error).__name__}: {error}"
-        ) from error
-    if not isinstance(output, jax.ShapeDtypeStruct):
-        raise InputError(f"{field} must return one array, not a {type(output).__name__}.")
-    return output.shape
-
-
-def variable_shapes(module: nn.Module, size: int) -> Variables:
-    row = jax.ShapeDtypeStruct((size,), jnp.float32)
-    return jax.eval_shape(lambda row: module.init(jax.random.key(0), row), row)
-
-
-def check_module(field: str, module: Any, size: int, *shapes: tuple) -> None:
-    """Refuse a module that does not take one window to an array of one of these shapes."""
-    if not isinstance(module, nn.Module):
-        raise InputError(f"{field} must be an instance of flax.linen.Module, not {module!r}.")
-    name = f"{field} ({type(module).__name__})"
-    shape = output_shape(
-        name, lambda row: module.apply(module.init(jax.random.key(0), row), row), size
-    )
-    if shape not in shapes:
-        wanted = " or ".join(map(str, shapes))
-        raise InputError(f"{name} must return shape {wanted} for one window, not {shape}.")

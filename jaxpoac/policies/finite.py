@@ -29,8 +29,8 @@ def tabulate_classes(
 ) -> FiniteClasses:
     """Checked float32 tables. A table without the step axis serves every step."""
     sizes = {"H": horizon, "W": windows.count, "A": windows.actions}
-    policy_table = _table("policies", policies, sizes, "P H W A")
-    critic_table = _table(
+    policy_table = step_table("policies", policies, sizes, "P H W A")
+    critic_table = step_table(
         "critics", critics, sizes | {"W": critic_windows(windows, future).count}, "G H W"
     )
     if isinstance(policy_table, np.ndarray):
@@ -59,8 +59,11 @@ def _array(field: str, members: Members) -> Any:
     return members if isinstance(members, jax.core.Tracer) else finite_array(field, members)
 
 
-def _table(field: str, members: Members, sizes: dict[str, int], layout: str) -> np.ndarray | Array:
-    if isinstance(members, Sequence) and members and all(map(callable, members)):
+def step_table(
+    field: str, members: Members, sizes: dict[str, int], layout: str
+) -> np.ndarray | Array:
+    """Checked against `layout`. A table without the step axis serves every step."""
+    if "W" in sizes and isinstance(members, Sequence) and members and all(map(callable, members)):
         members = _evaluate(field, members, sizes)
     table = _array(field, members)
     check_shape(field, table, sizes, layout, layout.replace("H ", ""))

@@ -10,7 +10,7 @@ from jaxpoac.core.checks import finite_array
 from jaxpoac.core.errors import InputError, check_fits
 from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.memory.vector_windows import VectorWindows, every_window
-from jaxpoac.policies.actors import Variables, apply_rows, check_module, variable_shapes
+from jaxpoac.policies.modules import Variables, apply_rows, check_module, variable_shapes
 
 # How many members are evaluated at once, which bounds the memory of their hidden layers.
 _AT_ONCE = 16

@@ -58,7 +58,7 @@ class Batch:
     def finish(
         self,
         watch: Callable[["Batch"], None],
-        save: Callable[[int, list[np.ndarray]], None] | None,
+        save: Callable[[int, LearnerState], None] | None,
         checkpoint_seconds: float = CHECKPOINT_SECONDS,
     ) -> Result:
         """Play the remaining rounds. `save` is called now and then, in the first process."""
@@ -72,14 +72,14 @@ class Batch:
             fitting = max(min(int(chunk * _CHUNK_SECONDS / (now - began)), 4 * chunk), 1)
             chunk, due = hosts.lead(tuple, (fitting, now >= next_save))
             if save is not None and due and self.round < self.rounds:
-                hosts.lead(save, self.round, self.state_leaves())
+                hosts.lead(save, self.round, self.state())
                 after = time.perf_counter()
                 next_save = after + max(checkpoint_seconds, _WORK_PER_SAVE * (after - now))
             watch(self)
         return self._by_run(_result(self.layout, self._leaves, self._state))
 
-    def state_leaves(self) -> list[np.ndarray]:
-        return jax.tree.leaves(self._by_run(self._state))
+    def state(self) -> LearnerState:
+        return self._by_run(self._state)
 
     def history(self) -> Any:
         return self._by_run(self._state.history)

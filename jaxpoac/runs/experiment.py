@@ -4,15 +4,13 @@ Nothing here parses or prints, and nothing depends on the learner's seed.
 """
 
 import dataclasses
-import inspect
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from jaxpoac.core.env import Env, horizon_of
-from jaxpoac.core.errors import InputError, check_count, if_in_reach, unknown_name
+from jaxpoac.core.errors import InputError, check_count, choice, if_in_reach
 from jaxpoac.envs.tasks import parse_task
 from jaxpoac.exact import (
     classes_from_models,
@@ -23,8 +21,9 @@ from jaxpoac.exact.diagnostics import decodable_memory
 from jaxpoac.formats.files import naming
 from jaxpoac.formats.loading import is_task, load
 from jaxpoac.formats.models import is_model_path
-from jaxpoac.learn.builders import public as builders
 from jaxpoac.learn.builders.assembly import check_chain_fits, check_grid_fits
+from jaxpoac.learn.builders.options import DEFAULTS, Options
+from jaxpoac.learn.builders.table import METHODS, build_learner, recipe_for
 from jaxpoac.learn.loop import Learner
 from jaxpoac.models.lqg import LQG
 from jaxpoac.models.psr import PSR
@@ -32,8 +31,6 @@ from jaxpoac.models.tabular import Tabular
 from jaxpoac.policies.finite import FiniteClasses
 from jaxpoac.policies.quadratics import QuadraticClasses
 
-METHODS = ("provable", "disprovable", "ucbvi")
-"""Each is a public builder, whose arguments are the settings that apply to it."""
 _DEFAULT_VARIANTS, _DEFAULT_LQG_VARIANTS = 64, 16
 _MOST_CANDIDATES_FOR_DISCRIMINATORS = 12
 """N candidates give N⁴ discriminators; past this, the closed form over all of them is cheaper."""
@@ -79,11 +76,10 @@ def prepare(settings: Settings) -> Experiment:
     env = load(settings.env, horizon=settings.horizon)
     given = {name: item for name, item in vars(settings).items() if item is not None}
     chosen: dict[str, Any] = _completed(given, env) | {"horizon": horizon_of(env)}
-    build = getattr(builders, chosen["method"])
-    arguments = {name: chosen[name] for name in _defaults(build) if name in chosen}
+    arguments = _options_among(chosen)
     classes = None
     if chosen.get("search", "linear") != "linear":
-        _check_classes_suit(env, chosen["method"], chosen["search"])
+        _check_classes_suit(env, chosen["search"])
         if "candidates" in chosen:
             models = _candidate_models(Path(chosen["candidates"]), env)
             _check_search_fits(len(models), chosen, "Put fewer models in `candidates`.")
@@ -97,16 +93,13 @@ def prepare(settings: Settings) -> Experiment:
             # best policy, which is the diagonal.
             classes = classes._replace(critics=np.asarray(classes.critics)[:: len(models) + 1])
         arguments |= classes._asdict() | more
-    learner = build(env, **arguments)
+    learner = build_learner(chosen["method"], env, Options(**arguments))
     chosen |= {"batch": learner.batch, "rounds": learner.rounds}
     return Experiment(Settings(**chosen), env, learner, classes)
 
 
-def _check_classes_suit(env: Env, method: str, search: str) -> None:
-    if isinstance(env, LQG):
-        if (method, search) != ("provable", "grid"):
-            raise InputError("Real actions need `method='provable'`, with `search` linear or grid.")
-    elif not isinstance(env, Tabular | PSR):
+def _check_classes_suit(env: Env, search: str) -> None:
+    if not isinstance(env, Tabular | PSR | LQG):
         raise InputError(
             f"`search='{search}'` builds its classes from tables, and this environment has none. "
             "Use `search='linear'`."
@@ -145,30 +138,31 @@ def _completed(given: dict[str, Any], env: Env) -> dict[str, Any]:
     if "candidates" in given or "variants" in given:
         wanted["search"] = "grid"
     wanted |= given
-    method = _known("method", wanted.get("method", "provable"), METHODS)
-    defaults = _defaults(getattr(builders, method))
-    chosen = {name: item for name, item in defaults.items() if item is not None} | wanted
-    chosen["method"] = method
+    method = choice("method", wanted.get("method", "provable"), METHODS)
+    if method == "ucbvi":
+        wanted = {name: wanted[name] for name in wanted.keys() - {"search", "future"}}
+    recipe, search, _ = recipe_for(method, env, Options(**_options_among(wanted)))
+    chosen = vars(DEFAULTS) | wanted | {"method": method, "search": search}
 
-    applicable, rival = {"env", "horizon", "method", *defaults}, f"`method='{method}'`"
-    if "search" in defaults:
-        chosen["search"] = _known("search", chosen.get("search", "linear"), builders.SEARCHES)
-        rival = f"`search={chosen['search']!r}`"
-        if chosen["search"] == "linear":
-            applicable -= {"radius"}
-        elif "candidates" in chosen:
-            applicable = applicable - {"optimism"} | {"candidates"}
-            rival = "`candidates`"
-        else:
-            applicable = applicable - {"optimism"} | {"variants"}
-            variants = _DEFAULT_LQG_VARIANTS if isinstance(env, LQG) else _DEFAULT_VARIANTS
-            chosen.setdefault("variants", variants)
+    applicable, rival = {"env", "horizon", "method", *recipe.settings}, f"`method={method!r}`"
+    if "search" in applicable:
+        # A search that takes no future still has one of 1, and refuses any other itself.
+        applicable, rival = applicable | {"future"}, f"`search={search!r}`"
+    if "policies" in applicable and "candidates" in chosen:
+        applicable, rival = applicable | {"candidates"}, "`candidates`"
+    elif "policies" in applicable:
+        applicable |= {"variants"}
+        chosen.setdefault(
+            "variants", _DEFAULT_LQG_VARIANTS if isinstance(env, LQG) else _DEFAULT_VARIANTS
+        )
     for name in given:
         if name not in applicable:
             raise InputError(f"`{name}` has no effect with {rival}. Leave one of them out.")
-    return {
-        name: chosen[name] for name in Settings.__annotations__ if name in applicable & {*chosen}
-    }
+    return {name: chosen.get(name) for name in Settings.__annotations__ if name in applicable}
+
+
+def _options_among(settings: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if name in vars(DEFAULTS)}
 
 
 def _task_needs(env: str, horizon: int | None) -> dict[str, Any]:
@@ -176,18 +170,6 @@ def _task_needs(env: str, horizon: int | None) -> dict[str, Any]:
         return {}
     task, options = parse_task(env, horizon)
     return dict(task.needs(options))
-
-
-def _defaults(build: Callable[..., Learner]) -> dict[str, Any]:
-    """The library's own defaults, so that commands and Python never disagree."""
-    _, *options = inspect.signature(build).parameters.values()
-    return {option.name: option.default for option in options}
-
-
-def _known(field: str, given: str, known: tuple[str, ...]) -> str:
-    if (name := given.strip().lower()) not in known:
-        raise unknown_name(field, given, known)
-    return name
 
 
 def _candidate_models(folder: Path, env: Env) -> list[Any]:

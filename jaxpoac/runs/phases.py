@@ -5,6 +5,7 @@ search's update that some of its outputs need, with the rest removed by the comp
 """
 
 import time
+from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
@@ -12,37 +13,11 @@ import jax
 import numpy as np
 
 from jaxpoac.core.trajectories import Trajectory
-from jaxpoac.learn.episodes import RoundPlan, play, probed_transitions
-from jaxpoac.learn.finite.grid import GridSearch
+from jaxpoac.learn.episodes import RoundPlan, play
 from jaxpoac.learn.loop import Learner, LearnerState
 from jaxpoac.learn.search import Round
-from jaxpoac.learn.tabular.linear import LinearSearch
-from jaxpoac.learn.tabular.operators import operators
-from jaxpoac.learn.tabular.ucbvi import UCBVI
-from jaxpoac.learn.tallies import tally
 
 _SAMPLED_ROUNDS = 6
-
-Stage = Callable[[Any, Any, Trajectory], Any]
-"""From a search, its updated state and the round's episodes, to what is known by that stage."""
-
-_STAGES: dict[type, dict[str, Stage]] = {
-    LinearSearch: {
-        "statistics": lambda search, state, _: (state.model, state.returns),
-        "loss": lambda search, state, _: (
-            (state.model, state.returns),
-            operators(state.regression, state.model, search.windows),
-        ),
-    },
-    GridSearch: {
-        # The state's own tallies are reset by the search, so they would drag it along.
-        "statistics": lambda search, _, episodes: tally(
-            probed_transitions(episodes, search.horizon), search.windows
-        ),
-        "loss": lambda search, state, _: state.mask,
-    },
-    UCBVI: {"statistics": lambda search, state, _: state.model},
-}
 
 
 def best_seconds(
@@ -63,9 +38,9 @@ def phase_seconds(
 ) -> dict[str, float]:
     """Seconds per learning round, averaged over rounds from the first to the last.
 
-    A search whose stages are not listed here has two phases, `collect` and `update`.
+    A search that names no stages has two phases, `collect` and `update`.
     """
-    stages = _STAGES.get(type(learner.search), {})
+    stages = list(jax.eval_shape(_stages, learner, state, *_collect(learner, state)))
     last = learner.budget.learning_rounds - 1
     samples = []
     for index in np.unique(np.linspace(0, last, _SAMPLED_ROUNDS).astype(int)):
@@ -73,7 +48,8 @@ def phase_seconds(
         collect = best_seconds(_collect, learner, state)
         played = _collect(learner, state)
         reached = [
-            best_seconds(_until, stage, learner, state, *played) for stage in stages.values()
+            best_seconds(_until, count, learner, state, *played)
+            for count in range(1, len(stages) + 1)
         ]
         whole = best_seconds(advance, state, 1)
         samples.append([0, collect, *np.add(collect, reached), whole])
@@ -89,11 +65,16 @@ def _collect(learner: Learner, state: LearnerState) -> tuple[RoundPlan, Trajecto
     return plan, play(learner.env, learner.search.probe, plan, learner._longest_episode)
 
 
-@jax.jit(static_argnums=0)
-def _until(
-    stage: Stage, learner: Learner, state: LearnerState, plan: RoundPlan, episodes: Trajectory
-) -> Any:
+def _stages(
+    learner: Learner, state: LearnerState, plan: RoundPlan, episodes: Trajectory
+) -> OrderedDict[str, Any]:
     returns = learner._measure(episodes, plan.switch == learner.env.horizon, state.return_bounds)
     evidence = Round(state.round, learner.budget.learning_rounds, episodes, returns)
     updated, _ = learner.search.update(state.search, state.key, evidence)
-    return stage(learner.search, updated, episodes)
+    # JAX would sort a plain dictionary.
+    return OrderedDict(learner.search.stages(state.search, updated, evidence))
+
+
+@jax.jit(static_argnums=0)
+def _until(count: int, *arguments: Any) -> list[Any]:
+    return list(_stages(*arguments).values())[:count]

@@ -15,11 +15,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxpoac.core.arithmetic import matmul
+from jaxpoac.core.status import Status
 from jaxpoac.formats.files import PathLike, atomic_write
-from jaxpoac.learn.arithmetic import matmul
-from jaxpoac.learn.finite.grid import GridSearch
 from jaxpoac.learn.loop import Learner, LearnerState
-from jaxpoac.learn.status import Status
 from jaxpoac.runs import costs
 from jaxpoac.runs.batch import Batch
 from jaxpoac.runs.experiment import Experiment, Settings, prepare
@@ -98,11 +97,8 @@ def throughput(experiment: Experiment, runs: int) -> dict[str, Any]:
 
 
 def _round_flops(experiment: Experiment) -> int | None:
-    if type(search := experiment.learner.search) is GridSearch:
-        # Its loop over tiles has no fixed length. Means and squares are a product each.
-        return 4 * search.policies.size * len(search.critics)
     if experiment.classes is not None:
-        return None  # the same loop, around work that has no such formula
+        return experiment.learner.search.flops()
     return costs.flops(costs.round_program(experiment.learner))
 
 

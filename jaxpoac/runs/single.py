@@ -5,15 +5,18 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import jax
-import numpy as np
-
 from jaxpoac.core.errors import InputError
 from jaxpoac.core.pytrees import take
-from jaxpoac.formats.checkpoints import load_checkpoint, save_checkpoint
+from jaxpoac.formats.checkpoints import load_checkpoint, save_checkpoint, versions_after
 from jaxpoac.formats.files import locked, remove_drafts
-from jaxpoac.formats.runs import POLICY_FILE, RECORD_FILE, check_run_folder, read_record
-from jaxpoac.learn.loop import Learner
+from jaxpoac.formats.runs import (
+    POLICY_FILE,
+    RECORD_FILE,
+    UNNAMED_ALGORITHM,
+    check_run_folder,
+    read_record,
+)
+from jaxpoac.learn.loop import Learner, LearnerState
 from jaxpoac.learn.results import Result
 from jaxpoac.runs import costs
 from jaxpoac.runs.batch import Batch
@@ -26,10 +29,10 @@ def finished_record(folder: Path, run: str) -> dict[str, Any] | None:
     """The folder's `run.json`, if it holds this very run and no later one has begun there."""
     if any(folder.glob(_CHECKPOINTS)):
         return None
-    with contextlib.suppress(InputError):
+    with contextlib.suppress(InputError, KeyError):
         record = read_record(folder / RECORD_FILE)
         if record.get("run") == run and (folder / POLICY_FILE).exists():
-            return record
+            return record | {"summary": UNNAMED_ALGORITHM | record["summary"]}
     return None
 
 
@@ -53,21 +56,24 @@ def run_single(
     watch: Callable[[Batch], None],
     checkpoint: Path | None,
     checkpoint_seconds: float,
-) -> Result:
-    """What `learner.run(jax.random.key(seed))` returns, in NumPy."""
+) -> tuple[Result, str]:
+    """What `learner.run(jax.random.key(seed))` returns, in NumPy, and the versions that ran."""
     learner = on_host(learner)
     batch = Batch(lay_out([learner], 1), [learner], [seed])
     if checkpoint is None:
-        return take(batch.finish(watch, None), 0)
+        return take(batch.finish(watch, None), 0), str(learner.search.version)
 
-    def save(round: int, leaves: list[np.ndarray]) -> None:
-        save_checkpoint(checkpoint, [checkpoint.stem], round, leaves)
+    name, saved = checkpoint.stem, None
+    if checkpoint.exists():
+        saved = load_checkpoint(checkpoint, {name: costs.state_shapes(learner)}).get(name)
+    versions = versions_after(saved, learner.search.version)
 
-    template = {checkpoint.stem: jax.tree.leaves(costs.state_shapes(learner))}
-    if checkpoint.exists() and (found := load_checkpoint(checkpoint, template)):
-        round, leaves = found[checkpoint.stem]
-        batch.restore(round, [leaf[None] for leaf in leaves])
+    def save(round: int, state: LearnerState) -> None:
+        save_checkpoint(checkpoint, {name: versions}, round, state)
+
+    if saved:
+        batch.restore(saved.round, [leaf[None] for leaf in saved.leaves])
     else:
         # This marks the folder as the run's own, whenever a kill comes.
-        save(0, batch.state_leaves())
-    return take(batch.finish(watch, save, checkpoint_seconds), 0)
+        save(0, batch.state())
+    return take(batch.finish(watch, save, checkpoint_seconds), 0), versions

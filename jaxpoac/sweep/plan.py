@@ -4,8 +4,6 @@ import dataclasses
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-import jax
-
 from jaxpoac.core.errors import InputError, check_count, check_fits
 from jaxpoac.runs import costs
 from jaxpoac.runs.experiment import Experiment, prepare
@@ -30,8 +28,8 @@ class Group(NamedTuple):
 
     runs: list[Run]
     layout: Layout
-    state: list[Any]
-    """The shape and dtype of each leaf of one run's state."""
+    state: Any
+    """The shapes of one run's state."""
 
 
 class Plan(NamedTuple):
@@ -63,7 +61,7 @@ def make_plan(spec: Spec, runs_per_batch: int | None, vectorize: bool | None) ->
     for runs in by_shape.values():
         learners = list({id(run.experiment): run.experiment.learner for run in runs}.values())
         layout = lay_out(learners, len(runs), runs_per_batch, vectorize)
-        groups.append(Group(runs, layout, jax.tree.leaves(costs.state_shapes(learners[0]))))
+        groups.append(Group(runs, layout, costs.state_shapes(learners[0])))
     keys = list(dict.fromkeys(key for point in spec.points for key in point))
     return Plan(groups, {"keys": keys, "seeds": list(spec.seeds), "points": points})
 

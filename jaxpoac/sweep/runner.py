@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from jaxpoac.core.errors import InputError
@@ -127,5 +128,5 @@ def _saved_leaves(store: Store, group: Group, runs: list[Run]) -> list[np.ndarra
         np.frombuffer(
             hosts.broadcast(functools.partial(store.saved_leaf, runs, index)), leaf.dtype
         ).reshape(len(runs), *leaf.shape)
-        for index, leaf in enumerate(group.state)
+        for index, leaf in enumerate(jax.tree.leaves(group.state))
     ]

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.metadata
+import logging
 import math
 import platform
 from collections.abc import Sequence
@@ -15,10 +16,10 @@ from jaxpoac.core.errors import InputError
 from jaxpoac.core.pytrees import take
 from jaxpoac.exact.families import family_of
 from jaxpoac.formats import sweep_folders as folders
-from jaxpoac.formats.checkpoints import Checkpoint, load_checkpoint, save_checkpoint
+from jaxpoac.formats.checkpoints import Checkpoint, load_checkpoint, save_checkpoint, versions_after
 from jaxpoac.formats.files import FileError, locked, remove_drafts, visible_files
 from jaxpoac.formats.policies import save_policy
-from jaxpoac.formats.runs import check_run_folder
+from jaxpoac.formats.runs import algorithm_record, check_run_folder
 from jaxpoac.formats.sweep_folders import BATCHES, CHECKPOINTS, MANIFEST_FILE, POLICIES, Row
 from jaxpoac.learn.results import Result
 from jaxpoac.runs.experiment import Experiment
@@ -83,15 +84,16 @@ class Store(contextlib.ExitStack):
             for name, saved in found.items():
                 self._saved[name] = max(saved, self._saved.get(name, saved), key=lambda s: s.round)
         self._drop_checkpoints(())
+        self._warn_of_other_versions()
         return {name: self._saved[name].round if name in self._saved else 0 for name in unfinished}
 
     def saved_leaf(self, runs: Sequence[Run], index: int) -> bytes:
         return np.stack([self._saved[run.name].leaves[index] for run in runs]).tobytes()
 
-    def save_state(self, runs: Sequence[Run], round: int, leaves: list[np.ndarray]) -> None:
-        names = [run.name for run in runs]
+    def save_state(self, runs: Sequence[Run], round: int, state: Any) -> None:
+        names = {run.name: self._versions(run) for run in runs}
         path = self.folder / CHECKPOINTS / folders.batch_file(names)
-        save_checkpoint(path, names, round, leaves)
+        save_checkpoint(path, names, round, state)
         self._waiting[path] = set(names)
 
     def save_results(self, runs: Sequence[Run], results: Result) -> None:
@@ -104,6 +106,7 @@ class Store(contextlib.ExitStack):
 
     def _row(self, run: Run, result: Result) -> Row:
         facts = outcome(run.experiment, result, self._reference_values(run.experiment))
+        facts |= algorithm_record(result, self._versions(run))
         facts["estimate_low"], facts["estimate_high"] = facts.pop("interval")
         path = folders.policy_path(self.folder, run.name)
         try:
@@ -117,6 +120,28 @@ class Store(contextlib.ExitStack):
             size = 0
         facts = {key: math.nan if value is None else value for key, value in facts.items()}
         return facts | {"run": run.name, "point": run.point, "seed": run.seed, "policy_bytes": size}
+
+    def _versions(self, run: Run) -> str:
+        return versions_after(self._saved.get(run.name), run.experiment.learner.search.version)
+
+    def _warn_of_other_versions(self) -> None:
+        other = sum(
+            (
+                self.rows[run.name]["algorithm_version"]
+                if run.name in self.rows
+                else self._versions(run)
+            )
+            != str(run.experiment.learner.search.version)
+            for group in self.plan.groups
+            for run in group.runs
+        )
+        if other:
+            logging.getLogger("jaxpoac").warning(
+                "%d of this sweep's runs were made or begun by another version of their algorithm, "
+                "and are kept. See algorithm_version in %s, or redo them in another folder.",
+                other,
+                self.folder / folders.TABLE_FILE,
+            )
 
     def _reference_values(self, experiment: Experiment) -> dict[str, float | None]:
         # These can take seconds, and no tuning constant changes them.

@@ -18,21 +18,21 @@ from jaxpoac.sweep import preview_sweep
 @pytest.mark.parametrize(
     ("settings", "search"),
     [
-        (Settings("overcomplete"), "FutureLinearSearch"),
-        (Settings("tiger", future=2, variants=2), "ProbedGridSearch"),
-        (Settings("decodable"), "DecodableSearch"),
-        (Settings("low-rank:states=12,horizon=3", variants=2), "ProbedGridSearch"),
-        (Settings("lock:horizon=3", search="chain", variants=4), "ChainSearch"),
-        (Settings("lqg"), "QuadraticSearch"),
-        (Settings("lqg:horizon=3", variants=2), "QuadraticGrid"),
-        (Settings("hse"), "FeatureSearch"),
+        (Settings("overcomplete"), "future-regression"),
+        (Settings("tiger", future=2, variants=2), "probed-grid"),
+        (Settings("decodable"), "decodable"),
+        (Settings("low-rank:states=12,horizon=3", variants=2), "discriminator-grid"),
+        (Settings("lock:horizon=3", search="chain", variants=4), "chain"),
+        (Settings("lqg"), "quadratic"),
+        (Settings("lqg:horizon=3", variants=2), "quadratic-grid"),
+        (Settings("hse"), "features"),
     ],
     ids=lambda item: getattr(item, "env", ""),
 )
 def test_each_family_gets_its_search_and_references(settings, search):
     experiment = prepare(settings)
     references = reference_values(experiment)
-    assert type(experiment.learner.search).__name__ == search
+    assert experiment.learner.search.name == search
     assert references["uniform_value"] < references["reference_value"]
 
 
@@ -46,8 +46,8 @@ def test_a_chain_keeps_each_candidates_own_link():
 
 def test_decodable_candidates_get_discriminators_of_the_window():
     settings = Settings("decodable:horizon=3,observations=4", variants=1)
-    search = prepare(settings).learner.search
-    assert search.discriminators.cells == search.windows.count
+    loss = prepare(settings).learner.search.loss
+    assert loss.discriminators.cells == loss.windows.count
 
 
 @pytest.mark.parametrize(

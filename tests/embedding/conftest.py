@@ -38,9 +38,5 @@ def assert_same():
 
 
 @pytest.fixture(scope="module", autouse=True)
-def quick_compilation():
-    """These runs are tiny, so optimising them would take far longer than running them."""
-    before = jax.config.values["jax_disable_most_optimizations"]
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", before)
+def always_quick(quick_compilation):
+    pass

@@ -7,7 +7,7 @@ import pytest
 
 import jaxpoac
 from jaxpoac import InputError, Status, exact, provable
-from jaxpoac.learn.episodes import RoundPlan, play, probed_transitions
+from jaxpoac.learn.episodes import RoundPlan, play, probed_samples
 from jaxpoac.learn.finite.chain import Leaders
 from jaxpoac.learn.search import Measurement, Round
 
@@ -22,7 +22,7 @@ def one_round(learner, state, key):
     episodes = play(learner.env, search.probe, plan, H)
     returns = Measurement(jnp.float32(0), jnp.float32(1), jnp.array([0.0, 1.0]))
     state, finding = search.update(state, key, Round(jnp.int32(0), 10, episodes, returns))
-    return state, finding, probed_transitions(episodes, H), episodes.carry[0]
+    return state, finding, probed_samples(episodes, H), episodes.carry[0]
 
 
 def mean_losses(policy, critic, pool, discount):
@@ -88,7 +88,7 @@ def lock():
 
 def test_it_opens_a_lock_that_no_member_of_the_classes_opens(lock):
     model, learner = lock
-    assert exact.value(model, learner.search.policies).max() == 0
+    assert exact.value(model, learner.search.loss.policies).max() == 0
     for seed in range(5):
         result = learner.run(jax.random.key(seed))
         assert (result.status, exact.value(model, result.policy)) == (Status.OK, 1)

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from jaxpoac import InputError, Status, Transitions, exact
 from jaxpoac.envs import families
-from jaxpoac.learn.builders.probed import disprovable
-from jaxpoac.learn.discriminators import discriminator_losses
-from jaxpoac.learn.probes.scripted import make_probe
+from jaxpoac.learn.builders.public import disprovable
+from jaxpoac.learn.losses.discriminators import discriminator_losses
+from jaxpoac.learn.probes.scripted import estimation_table, make_probe
 from jaxpoac.memory.windows import Windows
 from jaxpoac.policies.futures import future_scripts
 
@@ -115,7 +115,9 @@ def test_algorithm_3_rejects_the_true_pair_by_taking_absolute_values():
 @pytest.mark.parametrize("resumes", [False, True])
 def test_the_estimation_policy_acts_from_step_h_minus_m_to_h(resumes):
     windows = Windows(2, 2, 2)
-    probe = make_probe([1e-9, 1], future_scripts(None, windows, 1), windows, 5, 2, resumes)
+    probe = make_probe(
+        estimation_table([1e-9, 1], windows), future_scripts(None, windows, 1), 5, 2, resumes
+    )
     switch, length = probe.strata(5)
     zeros = np.zeros(6, np.int32)
     acted = jax.jit(jax.vmap(probe.act, (None, 0, None, None)))(

@@ -12,8 +12,8 @@ from jaxpoac.envs import families
 from jaxpoac.exact import core_tests
 from jaxpoac.exact.residuals import discriminators_from_models, window_values
 from jaxpoac.learn.episodes import RoundPlan, play
-from jaxpoac.learn.finite.probed_grid import loss_sums
-from jaxpoac.learn.probes.scripted import importance_weights, make_probe
+from jaxpoac.learn.losses.probed import loss_sums
+from jaxpoac.learn.probes.scripted import estimation_table, importance_weights, make_probe
 from jaxpoac.learn.tallies import Tallies, tally
 from jaxpoac.memory.windows import Windows
 from jaxpoac.models.psr import PSR
@@ -102,7 +102,9 @@ class Case:
         self.long = critic_windows(self.windows, future)
         self.scripts = future_scripts(future_policy, self.windows, future)
         self.estimation = self.policies()[0] / 2 + 0.5 / model.actions
-        self.probe = make_probe(self.estimation, self.scripts, self.windows, model.horizon)
+        self.probe = make_probe(
+            estimation_table(self.estimation, self.windows), self.scripts, model.horizon
+        )
         self.weights = importance_weights(self.probe, self.scripts)
         self.policy = self.policies()
         self.link = exact.link_functions(model, self.policy, future, future_policy).critics
@@ -169,8 +171,8 @@ def test_played_probes_follow_their_law_and_give_the_losss_variance():
 
     @jax.jit
     def played(plan):
-        samples = case.probe.transitions(play(case.model, case.probe, plan, 5))
-        return samples, tally(samples, case.long)
+        samples = case.probe.samples(play(case.model, case.probe, plan, 5))
+        return samples, tally(samples, samples.live, case.long)
 
     samples, tallies = jax.tree.map(np.asarray, played(plan))
     for step in range(3):

@@ -5,7 +5,7 @@ import pytest
 from jaxpoac import InputError, exact
 from jaxpoac.envs import families
 from jaxpoac.exact.residuals import discriminators_from_models
-from jaxpoac.learn.builders.probed import disprovable
+from jaxpoac.learn.builders.public import disprovable
 
 
 def test_the_task_and_its_rivals_have_rank_far_below_their_states():

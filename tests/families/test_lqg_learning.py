@@ -71,8 +71,11 @@ def test_truncation_drops_only_the_wild_samples():
     observation = np.ones((2, 200, 1), np.float32)
     reward = -np.ones((1, 200), np.float32)
     observation[0, 3], observation[1, 5], reward[0, 7] = 1e3, 1e3, -1e6
-    episodes = Trajectory(observation, observation, np.ones((1, 200, 1), np.float32), reward)
-    samples = jax.jit(probed, static_argnums=(1, 2, 3))(episodes, 1, 1, 1, 6.0)
+    never = np.zeros((2, 200), bool)
+    episodes = Trajectory(
+        observation, observation, np.ones((1, 200, 1), np.float32), reward, never, never
+    )
+    samples = jax.jit(probed, static_argnums=(1, 2, 3, 4))(episodes, 1, 1, 1, 1, 6.0)
     assert np.flatnonzero(~samples.kept[0]).tolist() == [3, 5, 7]
     assert max(np.abs(column).max() for column in samples[:3]) == 1
 
@@ -82,7 +85,7 @@ def test_simulation_agrees_with_exact_values_and_the_true_link_has_no_loss():
     model = dataclasses.replace(WEAK, state_noise=np.array([[0.5, 0.3], [0.3, 0.4]]))
     gains = 0.25 * rng.normal(size=(3, 3, 2, 4))
     links = link_functions(model, gains[:2], 2)
-    search = provable(model, memory=1, future=2, policies=gains[:2], critics=links).search
+    search = provable(model, memory=1, future=2, policies=gains[:2], critics=links).search.loss
     roll_in = LinearPolicy(np.float32(gains[2]), np.float32([0.3, 0.1]), search.windows)
 
     @jax.jit
@@ -140,7 +143,7 @@ def grid():
 
 
 def test_the_grid_keeps_the_true_pair_and_finds_its_policy(grid):
-    values = exact.value(WEAK, grid.search.policies)
+    values = exact.value(WEAK, grid.search.loss.policies)
     truth, idle = values.argmax(), exact.zero_action_value(WEAK)
     kept = 0
     for seed in range(4):
@@ -167,10 +170,10 @@ def test_the_grid_keeps_the_true_pair_and_finds_its_policy(grid):
         (WEAK, {"policies": np.zeros((1, 2, 1)), "critics": np.zeros((1, 3, 3))}, "critics has"),
         (WEAK, {"action_scale": 0}, "action_scale"),
         (WEAK, {"truncation": 1}, "truncation"),
-        (WEAK, {"future": 0}, "--future"),
+        (WEAK, {"future": 0}, "`future`"),
         (lqg(states=9, actions=9), {}, "the limit is 8"),
         (lqg(horizon=100), {"memory": 99}, "Lower `memory`"),
-        (dataclasses.replace(WEAK, horizon=None), {}, "--horizon"),
+        (dataclasses.replace(WEAK, horizon=None), {}, "`horizon`"),
     ],
 )
 def test_bad_settings_are_refused(env, settings, message):

@@ -8,7 +8,10 @@ from jaxpoac.envs.vector_tasks import hse, rich_lock
 from jaxpoac.formats.actors import actor_arrays, actor_from_arrays
 from jaxpoac.formats.archives import read_arrays, write_arrays
 from jaxpoac.memory.vector_windows import VectorWindows
-from jaxpoac.policies.actors import ActorPolicy, DefaultActor, InputMap, variable_shapes
+from jaxpoac.policies.actors import ActorPolicy, DefaultActor, InputMap
+
+from jaxpoac.policies.actors import ActorPolicy, DefaultActor, InputMap
+from jaxpoac.policies.modules import variable_shapes
 
 ENV = hse(horizon=2)
 

@@ -12,7 +12,7 @@ from jaxpoac.envs.vector_tasks import hse, rich_lock
 from jaxpoac.exact import embeddings
 from jaxpoac.exact.simulation import simulated_value
 from jaxpoac.learn.episodes import RoundPlan, play
-from jaxpoac.learn.losses import bellman_loss
+from jaxpoac.learn.losses.standalone import bellman_loss
 from jaxpoac.learn.probes.base import UniformProbe
 from jaxpoac.memory.vector_windows import VectorWindows
 from jaxpoac.memory.windows import Windows

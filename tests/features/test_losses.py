@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxpoac import InputError, Transitions, bellman_errors
-from jaxpoac.learn.losses import bellman_loss, optimistic_value
+from jaxpoac.learn.losses.standalone import bellman_loss, optimistic_value
 from jaxpoac.learn.neural.value import inverse_root
 
 H, J, M, D, A = 3, 5, 12, 4, 3

@@ -6,7 +6,7 @@ import pytest
 from jaxpoac import InputError, Status, provable
 from jaxpoac.envs.locks import lock
 from jaxpoac.envs.vector_tasks import rich_lock
-from jaxpoac.learn.builders.neural import tabulated
+
 from jaxpoac.memory.vector_windows import VectorWindows, every_window
 from jaxpoac.policies.populations import Population
 
@@ -61,11 +61,9 @@ def test_numbered_and_vector_windows_agree_along_episodes():
 def test_discrete_populations_become_tables():
     env, kernel = lock(horizon=3), np.random.default_rng(0).normal(size=(5, 2, 4))
     probs = np.exp(kernel) / np.exp(kernel).sum(axis=-1, keepdims=True)
-    found = tabulated("policies", dense(kernel), env, 0)
-    np.testing.assert_allclose(found, np.stack([probs] * 3, axis=1), rtol=1e-5)
-    found = tabulated("critics", dense(kernel[..., :1]), env, 0)
-    np.testing.assert_allclose(found, np.stack([kernel[..., 0]] * 3, axis=1), rtol=1e-5)
-    assert tabulated("critics", kernel, env, 0) is kernel
+    loss = provable(env, policies=dense(kernel), critics=dense(kernel[..., :1])).search.loss
+    np.testing.assert_allclose(loss.policies, np.stack([probs] * 3, axis=1), rtol=1e-5)
+    np.testing.assert_allclose(loss.critics, np.stack([kernel[..., 0]] * 3, axis=1), rtol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxpoac import exact, load, load_policy
+from jaxpoac import exact, from_gymnasium, from_gymnax, load, load_policy
 from jaxpoac.cli.main import main
 from jaxpoac.sweep import load_sweep, run_sweep, write_report
 
@@ -70,6 +70,49 @@ def test_a_sweep_is_read_and_reported(copy):
     assert "optimism" in (copy / "sweep" / "report" / "index.html").read_text()
 
 
-def test_an_interrupted_sweep_goes_on_from_its_checkpoint(copy):
+def test_an_interrupted_sweep_goes_on_from_its_checkpoint(copy, caplog):
     assert run_sweep(copy / "sweep.toml", copy / "sweep") == (2, 2, 2, {"ok": 4})
     assert [row["value"] for row in load_sweep(copy / "sweep").rows] == pytest.approx([1] * 4)
+    with (copy / "sweep" / "results.csv").open(newline="") as file:
+        versions = [row["algorithm_version"] for row in csv.DictReader(file)]
+    assert sorted(versions) == ["1", "1", "1+2", "1+2"]
+    assert "4 of this sweep's runs were made or begun by another version" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["frozen-lake", "gymnax-counted", "gymnax-deep-sea"])
+def test_a_policy_for_episodes_that_end_earns_what_it_did(name):
+    if name == "frozen-lake":
+        lake = pytest.importorskip("gymnasium").make("FrozenLake-v1", is_slippery=False)
+        policy = load_policy(STORED / f"{name}.npz", from_gymnasium(lake, horizon=6))
+        carry = policy.memory.first(lake.reset(seed=0)[0])
+        for step in range(6):
+            action = policy.act(jax.random.key(0), step, carry)
+            observation, reward, *_ = lake.step(int(action))
+            carry = policy.memory.advance(carry, action, observation)
+        assert reward == 1
+        return
+    pytest.importorskip("gymnax")
+    counted = name == "gymnax-counted"
+    env = from_gymnax(cash_out(), horizon=5) if counted else load("gymnax:DeepSea-bsuite:size=2")
+    found = exact.simulated_value(env, load_policy(STORED / f"{name}.npz", env), episodes=8)
+    assert found.value == pytest.approx(0.6 if counted else 0.99)
+
+
+def cash_out():
+    from gymnax.environments import environment, spaces
+
+    class CashOut(environment.Environment):
+        def reset_env(self, key, params):
+            return np.int32(0), environment.EnvState(np.int32(0))
+
+        def step_env(self, key, state, action, params):
+            time = state.time + 1
+            reward = jax.numpy.where(action == 1, 0.6, time == 5)
+            return np.int32(0), environment.EnvState(time), reward, (action == 1) | (time == 5), {}
+
+        def action_space(self, params=None):
+            return spaces.Discrete(2)
+
+        observation_space = action_space
+
+    return CashOut()

@@ -6,7 +6,7 @@ from scipy.stats import norm
 
 import jaxpoac
 from jaxpoac import InputError, Status, exact
-from jaxpoac.learn.episodes import RoundPlan, play, probed_transitions
+from jaxpoac.learn.episodes import RoundPlan, play, probed_samples
 from jaxpoac.learn.search import Measurement, Round
 
 HORIZON, CANDIDATES = 4, 8
@@ -52,7 +52,7 @@ def first_round(learner, key):
     episodes = play(learner.env, search.probe, plan, HORIZON)
     returns = Measurement(jnp.float32(0), jnp.float32(1), jnp.array([0.0, 1.0]))
     state, _ = search.update(state, key, Round(jnp.int32(0), 10, episodes, returns))
-    return state.mask, probed_transitions(episodes, HORIZON)
+    return state.mask, probed_samples(episodes, HORIZON)
 
 
 @pytest.mark.parametrize("radius", ["studentized", "bernstein", "theorem", 0.2])
@@ -129,8 +129,13 @@ def test_classes_may_be_functions_or_the_same_at_every_step(task):
         policies=[lambda step, window, a=a: jax.nn.one_hot((a + step) % 4, 4) for a in range(3)],
         critics=np.array([[0.0, 1.0], [2.0, 3.0]]),
     )
-    assert learner.search.policies[1].argmax(axis=-1).tolist() == [[1, 1], [2, 2], [3, 3], [0, 0]]
-    assert learner.search.critics[1].tolist() == [[2, 3]] * HORIZON
+    assert learner.search.loss.policies[1].argmax(axis=-1).tolist() == [
+        [1, 1],
+        [2, 2],
+        [3, 3],
+        [0, 0],
+    ]
+    assert learner.search.loss.critics[1].tolist() == [[2, 3]] * HORIZON
 
 
 @pytest.mark.parametrize(

@@ -10,10 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxpoac
+from jaxpoac.core.arithmetic import sorted_add
 from jaxpoac.core.pytrees import take
-from jaxpoac.learn.bellman import residual_sums
-from jaxpoac.learn.finite import feasible
-from jaxpoac.learn.tallies import sorted_add, tally
+from jaxpoac.learn.losses import feasible
+from jaxpoac.learn.losses.bellman import residual_sums
+from jaxpoac.learn.tallies import tally
 from jaxpoac.memory.windows import Windows
 from jaxpoac.policies.tables import TablePolicy
 
@@ -92,7 +93,11 @@ def test_residual_sums_match_a_float64_loop(seed, memory):
 
 @jax.jit(static_argnums=3)
 def sums_of(batch, critics, next_critics, windows):
-    tallies = tally(jax.tree.map(lambda column: column[None], batch), windows)
+    tallies = tally(
+        jax.tree.map(lambda column: column[None], batch),
+        np.ones((1, len(batch.reward)), bool),
+        windows,
+    )
     return residual_sums(take(tallies, 0), critics, next_critics, windows)
 
 

@@ -87,7 +87,7 @@ def test_the_running_regression_is_ridge_regression(seed):
     for _ in range(12):
         arrivals = rng.poisson(rng.choice([0.3, 30, 3000], (3, 1, 1)), (3, 2, 3))
         reward = rng.normal(size=(3, 2)) * arrivals.sum(axis=-1)
-        regression = regress(regression, Outcomes(arrivals[None], reward[None]), windows)
+        regression = regress(regression, Outcomes(arrivals[None], reward[None], None), windows)
         mix = arrivals.sum(axis=(1, 2)) / max(arrivals.sum(), 1)
         for o, a in zip(*np.nonzero(arrivals.sum(axis=-1)), strict=True):
             gram[o, a] += arrivals[o, a].sum() / mix[o] * np.outer(mix, mix)
@@ -108,7 +108,8 @@ def test_with_the_true_operators_a_sweep_gives_true_values(size):
         *(
             jnp.float32(np.tile(table, (4, windows.pasts) + (1,) * (table.ndim - 1)))
             for table in (flow, reward, np.zeros_like(flow))
-        )
+        ),
+        ending=None,
     )
     uniform = TablePolicy(np.full((4, windows.count, 2), 0.5), windows)
     typical = jnp.float32(exact.occupancy(model, uniform).sum(axis=-1))
@@ -128,10 +129,11 @@ def test_ucbvi_opens_a_short_lock():
 def test_pooling_steps_gives_each_cell_its_mean_over_time():
     rng, windows = np.random.default_rng(0), Windows(2, 2, 0)
     seen, action = (rng.integers(2, size=(rows, 50), dtype=np.int32) for rows in (4, 3))
+    never = np.zeros(seen.shape, bool)
     table = np.array([[5.0, 7.0], [-1.0, 2.0]])
-    episodes = Trajectory(seen, seen, action, jnp.float32(table[seen[:-1], action]))
-    empty = window_model.empty_window_model(windows, 3)
-    model, _, _ = window_model.observe(empty, episodes, jnp.float32(0.5), windows)
+    episodes = Trajectory(seen, seen, action, jnp.float32(table[seen[:-1], action]), never, never)
+    empty = window_model.empty_window_model(windows, 3, False)
+    model, _, _ = window_model.observe(empty, episodes.samples(), jnp.float32(0.5), windows)
     pooled = model.pooled(jnp.float32(0.5))
     expected = 0.5 ** np.arange(3)[:, None, None] * (table - episodes.reward[0, 0])
     np.testing.assert_allclose(pooled.means()[1] * model.unit, expected, atol=1e-5)

@@ -10,7 +10,7 @@ import pytest
 
 import jaxpoac
 from jaxpoac import Population, disprovable, exact, load, provable, ucbvi
-from jaxpoac.learn.tallies import sum_by_cell
+from jaxpoac.core.arithmetic import sum_by_cell
 
 TABLES = {"policies": np.full((2, 12, 3), 1 / 3), "critics": np.zeros((2, 12))}
 FUTURES = TABLES | {"critics": np.zeros((2, 72)), "future": 2}

@@ -1,98 +1,37 @@
 """Checks and assembly that every way of building a learner shares."""
 
-import inspect
-import numbers
-from collections.abc import Callable
-from typing import Any, NamedTuple
-
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, Float
 
-from jaxpoac.core.env import Env, horizon_of
-from jaxpoac.core.errors import InputError, check_fits, unknown_name
+from jaxpoac.core.env import Env
+from jaxpoac.core.errors import InputError, check_fits, choice
 from jaxpoac.learn.budget import Budget, divide_budget
-from jaxpoac.learn.finite.feasible import mask_bytes
+from jaxpoac.learn.builders.options import Options
 from jaxpoac.learn.loop import Learner
+from jaxpoac.learn.losses.feasible import mask_bytes
+from jaxpoac.learn.losses.radii import Radius, make_radius
 from jaxpoac.learn.search import Search
-from jaxpoac.memory.windows import Windows, make_windows
 
-SEARCHES = ("linear", "grid", "chain")
-OUTPUTS = ("best", "mixture")
+_OUTPUTS = ("best", "mixture")
 
 
-class Schedule(NamedTuple):
-    """The settings that every learner takes, as `provable` describes them."""
-
-    steps: int
-    delta: Float[Array, ""]
-    batch: int | None
-    rounds: int | None
-    mixture: bool
-
-    def budget(self, search: Search, horizon: int) -> Budget:
-        return divide_budget(search, horizon, self.steps, self.batch, self.rounds, not self.mixture)
+def budget_of(search: Search, horizon: int, options: Options) -> Budget:
+    race = choice("output", options.output, _OUTPUTS) == "best"
+    return divide_budget(search, horizon, options.steps, options.batch, options.rounds, race)
 
 
-def make_schedule(
-    steps: int, delta: Float[ArrayLike, ""], batch: int | None, rounds: int | None, output: str
-) -> Schedule:
-    if not isinstance(delta, jax.core.Tracer) and not 0 < delta < 1:  # type: ignore[operator]
-        raise InputError(f"delta must lie strictly between 0 and 1, not {delta}.")
-    mixture = choice("output", output, OUTPUTS) == "mixture"
-    return Schedule(steps, jnp.asarray(delta, jnp.float32), batch, rounds, mixture)
-
-
-def assemble(env: Env, search: Search, schedule: Schedule) -> Learner:
-    budget = schedule.budget(search, env.horizon)
+def assemble(env: Env, search: Search, options: Options) -> Learner:
+    budget = budget_of(search, env.horizon, options)
     strata = search.probe.strata(env.horizon)
     stepped = budget.batch * len(strata.length) * int(strata.length.max())
     check_fits("One round's episodes", 48 * stepped, "Lower `batch` or `horizon`.")
-    learner = Learner(env, search, schedule.delta, budget, schedule.mixture)
+    mixture = choice("output", options.output, _OUTPUTS) == "mixture"
+    learner = Learner(env, search, delta_of(options), budget, mixture)
     state = jax.eval_shape(learner.init, jax.ShapeDtypeStruct((2,), jnp.uint32))
     size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
     check_fits("The learner's statistics", 3 * size, "Lower `memory` or `horizon`.")
     return learner
-
-
-def check_env(env: object) -> None:
-    if not isinstance(env, Env):
-        raise InputError(f"env must come from jaxpoac.load or jaxpoac.make_env, not be {env!r}.")
-
-
-def search_name(
-    search: str | None, policies: object, critics: object, known: tuple[str, ...]
-) -> str:
-    """The search asked for or implied, once the classes are known to suit it."""
-    given = (policies is not None) + (critics is not None)
-    search = choice("search", search or ("grid" if given else "linear"), SEARCHES)
-    if search not in known:
-        raise InputError(
-            f"`search='{search}'` does not fit here. Use `search` {' or '.join(known)}."
-        )
-    if search == "linear" and given:
-        raise InputError('search="linear" takes no policies or critics; use search="grid".')
-    if search != "linear" and given < 2:
-        raise InputError(
-            f'search="{search}" needs both policies and critics. '
-            "jaxpoac.exact.classes_from_models builds them from candidate models."
-        )
-    return search
-
-
-def given_names(function: Callable[..., Any], arguments: dict[str, Any]) -> set[str]:
-    """The arguments that differ from the function's defaults."""
-
-    def same(value: object, default: object) -> bool:
-        return value is default or (isinstance(value, str | numbers.Real) and value == default)
-
-    options = inspect.signature(function).parameters
-    return {name for name, value in arguments.items() if not same(value, options[name].default)}
-
-
-def check_settings_apply(search: str, given: set[str]) -> None:
-    if (idle := "radius" if search == "linear" else "optimism") in given:
-        raise InputError(f"{idle} does not apply to `search='{search}'`. Leave it out.")
 
 
 def check_grid_fits(
@@ -115,28 +54,15 @@ def check_chain_fits(
     check_fits(f"A chain of {policies:,} policies and {critics:,} critics per step", size, remedy)
 
 
-def simulator_and_windows(env: Env, memory: int) -> tuple[Env, Windows]:
-    check_env(env)
-    observations, actions = env.observations, env.actions
-    if not isinstance(observations, int) or not isinstance(actions, int):
-        raise InputError(
-            "This method needs discrete observations and actions. Use `method='provable'`."
-        )
-    return env.simulator(), make_windows(observations, actions, memory, horizon_of(env))
-
-
 def discount_of(env: Env) -> Float[Array, ""]:
     return jnp.asarray(env.discount, jnp.float32)
 
 
-def nonnegative(field: str, number: Float[ArrayLike, ""]) -> Float[Array, ""]:
-    if not isinstance(number, jax.core.Tracer) and not 0 <= number < jnp.inf:  # type: ignore[operator]
-        raise InputError(f"{field} must be a number from 0 up, not {number}.")
-    return jnp.asarray(number, jnp.float32)
+def delta_of(options: Options) -> Float[Array, ""]:
+    if not isinstance(options.delta, jax.core.Tracer) and not 0 < options.delta < 1:
+        raise InputError(f"delta must lie strictly between 0 and 1, not {options.delta}.")
+    return jnp.asarray(options.delta, jnp.float32)
 
 
-def choice(field: str, given: str, known: tuple[str, ...]) -> str:
-    name = str(given).strip().lower()
-    if name not in known:
-        raise unknown_name(field, name, known)
-    return name
+def radius_of(options: Options) -> Radius:
+    return make_radius(options.radius, delta_of(options))

@@ -1,103 +1,78 @@
 """Building a learner for real actions."""
 
-from typing import Any
-
-import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float
 
-from jaxpoac.core.checks import check_shape, finite_array
-from jaxpoac.core.env import Env, horizon_of
+from jaxpoac.core.checks import nonnegative
+from jaxpoac.core.env import Env
 from jaxpoac.core.errors import InputError, check_count, check_fits
-from jaxpoac.learn.builders.assembly import (
-    Schedule,
-    assemble,
-    check_grid_fits,
-    discount_of,
-    nonnegative,
-    search_name,
-)
-from jaxpoac.learn.finite.feasible import policy_tile
-from jaxpoac.learn.finite.lqg_grid import QuadraticGrid
-from jaxpoac.learn.finite.radii import make_radius
+from jaxpoac.learn.builders.assembly import assemble, check_grid_fits, discount_of, radius_of
+from jaxpoac.learn.builders.options import Options
+from jaxpoac.learn.finite.grid import GridSearch
 from jaxpoac.learn.loop import Learner
+from jaxpoac.learn.losses.feasible import policy_tile
+from jaxpoac.learn.losses.quadratic import QuadraticLoss
 from jaxpoac.learn.probes.design import DesignProbe, optimal_design
 from jaxpoac.learn.quadratic.search import QuadraticSearch
+from jaxpoac.learn.search import Search
 from jaxpoac.memory.vector_windows import VectorWindows
+from jaxpoac.policies.finite import step_table
 from jaxpoac.policies.quadratics import as_coefficients
 
 
-def provable_lqg(
-    env: Env,
-    schedule: Schedule,
-    *,
-    memory: int,
-    future: int,
-    search: str,
-    policies: Float[ArrayLike, "P *H A D"] | None,
-    critics: Float[ArrayLike, "G *H Y Y"] | None,
-    action_scale: Float[ArrayLike, ""],
-    truncation: Float[ArrayLike, ""],
-    optimism: Float[ArrayLike, ""],
-    radius: str | Float[ArrayLike, ""],
-) -> Learner:
-    """PROVABLE with linear policies and quadratic critics."""
-    assert not isinstance(env.actions, int)
-    if isinstance(env.observations, int):
-        raise InputError("This learner needs real observations and actions, as in an LQG.")
-    if len(env.actions) != 1:
-        raise InputError(f"Actions must be vectors, not arrays of shape {env.actions}.")
-    horizon = horizon_of(env)
-    memory, future = check_count("`memory`", memory, 0, 1000), int(future)
-    windows, (actions,) = VectorWindows(env.observations, env.actions, memory), env.actions
-    action_features = len(optimal_design(actions).inverse_gram)
-    discount = discount_of(env)
-    action_scale = _above("action_scale", action_scale, 0)
-    truncation = _above("truncation", truncation, 1)
+def quadratic(env: Env, options: Options) -> Learner:
+    windows = _windows(env, options)
+    search = QuadraticSearch(
+        discount_of(env),
+        nonnegative("optimism", options.optimism),
+        nonnegative("action_scale", options.action_scale, above=0),
+        nonnegative("truncation", options.truncation, above=1),
+        windows,
+        int(options.future),
+        env.horizon,
+    )
+    return _assembled(env, search, options, windows, search.history * (search.history + 1))
 
-    search_name(search, policies, critics, ("linear", "grid"))
-    plugged: Any
-    if policies is None or critics is None:
-        optimism = nonnegative("optimism", optimism)
-        plugged = QuadraticSearch(
-            discount, optimism, action_scale, truncation, windows, future, horizon
-        )
-        per_sample = plugged.history * (plugged.history + 1)
-    else:
-        size = 1 + windows.past_size + future * windows.observation_width
-        gains = _table(
-            "policies", policies, {"H": horizon, "A": actions, "D": windows.size}, "P H A D"
-        )
-        forms = _table("critics", critics, {"H": horizon, "Y": size}, "G H Y Y")
-        check_grid_fits(len(gains), len(forms))
+
+def quadratic_grid(env: Env, options: Options) -> Learner:
+    windows, horizon, future = _windows(env, options), env.horizon, int(options.future)
+    actions, size = windows.action_width, 1 + windows.past_size + future * windows.observation_width
+    sizes = {"H": horizon, "A": actions, "D": windows.size}
+    gains = jnp.float32(step_table("policies", options.policies, sizes, "P H A D"))
+    forms = jnp.float32(
+        step_table("critics", options.critics, {"H": horizon, "Y": size}, "G H Y Y")
+    )
+    check_grid_fits(len(gains), len(forms))
+    loss = QuadraticLoss(
+        gains,
+        as_coefficients(forms),
+        radius_of(options),
+        discount_of(env),
+        nonnegative("truncation", options.truncation, above=1),
         # Twice the usual length keeps nearly every action in the design's ball.
-        probe = DesignProbe(2 * action_scale, actions, future)
-        plugged = QuadraticGrid(
-            gains,
-            as_coefficients(forms),
-            make_radius(radius, schedule.delta),
-            discount,
-            truncation,
-            probe,
-            windows,
-        )
-        per_sample = 3 * horizon * size**2 + policy_tile(len(gains)) * (action_features + 2)
-    learner = assemble(env.simulator(), plugged, schedule)
-    per_sample += 2 * (horizon + 1) * (horizon + future) * (windows.size + actions)
+        DesignProbe(
+            2 * nonnegative("action_scale", options.action_scale, above=0), actions, future
+        ),
+        windows,
+    )
+    per_policy = len(optimal_design(actions).inverse_gram) + 2
+    per_sample = 3 * horizon * size**2 + policy_tile(len(gains)) * per_policy
+    return _assembled(env, GridSearch(loss), options, windows, per_sample)
+
+
+def _windows(env: Env, options: Options) -> VectorWindows:
+    if env.observation_space.count is not None:
+        raise InputError("This learner needs real observations and actions, as in an LQG.")
+    if len(shape := env.action_space.blank().shape) != 1:
+        raise InputError(f"Actions must be vectors, not arrays of shape {shape}.")
+    optimal_design(*shape)  # refuses too many dimensions
+    memory = check_count("`memory`", options.memory, 0, 1000)
+    return VectorWindows(env.observations, env.actions, memory)
+
+
+def _assembled(
+    env: Env, search: Search, options: Options, windows: VectorWindows, per_sample: int
+) -> Learner:
+    learner, steps = assemble(env, search, options), env.horizon + options.future
+    per_sample += 2 * (env.horizon + 1) * steps * (windows.size + windows.action_width)
     check_fits("One round's features", 4 * learner.batch * per_sample, "Lower `batch` or `memory`.")
     return learner
-
-
-def _above(field: str, number: Float[ArrayLike, ""], least: float) -> Float[Array, ""]:
-    if not isinstance(number, jax.core.Tracer) and not least < number < jnp.inf:  # type: ignore[operator]
-        raise InputError(f"{field} must be a number above {least}, not {number}.")
-    return jnp.asarray(number, jnp.float32)
-
-
-def _table(field: str, members: ArrayLike, sizes: dict[str, int], layout: str) -> Array:
-    """A checked float32 table. One without the step axis serves every step."""
-    table: Any = members if isinstance(members, jax.core.Tracer) else finite_array(field, members)
-    check_shape(field, table, sizes, layout, layout.replace("H ", ""))
-    if table.ndim == 3:
-        table = table[:, None].repeat(sizes["H"], axis=1)
-    return jnp.asarray(table, jnp.float32)

@@ -1,58 +1,38 @@
-"""The public builders, and which search each combination of their arguments gets."""
+"""The public builders."""
 
-import inspect
-from collections.abc import Callable
 from typing import Any
 
 from jaxtyping import ArrayLike, Float
 
 from jaxpoac.core.env import Env
-from jaxpoac.core.errors import InputError, check_count
-from jaxpoac.learn.builders.assembly import (
-    SEARCHES,
-    assemble,
-    check_env,
-    check_settings_apply,
-    discount_of,
-    given_names,
-    make_schedule,
-    nonnegative,
-    search_name,
-    simulator_and_windows,
-)
-from jaxpoac.learn.builders.lqg import provable_lqg
-from jaxpoac.learn.builders.probed import disprovable, provable_with_futures
-from jaxpoac.learn.builders.windows import provable_on_windows
+from jaxpoac.learn.builders.options import DEFAULTS, Options
+from jaxpoac.learn.builders.table import build_learner
 from jaxpoac.learn.loop import Learner
-from jaxpoac.learn.tabular.ucbvi import UCBVI
-
-__all__ = ["SEARCHES", "disprovable", "provable", "ucbvi"]
-_FOR_EVERY_BUILDER = {"env", "search", "steps", "delta", "batch", "rounds", "output"}
 
 
 def provable(
     env: Env,
     *,
-    memory: int = 0,
-    future: int = 1,
-    steps: int = 1_000_000,
+    memory: int = DEFAULTS.memory,
+    future: int = DEFAULTS.future,
+    steps: int = DEFAULTS.steps,
     search: str | None = None,
     policies: Any = None,
     critics: Any = None,
-    optimism: Float[ArrayLike, ""] = 1.0,
-    radius: str | Float[ArrayLike, ""] = "studentized",
-    delta: Float[ArrayLike, ""] = 0.05,
+    optimism: Float[ArrayLike, ""] = DEFAULTS.optimism,
+    radius: str | Float[ArrayLike, ""] = DEFAULTS.radius,
+    delta: Float[ArrayLike, ""] = DEFAULTS.delta,
     batch: int | None = None,
     rounds: int | None = None,
-    output: str = "best",
+    output: str = DEFAULTS.output,
     future_policy: Float[ArrayLike, "... A"] | None = None,
     estimation_policy: Float[ArrayLike, "*W A"] | None = None,
     actor: Any = None,
     optimizer: Any = None,
     features: Any = None,
     width: int | None = None,
-    action_scale: Float[ArrayLike, ""] = 1.0,
-    truncation: Float[ArrayLike, ""] = 6.0,
+    action_scale: Float[ArrayLike, ""] = DEFAULTS.action_scale,
+    truncation: Float[ArrayLike, ""] = DEFAULTS.truncation,
 ) -> Learner:
     """PROVABLE: optimism over the critics that the data has not ruled out.
 
@@ -88,69 +68,109 @@ def provable(
             "linear" only starts from it.
         truncation: For real actions: samples past this many times the usual size are dropped.
     """
-    arguments = dict(locals())
-    given = given_names(provable, arguments)
-    check_env(env)
-    check_count("`future`", future, 1, 1000)
-    arguments["search"] = search_name(search, policies, critics, SEARCHES)
-    build, kind = _builder(env, arguments, given)
-    # A builder's signature lists what applies to it.
-    accepted = inspect.signature(build).parameters.keys() - {"env", "schedule"}
-    if misplaced := sorted(given - accepted - _FOR_EVERY_BUILDER):
-        raise InputError(f"{misplaced[0]} does not apply to {kind}. Leave it out.")
-    check_settings_apply(arguments["search"], given)
-    schedule = make_schedule(steps, delta, batch, rounds, output)
-    return build(env, schedule, **{name: arguments[name] for name in accepted})
+    options = Options(
+        memory=memory,
+        future=future,
+        steps=steps,
+        search=search,
+        policies=policies,
+        critics=critics,
+        optimism=optimism,
+        radius=radius,
+        delta=delta,
+        batch=batch,
+        rounds=rounds,
+        output=output,
+        future_policy=future_policy,
+        estimation_policy=estimation_policy,
+        actor=actor,
+        optimizer=optimizer,
+        features=features,
+        width=width,
+        action_scale=action_scale,
+        truncation=truncation,
+    )
+    return build_learner("provable", env, options)
+
+
+def disprovable(
+    env: Env,
+    *,
+    memory: int = DEFAULTS.memory,
+    future: int = DEFAULTS.future,
+    steps: int = DEFAULTS.steps,
+    search: str | None = None,
+    policies: Any = None,
+    critics: Any = None,
+    discriminators: Any = None,
+    span: bool = False,
+    future_policy: Float[ArrayLike, "... A"] | None = None,
+    estimation_policy: Float[ArrayLike, "*W A"] | None = None,
+    optimism: Float[ArrayLike, ""] = DEFAULTS.optimism,
+    radius: str | Float[ArrayLike, ""] = DEFAULTS.radius,
+    delta: Float[ArrayLike, ""] = DEFAULTS.delta,
+    batch: int | None = None,
+    rounds: int | None = None,
+    output: str = DEFAULTS.output,
+) -> Learner:
+    """DISPROVABLE: optimism over the pairs whose residual no discriminator can predict.
+
+    To probe a step, the estimation policy acts there and at the `memory` steps before it. Other
+    arguments are as in `provable`.
+
+    Args:
+        search: "grid", the default when classes are given, considers `policies` × `critics`.
+            "linear" considers every policy, critic and discriminator of the window.
+        discriminators: "past", the default for "grid", is every function of the last `memory`
+            observation-action pairs. "window" also sees the current observation, which is sound
+            only if the window reveals the state. A finite class is `[F,H,C]` or `[F,C]`, where C
+            counts the pasts or the windows, or functions `(step, past) -> value`.
+        span: Use all linear combinations of a finite class.
+        radius: A number bounds the root of twice the loss, in the units of the rewards.
+    """
+    options = Options(
+        memory=memory,
+        future=future,
+        steps=steps,
+        search=search,
+        policies=policies,
+        critics=critics,
+        discriminators=discriminators,
+        span=span,
+        future_policy=future_policy,
+        estimation_policy=estimation_policy,
+        optimism=optimism,
+        radius=radius,
+        delta=delta,
+        batch=batch,
+        rounds=rounds,
+        output=output,
+    )
+    return build_learner("disprovable", env, options)
 
 
 def ucbvi(
     env: Env,
     *,
-    memory: int = 0,
-    steps: int = 1_000_000,
-    bonus: Float[ArrayLike, ""] = 1.0,
-    delta: Float[ArrayLike, ""] = 0.05,
+    memory: int = DEFAULTS.memory,
+    steps: int = DEFAULTS.steps,
+    bonus: Float[ArrayLike, ""] = DEFAULTS.bonus,
+    delta: Float[ArrayLike, ""] = DEFAULTS.delta,
     batch: int | None = None,
     rounds: int | None = None,
-    output: str = "best",
+    output: str = DEFAULTS.output,
 ) -> Learner:
     """The baseline that takes windows for states. Shared arguments are as in `provable`.
 
     A cell tried n times earns `bonus / sqrt(n)`, in units of the range of the rewards seen.
     """
-    env, windows = simulator_and_windows(env, memory)
-    search = UCBVI(discount_of(env), nonnegative("bonus", bonus), windows, env.horizon)
-    return assemble(env, search, make_schedule(steps, delta, batch, rounds, output))
-
-
-def _builder(
-    env: Env, arguments: dict[str, Any], given: set[str]
-) -> tuple[Callable[..., Learner], str]:
-    """The builder that fits, and what a message should call it. Tabulates any populations."""
-    search = arguments["search"]
-    if not isinstance(env.actions, int):
-        return provable_lqg, "real actions"
-    discrete = isinstance(env.observations, int)
-    wants_features = given & {"actor", "optimizer", "features", "width"}
-    # A Population is told by its module, so that table users never load Flax.
-    populations = [name for name in ("policies", "critics") if hasattr(arguments[name], "module")]
-    if not discrete or wants_features or populations:
-        from jaxpoac.learn.builders import neural
-
-        if search == "linear":
-            return neural.provable_features, "a Flax actor's search"
-        if not discrete:
-            if search == "chain":
-                raise InputError(
-                    "`search='chain'` needs discrete observations. Use linear or grid."
-                )
-            return neural.provable_populations, "a grid over vector observations"
-        for name in populations:
-            arguments[name] = neural.tabulated(name, arguments[name], env, arguments["memory"])
-    if search == "chain":
-        if "future" in given:
-            raise InputError("`search='chain'` needs `future=1`. For more, use linear or grid.")
-        return provable_on_windows, "`search='chain'`"
-    if given & {"future", "future_policy", "estimation_policy"}:
-        return provable_with_futures, "discrete windows with futures"
-    return provable_on_windows, "discrete windows"
+    options = Options(
+        memory=memory,
+        steps=steps,
+        bonus=bonus,
+        delta=delta,
+        batch=batch,
+        rounds=rounds,
+        output=output,
+    )
+    return build_learner("ucbvi", env, options)

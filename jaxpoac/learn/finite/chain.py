@@ -11,13 +11,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
 from jaxpoac.core.pytrees import pytree_dataclass, stack
-from jaxpoac.learn.arithmetic import matmul
-from jaxpoac.learn.episodes import probed_transitions
-from jaxpoac.learn.finite import feasible
-from jaxpoac.learn.finite.pool import Pool, StepTest, empty_pool
-from jaxpoac.learn.finite.records import draw_lot, report
-from jaxpoac.learn.finite.tables import TableSearch
-from jaxpoac.learn.search import Finding, Round
+from jaxpoac.learn.finite.records import BY_RETURN, draw_lot, report
+from jaxpoac.learn.losses import feasible
+from jaxpoac.learn.losses.pool import Pool, StepTest
+from jaxpoac.learn.losses.windows import WindowLoss
+from jaxpoac.learn.probes.base import Probe
+from jaxpoac.learn.search import Finding, Round, Search
 from jaxpoac.policies.tables import TablePolicy
 
 _PAIR_TILE = 1024
@@ -58,19 +57,28 @@ class ChainState(NamedTuple):
 
 
 @pytree_dataclass
-class ChainSearch(TableSearch):
+class ChainSearch(Search):
+    loss: WindowLoss
+
+    name = "chain"
+    finalist_names = BY_RETURN
+
+    @property
+    def probe(self) -> Probe:
+        return self.loss.probe
+
     def default_rounds(self) -> int:
-        return self.windows.actions * self.horizon + 8
+        return self.loss.windows.actions * self.loss.horizon + 8
 
     def init(self, key: PRNGKeyArray) -> ChainState:
-        horizon, policies = self.horizon, len(self.policies)
-        mask = feasible.full_mask(policies, len(self.critics) ** 2)
+        horizon, policies = self.loss.horizon, len(self.loss.policies)
+        mask = feasible.full_mask(policies, len(self.loss.critics) ** 2)
         playing = jax.random.randint(key, (horizon,), 0, policies, jnp.int32)
         none = jnp.zeros(self.finalist_count, jnp.float32)
         return ChainState(
             masks=jnp.broadcast_to(mask, (horizon, *mask.shape)),
             playing=playing,
-            pool=empty_pool(self.critics, self.windows),
+            pool=self.loss.init(),
             # One empty place names the first policy, so that there is always a finalist.
             leaders=Leaders(
                 jnp.full((len(none), horizon), -1, jnp.int32).at[0].set(playing), none, none
@@ -86,17 +94,16 @@ class ChainSearch(TableSearch):
     def update(
         self, state: ChainState, key: PRNGKeyArray, evidence: Round
     ) -> tuple[ChainState, Finding]:
-        samples = probed_transitions(evidence.episodes, self.horizon)
-        pool = state.pool.add(samples, evidence.episodes.carry[:1], self.windows)
-        masks = self._eliminate(state.masks, pool, evidence.total)
-
-        visits = pool.first_windows.astype(jnp.float32)
-        promises = matmul(self.critics[:, 0], visits / visits.sum())
+        pool, _ = self.loss.observe(state.pool, evidence)
+        masks, promises = (
+            self._eliminate(state.masks, pool, evidence.total),
+            self.loss.promises(pool),
+        )
         promise, chosen = self.optimistic_policy(masks, promises, state.playing, key)
         leaders = state.leaders.after(state.playing, evidence.returns.mean)
         state = ChainState(masks, chosen, pool.kept_if((chosen == state.playing).all()), leaders)
         triples = jax.lax.map(feasible.count_pairs, masks).sum()
-        return state, report(promise, triples, pool.fits_float32(self.windows.actions))
+        return state, report(promise, triples, pool.fits_float32(self.loss.windows.actions))
 
     def optimistic_policy(
         self, masks: Masks, promises: Float[Array, " G"], playing: Int[Array, " H"], key: Array
@@ -106,7 +113,7 @@ class ChainSearch(TableSearch):
         Every bit left in `masks` leads to a viable next critic. Among ties, `playing` stays if it
         can, so that its samples pool; otherwise each step is drawn by lot.
         """
-        count = len(self.critics)
+        count = len(self.loss.critics)
         by_critic = masks.reshape(*masks.shape[:2], count, count)
         promises = jnp.where((by_critic[0] != 0).any(axis=(0, 2)), promises, -jnp.inf)
         leading = promises == promises.max()
@@ -117,21 +124,21 @@ class ChainSearch(TableSearch):
 
         def walk(critic: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
             mask, key = step
-            everyone = jnp.arange(len(self.policies), dtype=jnp.int32)
+            everyone = jnp.arange(len(self.loss.policies), dtype=jnp.int32)
             policy, later = jnp.divmod(
                 draw_lot(key, feasible.is_feasible(mask[:, critic], everyone)), count
             )
             return later, policy
 
-        keys = jax.random.split(key, self.horizon + 1)
+        keys = jax.random.split(key, self.loss.horizon + 1)
         _, drawn = jax.lax.scan(walk, draw_lot(keys[0], leading), (by_critic, keys[1:]))
         stays = jax.lax.scan(follow, leading, (masks, playing))[0].any()
         return promises.max(), jnp.where(stays | (promises.max() == -jnp.inf), playing, drawn)
 
     def _eliminate(self, masks: Masks, pool: Pool, rounds: int) -> Masks:
         """Test the triples that lead to a viable critic."""
-        windows, count = self.windows, len(self.critics)
-        triples = len(self.policies) * count**2
+        windows, count = self.loss.windows, len(self.loss.critics)
+        triples = len(self.loss.policies) * count**2
         floats_per_pair = windows.count * windows.actions * windows.observations
         tile = min(_PAIR_TILE, max(1, _TILE_FLOATS // floats_per_pair))
 
@@ -140,21 +147,23 @@ class ChainSearch(TableSearch):
 
             def prepare(pairs: Int[Array, " Gt"]) -> StepTest:
                 here, there = critics[pairs // count].T, next_critics[pairs % count].T
-                test = pool.step_test(index, here, there, windows, self.radius, rounds, triples)
+                test = pool.step_test(
+                    index, here, there, windows, self.loss.radius, rounds, triples
+                )
                 return stack(test)
 
             # A critic never becomes viable again, so the triples that lead to it can go for good.
             mask = jnp.where(jnp.tile(viable, count)[None], mask, 0)
             mask = feasible.eliminate(mask, policies[:, None], prepare, StepTest.passes, tile)
             viable = feasible.viable_critics(mask).reshape(count, count).any(axis=1)
-            return (viable, self.discount * critics), mask
+            return (viable, self.loss.discount * critics), mask
 
         # After the last step there is one critic: zero.
-        end = jnp.arange(count) == 0, jnp.zeros_like(self.critics[:, 0])
-        classes = self.policies.swapaxes(0, 1), self.critics.swapaxes(0, 1)
-        steps = jnp.arange(self.horizon, dtype=jnp.int32), masks, *classes
+        end = jnp.arange(count) == 0, jnp.zeros_like(self.loss.critics[:, 0])
+        classes = self.loss.policies.swapaxes(0, 1), self.loss.critics.swapaxes(0, 1)
+        steps = jnp.arange(self.loss.horizon, dtype=jnp.int32), masks, *classes
         return jax.lax.scan(test_step, end, steps, reverse=True)[1]
 
     def _tables(self, choices: Int[Array, "*batch H"]) -> TablePolicy:
-        steps = jnp.broadcast_to(jnp.arange(self.horizon), choices.shape)
-        return TablePolicy(self.policies[choices, steps], self.windows)
+        steps = jnp.broadcast_to(jnp.arange(self.loss.horizon), choices.shape)
+        return TablePolicy(self.loss.policies[choices, steps], self.loss.windows)

@@ -6,9 +6,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from jaxpoac.core.status import Status
 from jaxpoac.learn.results import margin
 from jaxpoac.learn.search import Finding, Measurement
-from jaxpoac.learn.status import Status
+
+BY_RETURN = ("best-played", "second-played", "third-played", "fourth-played")
 
 
 class Records(NamedTuple):
@@ -23,13 +25,13 @@ class Records(NamedTuple):
         return Records(*(sums.at[played].add(term) for sums, term in zip(self, terms, strict=True)))
 
     def capped(
-        self, hopes: Float[Array, " P"], batch: int, bounds: Float[Array, " 2"], delta: Array
+        self, values: Float[Array, " P"], batch: int, bounds: Float[Array, " 2"], delta: Array
     ) -> Float[Array, " P"]:
         """Returns bound a played policy's value far more tightly than H separate radii do."""
         error = jnp.sqrt(self.squared_errors) / self.plays
         ceilings = self.sums / self.plays + margin(error, self.plays * batch, bounds, delta)
         # An unplayed policy's ceiling is NaN, which `fmin` passes over.
-        return jnp.fmin(hopes, ceilings)
+        return jnp.fmin(values, ceilings)
 
     def best(self, count: int) -> Int[Array, " count"]:
         """The policies with the best measured returns, repeated if there are too few."""

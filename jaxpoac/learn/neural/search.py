@@ -11,14 +11,13 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxpoac.core.pytrees import pytree_dataclass, select, stack, static
 from jaxpoac.core.trajectories import Transitions, discounts
-from jaxpoac.learn.episodes import probed_transitions
+from jaxpoac.learn.episodes import probed_samples
 from jaxpoac.learn.neural import slots
 from jaxpoac.learn.neural.starts import best_start, propose
 from jaxpoac.learn.neural.training import Trainee, logits_by_step, train
 from jaxpoac.learn.neural.value import Design, make_design
 from jaxpoac.learn.probes.base import UniformProbe
-from jaxpoac.learn.search import Best, Finding, Round
-from jaxpoac.learn.status import Status
+from jaxpoac.learn.search import Best, Finding, Round, Search
 from jaxpoac.memory.vector_windows import VectorWindows
 from jaxpoac.policies.actors import ActorPolicy, InputMap
 
@@ -49,10 +48,12 @@ class FeatureState(NamedTuple):
     input_map: InputMap
     trainee: Trainee
     best: Best
+    ended: Bool[Array, "H J m 2"] | None
+    """Whether each sample's episode was over before its step, and after. None if none can be."""
 
 
 @pytree_dataclass
-class FeatureSearch:
+class FeatureSearch(Search):
     """Each round the actor, or a linear start that promises more, is trained and then played."""
 
     features: Callable[[Array], Array] | None
@@ -63,8 +64,10 @@ class FeatureSearch:
     optimizer: optax.GradientTransformation = static()
     windows: VectorWindows = static()
     shapes: Shapes = static()
+    can_end: bool = static()
 
-    finalist_count = 2
+    name = "features"
+    finalist_names = ("latest", "best-played")
 
     @property
     def probe(self) -> UniformProbe:
@@ -94,6 +97,7 @@ class FeatureSearch:
             input_map,
             Trainee(variables, self.optimizer.init(variables["params"])),
             Best((variables, input_map), jnp.float32(-jnp.inf)),
+            zeros(2).astype(bool) if self.can_end else None,
         )
 
     def policy(self, state: FeatureState) -> ActorPolicy:
@@ -140,8 +144,7 @@ class FeatureSearch:
         promise = offset + unit * leader.forecast.optimistic(jnp.maximum(optimism, 0))
         numbers = [promise, *jax.tree.leaves(trainee.variables)]
         finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in numbers]).all()
-        status = jnp.where(finite, Status.OK, Status.NONFINITE_ESTIMATE).astype(jnp.int32)
-        return state._replace(trainee=trainee), Finding(promise, jnp.float32(jnp.nan), status)
+        return state._replace(trainee=trainee), Finding.of(promise, finite)
 
     def _actor(self, variables: object, input_map: InputMap) -> ActorPolicy:
         horizon = self.shapes.horizon
@@ -151,7 +154,7 @@ class FeatureSearch:
         self, state: FeatureState, key: PRNGKeyArray, evidence: Round, present: Bool[Array, " J"]
     ) -> FeatureState:
         index, batch = evidence.index, self.shapes.batch
-        fresh = probed_transitions(evidence.episodes, self.shapes.horizon)
+        fresh = probed_samples(evidence.episodes, self.shapes.horizon)
         # Each step's windows: those probed, then those that the previous step's probe led to.
         arrivals = jnp.concatenate([fresh.window[:1], fresh.next_window[:-1]])
         windows = jnp.concatenate([fresh.window, arrivals], axis=1)
@@ -176,7 +179,11 @@ class FeatureSearch:
             # The last step gets the first one's, which no critic ever weighs.
             _put(state.samples.next_window, index, jnp.roll(arrived, -1, axis=0)),
         )
-        return FeatureState(samples, feature_map, packed_inputs, input_map, *state[-2:])
+        ended = ~jnp.stack([fresh.live, fresh.continues], axis=-1)
+        stored = None if state.ended is None else _put(state.ended, index, ended)
+        return FeatureState(
+            samples, feature_map, packed_inputs, input_map, state.trainee, state.best, stored
+        )
 
     def _design(
         self, state: FeatureState, present: Bool[Array, " J"]
@@ -193,16 +200,20 @@ class FeatureSearch:
         later = jax.tree.map(lambda leaf: jnp.roll(leaf, -1, axis=0), fitted)
         arrivals = later.standardise(_flat(next_features))
         varying = jnp.minimum((fitted.gain > 0).sum(axis=1, dtype=jnp.float32), self.shapes.slots)
+        filled, live = jnp.repeat(present, self.shapes.batch), None
         if self.features is None:
-            now, arrivals = slots.add_hinges(now, arrivals, jnp.repeat(present, self.shapes.batch))
+            now, arrivals = slots.add_hinges(now, arrivals, filled)
             varying += slots.HINGES
+        if state.ended is not None:
+            now, arrivals = slots.mark_endings(now, arrivals, _flat(state.ended), filled)
+            live = ~state.ended[..., 0]
         now, arrivals = (rows.reshape(*action.shape, -1) for rows in (now, arrivals))
         samples = Transitions(now, action, reward / jnp.where(unit > 0, unit, 1), arrivals)
         # From step to step, noise in a mean grows by about actions × features over the weight
         # behind the regression. This much pooling keeps that factor below one.
         count = self.shapes.batch * present.sum(dtype=jnp.float32)
         pooling = jnp.minimum(self.shapes.actions * varying / count, 1)
-        design = make_design(samples, present, self.shapes.actions, 1.0, pooling)
+        design = make_design(samples, present, self.shapes.actions, 1.0, pooling, live)
         return design, (weights * origin[:, 0, 0]).sum(), unit
 
 

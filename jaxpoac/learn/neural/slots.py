@@ -74,3 +74,20 @@ def add_hinges(
         jnp.concatenate([now, bent - centre], axis=-1),
         jnp.concatenate([arrivals, bent_arrivals - jnp.roll(centre, -1, axis=0)], axis=-1),
     )
+
+
+def mark_endings(
+    now: Float[Array, "H N S"],
+    arrivals: Float[Array, "H N S"],
+    ended: Bool[Array, "H N 2"],
+    present: Bool[Array, " N"],
+) -> tuple[Float[Array, "H N S+1"], Float[Array, "H N S+1"]]:
+    """Give ended episodes a feature of their own, and none of the others. Centre again."""
+    now, arrivals = (
+        jnp.concatenate(
+            [jnp.where(over, 0, rows), jnp.where(over, jnp.float32(_LARGEST), 0)], axis=-1
+        )
+        for rows, over in ((now, ended[..., :1]), (arrivals, ended[..., 1:]))
+    )
+    centre = now.mean(axis=1, keepdims=True, where=present[None, :, None])
+    return now - centre, arrivals - jnp.roll(centre, -1, axis=0)

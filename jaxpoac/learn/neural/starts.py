@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from jaxpoac.core.arithmetic import matmul
 from jaxpoac.core.pytrees import select, take
-from jaxpoac.learn.arithmetic import matmul
 from jaxpoac.learn.neural.value import (
     Design,
     Forecast,
@@ -85,7 +85,7 @@ def _backward(
         data, pooled, weights, tilt = step
         target = data.reward + matmul(data.next_features, critic)
         baseline = group_mean(target)
-        advantage = data.importance * (target - baseline)
+        advantage = jnp.where(data.live, data.importance * (target - baseline), 0)
 
         # Regressing weighted advantages on all the data needs no factorisation per start.
         taken = data.action[None] == jnp.arange(actions, dtype=jnp.int32)[:, None, None]
@@ -96,6 +96,7 @@ def _backward(
         greedy = scores.argmax(axis=0).astype(jnp.int32)
 
         outcome = baseline + jnp.where(greedy == data.action, advantage, 0)
+        outcome = jnp.where(data.live, outcome, target)
         whitened = matmul(total(blend(outcome, data), data), data.root)
         return matmul(data.root, whitened + tilt), greedy
 

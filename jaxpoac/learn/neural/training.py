@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from jaxpoac.core.sampling import draw, thresholds
 from jaxpoac.learn.neural.starts import Proposal, emphasis
 from jaxpoac.learn.neural.value import Design, forecast
-from jaxpoac.policies.actors import Variables, apply_rows
+from jaxpoac.policies.modules import Variables, apply_rows
 
 _COPYING, _ASCENDING = 32, 16
 _MINIBATCH = 128
@@ -48,7 +48,7 @@ def train(
     """
     chosen = (leader.actions == design.action).astype(jnp.float32)
     slope = jax.grad(lambda chosen: forecast(design, chosen).optimistic(optimism))(chosen)
-    visited = emphasis(leader.forecast.weights, design.share)
+    visited = jnp.where(design.live, emphasis(leader.forecast.weights, design.share), 0)
     slope, visited, wanted, taken = (
         values.reshape(inputs.shape[:2])
         for values in (slope, visited, leader.actions, design.action)

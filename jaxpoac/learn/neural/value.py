@@ -13,8 +13,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
+from jaxpoac.core.arithmetic import matmul
 from jaxpoac.core.trajectories import Transitions
-from jaxpoac.learn.arithmetic import matmul
 
 
 class Design(NamedTuple):
@@ -26,6 +26,8 @@ class Design(NamedTuple):
     """Less the next step's centre."""
     action: Int[Array, "H J m"]
     reward: Float[Array, "H J m"]
+    live: Bool[Array, "H J m"]
+    """False after an episode's end, where the action changes nothing."""
     importance: Float[Array, "H J m"]
     """One over the action's frequency in its group."""
     share: Float[Array, "H J 1"]
@@ -53,6 +55,7 @@ def make_design(
     actions: int,
     ridge: Float[ArrayLike, ""],
     pooling: Float[Array, " H"],
+    live: Bool[Array, "H J m"] | None = None,
 ) -> Design:
     """`samples` are `[H,J,m]`, with centred features for windows.
 
@@ -75,6 +78,7 @@ def make_design(
         samples.next_window,
         samples.action,
         samples.reward,
+        jnp.ones(importance.shape, bool) if live is None else live,
         importance,
         share,
         pooling,
@@ -90,7 +94,7 @@ def forecast(design: Design, chosen: Float[Array, "H J m"]) -> Forecast:
         whitened = matmul(mean, data.root)
         weights = data.share + blend(matmul(data.features, matmul(data.root, whitened)), data)
         # Where importance weights fall short of one, the group's mean outcome makes up the rest.
-        carried = weights * chosen * data.importance
+        carried = weights * jnp.where(data.live, chosen * data.importance, 1)
         carried += group_mean(weights - carried)
         later = jnp.tensordot(carried, data.next_features, 2, precision="highest")
         leverage = data.share.max() + (whitened**2).sum()

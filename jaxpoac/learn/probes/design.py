@@ -13,6 +13,7 @@ from jaxpoac.core.errors import InputError
 from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.core.sampling import draw, thresholds
 from jaxpoac.core.trajectories import Trajectory
+from jaxpoac.learn.episodes import at_probe
 from jaxpoac.learn.probes.base import Strata
 from jaxpoac.policies.quadratics import products, with_one
 
@@ -22,7 +23,7 @@ _ITERATIONS = 200
 _NEGLIGIBLE = 1e-9
 
 
-class Design(NamedTuple):
+class ActionDesign(NamedTuple):
     """Actions in the unit ball and their probabilities. The first is the zero action."""
 
     points: Float[np.ndarray, "N A"]
@@ -36,7 +37,7 @@ def action_features(actions: Any) -> Any:
 
 
 @functools.cache
-def optimal_design(actions: int) -> Design:
+def optimal_design(actions: int) -> ActionDesign:
     """The design under which no quadratic's value in the ball is estimated much worse than another.
 
     By Kiefer and Wolfowitz, the largest leverage is then the number of features.
@@ -59,7 +60,7 @@ def optimal_design(actions: int) -> Design:
     chances = scipy.optimize.nnls(moments, moments @ chances, maxiter=30 * len(points))[0]
     kept = chances > _NEGLIGIBLE
     features, chances = features[kept], chances[kept] / chances[kept].sum()
-    return Design(points[kept], chances, np.linalg.inv(features.T * chances @ features))
+    return ActionDesign(points[kept], chances, np.linalg.inv(features.T * chances @ features))
 
 
 @pytree_dataclass
@@ -108,13 +109,22 @@ class Probed(NamedTuple):
     later: Float[Array, "H m K*O"]
     """The K observations after the probe."""
     kept: Bool[Array, "H m"]
-    """False for the samples that truncation drops. Their entries are zero."""
+    """False for samples that truncation drops, or that follow an end. Their entries are zero."""
+    continues: Bool[Array, "H m"]
 
 
 def probed(
-    episodes: Trajectory, horizon: int, pairs: int, future: int, truncation: Float[Array, ""]
+    episodes: Trajectory,
+    width: int,
+    horizon: int,
+    pairs: int,
+    future: int,
+    truncation: Float[Array, ""],
 ) -> Probed:
-    """The probed steps. Samples past `truncation` times their step's usual size are dropped."""
+    """The probed steps. Samples past `truncation` times their step's usual size are dropped.
+
+    `width` is that of an observation, which ends each window.
+    """
     steps = np.arange(horizon)[:, None]
 
     def at(values: Array, offsets: np.ndarray) -> Array:
@@ -123,12 +133,13 @@ def probed(
         chosen = jnp.where((times >= 0)[..., None, None], by_stratum[times.clip(0), steps], 0)
         return chosen.swapaxes(1, 2).reshape(horizon, chosen.shape[2], -1)
 
-    seen = episodes.observation.reshape(*episodes.observation.shape[:2], -1)
+    seen = episodes.carry[..., -width:]
     history = at(jnp.concatenate([seen[:-1], episodes.action], axis=-1), np.arange(1 - pairs, 1))
     reward = at(episodes.reward[..., None], np.arange(1))
     later = at(seen, np.arange(1, future + 1))
     # A reward is of second degree already.
     sizes = jnp.stack([(history**2).sum(-1), jnp.abs(reward[..., 0]), (later**2).sum(-1)])
     kept = ~(sizes > truncation**2 * sizes.mean(axis=-1, keepdims=True)).any(axis=0)
+    kept &= at_probe(episodes.live, horizon)
     history, reward, later = (jnp.where(kept[..., None], x, 0) for x in (history, reward, later))
-    return Probed(history, reward[..., 0], later, kept)
+    return Probed(history, reward[..., 0], later, kept, ~at_probe(episodes.ended, horizon, 1))

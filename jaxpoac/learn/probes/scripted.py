@@ -11,7 +11,8 @@ from jaxpoac.core.checks import check_distributions, check_shape, finite_array
 from jaxpoac.core.errors import InputError
 from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.core.sampling import draw, thresholds
-from jaxpoac.core.trajectories import Trajectory, Transitions
+from jaxpoac.core.trajectories import Samples, Trajectory
+from jaxpoac.learn.episodes import at_probe, probed_samples
 from jaxpoac.learn.probes.base import Strata
 from jaxpoac.memory.windows import Windows
 from jaxpoac.policies.futures import Scripts, action_chances
@@ -56,28 +57,25 @@ class ScriptedProbe:
         drawn = draw(thresholds(table), row, jax.random.uniform(key, row.shape, jnp.float32))
         return jnp.where((ahead <= 0) & (since <= length), drawn, planned)
 
-    def transitions(self, episodes: Trajectory) -> Transitions:
+    def samples(self, episodes: Trajectory) -> Samples:
         """Each step's probed samples, from one critic input to the next, with that step's reward.
 
         The action is the future's last; the step's own is part of the input.
         """
         _, _, observations, actions = self.scripts.shape
-        steps = jnp.arange(self.horizon)
-
-        def at(values: Array, later: int = 0) -> Array:
-            return values.reshape(len(values), self.horizon + 1, -1)[steps + later, steps]
+        samples = probed_samples(episodes, self.horizon)
 
         def extended(window: Array, first: int) -> Array:
             for later in range(first, first + self.future - 1):
-                window = window * actions + at(episodes.action, later)
-                window = window * observations + at(episodes.observation, later + 1)
+                window = window * actions + at_probe(episodes.action, self.horizon, later)
+                seen = at_probe(episodes.carry, self.horizon, later + 1) % observations
+                window = window * observations + seen
             return window
 
-        return Transitions(
-            extended(at(episodes.carry), 0),
-            at(episodes.action, self.future - 1),
-            at(episodes.reward),
-            extended(at(episodes.carry, 1), 1),
+        return samples._replace(
+            window=extended(samples.window, 0),
+            action=at_probe(episodes.action, self.horizon, self.future - 1),
+            next_window=extended(samples.next_window, 1),
         )
 
 
@@ -92,15 +90,9 @@ class Weights(NamedTuple):
     """Times π(a|w), this gives π's action and then the future policy's."""
 
 
-def make_probe(
-    estimation_policy: Float[ArrayLike, "*W A"] | None,
-    scripts: Scripts,
-    windows: Windows,
-    horizon: int,
-    lead: int = 0,
-    resumes: bool = False,
-) -> ScriptedProbe:
-    """A probe that covers the future policy's actions from this step and from the next."""
+def estimation_table(
+    estimation_policy: Float[ArrayLike, "*W A"] | None, windows: Windows
+) -> Float[np.ndarray, "W A"]:
     estimation = np.full(windows.actions, 1 / windows.actions)
     if estimation_policy is not None:
         estimation = finite_array("estimation_policy", estimation_policy)
@@ -109,10 +101,20 @@ def make_probe(
         check_distributions("estimation_policy", estimation)
         if not estimation.all():
             raise InputError("estimation_policy must give every action a positive probability.")
+    return np.broadcast_to(estimation, (windows.count, windows.actions))
+
+
+def make_probe(
+    estimation: Float[np.ndarray, "W A"],
+    scripts: Scripts,
+    horizon: int,
+    lead: int = 0,
+    resumes: bool = False,
+) -> ScriptedProbe:
+    """A probe that covers the future policy's actions from this step and from the next."""
     # A suffix's last action is never scored. Repeating one lets a steady script be its own suffix.
     suffixes = np.concatenate([scripts[:, 1:], scripts[:, -1:]], axis=1)
     union = np.unique(np.concatenate([scripts, suffixes]), axis=0) if scripts.size else scripts
-    estimation = np.broadcast_to(estimation, (windows.count, windows.actions))
     tables = (jnp.asarray(table, jnp.float32) for table in (estimation, union))
     return ScriptedProbe(next(tables), next(tables), horizon, lead, resumes)
 

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax.scipy.linalg import cho_solve, solve_triangular
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxpoac.learn.arithmetic import matmul
+from jaxpoac.core.arithmetic import matmul
 from jaxpoac.learn.probes.design import Probed
 from jaxpoac.memory.vector_windows import VectorWindows
 from jaxpoac.policies.quadratics import as_form, products
@@ -31,6 +31,8 @@ class Moments(NamedTuple):
     """Of (u, later observations)."""
     quadratic: Float[Array, "*H F+2 F+2"]
     """Of (1, products of u, reward)."""
+    endings: Float[Array, "*H"]
+    """How many of the samples ended their episode."""
 
 
 class Fit(NamedTuple):
@@ -46,12 +48,15 @@ class Fit(NamedTuple):
     """Projects u on what the mean of x reveals: all that a critic's mean can depend on."""
     hidden: Float[Array, "*H U U"]
     """The covariance, in the data, of the rest of u."""
+    survival: Float[Array, "*H"]
+    """The chance that the episode goes on. A quadratic critic cannot make it depend on u."""
 
 
 def empty_moments(horizon: int, history: int, later: int) -> Moments:
     sizes = history + later, history * (history + 1) // 2 + 2
     count = jnp.zeros(horizon, jnp.float32)
-    return Moments(count, count, *(jnp.zeros((horizon, n, n), jnp.float32) for n in sizes))
+    linear, quadratic = (jnp.zeros((horizon, n, n), jnp.float32) for n in sizes)
+    return Moments(count, count, linear, quadratic, count)
 
 
 def moments(samples: Probed) -> Moments:
@@ -62,8 +67,10 @@ def moments(samples: Probed) -> Moments:
     linear = jnp.sqrt(weight) * jnp.concatenate([samples.pairs, samples.later], axis=1)
     squares = products(linear[:, : samples.pairs.shape[1]])
     quadratic = jnp.column_stack([weight * kept, squares, weight * samples.reward])
-    grams = (matmul(rows.T, rows) for rows in (linear, quadratic))
-    return Moments(kept.sum(), weight * kept.sum(), *grams)
+    linear, quadratic = (matmul(rows.T, rows) for rows in (linear, quadratic))
+    return Moments(
+        kept.sum(), weight * kept.sum(), linear, quadratic, kept.sum(where=~samples.continues)
+    )
 
 
 def fits(
@@ -88,7 +95,10 @@ def fits(
         payoff = (payoffs + step * payoff_error(payoff_key, misfit))[:, 0]
         predictor = (slopes + step * slope_error(slope_key, surprise)).T[:observations]
         noise = surprise[:observations, :observations]
-        return Fit(as_form(payoff[1:], size), payoff[0], predictor, noise, visible, hidden)
+        survival = 1 - sums.endings / sums.samples
+        fit = Fit(as_form(payoff[1:], size), payoff[0], predictor, noise, visible, hidden, survival)
+        # A step that no episode has reached pays nothing.
+        return jax.tree.map(lambda leaf: jnp.where(sums.samples > 0, leaf, 0), fit)
 
     return jax.vmap(moved)(jax.random.split(key, len(optimism)), optimism)
 

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jaxpoac.core.arithmetic import matmul
 from jaxpoac.core.pytrees import pytree_dataclass, static
-from jaxpoac.learn.arithmetic import matmul
 from jaxpoac.learn.probes.design import DesignProbe, probed
 from jaxpoac.learn.quadratic.regression import (
     Fit,
@@ -18,8 +18,7 @@ from jaxpoac.learn.quadratic.regression import (
     sandwich,
     solve,
 )
-from jaxpoac.learn.search import Best, Finding, Round
-from jaxpoac.learn.status import Status
+from jaxpoac.learn.search import Best, Finding, Round, Search
 from jaxpoac.memory.vector_windows import VectorWindows
 from jaxpoac.policies.gains import LinearPolicy
 
@@ -49,7 +48,7 @@ class QuadraticState(NamedTuple):
 
 
 @pytree_dataclass
-class QuadraticSearch:
+class QuadraticSearch(Search):
     """Alternates the least-squares critic of a policy with the best gains for that critic.
 
     Each start does so on regressions moved by their own uncertainty, and the start that promises
@@ -64,7 +63,8 @@ class QuadraticSearch:
     future: int = static()
     horizon: int = static()
 
-    finalist_count = 2
+    name = "quadratic"
+    finalist_names = ("greedy", "best-played")
 
     @property
     def probe(self) -> DesignProbe:
@@ -101,7 +101,8 @@ class QuadraticSearch:
     def update(
         self, state: QuadraticState, key: PRNGKeyArray, evidence: Round
     ) -> tuple[QuadraticState, Finding]:
-        samples = probed(evidence.episodes, self.horizon, self.pairs, self.future, self.truncation)
+        sizes = self.windows.observation_width, self.horizon, self.pairs, self.future
+        samples = probed(evidence.episodes, *sizes, self.truncation)
         sums = jax.tree.map(jnp.add, state.moments, jax.lax.map(moments, samples))
         seen = evidence.episodes.carry[0, :, self.windows.past_size :]
         rounds = (evidence.index + 1).astype(jnp.float32)
@@ -116,11 +117,11 @@ class QuadraticSearch:
             moved, first, state.greedy, state.noise
         )
         # Early fits can promise a profit from a wild policy. Such a start stays where it was, and
-        # no other is played that promises more than the luckiest episode so far.
-        luckiest = evidence.returns.bounds[1]
-        sane = jnp.isfinite(gains).all(axis=(1, 2, 3)) & (promises <= jnp.maximum(luckiest, 0))
+        # no other is played that promises more than the best episode so far.
+        best_return = evidence.returns.bounds[1]
+        sane = jnp.isfinite(gains).all(axis=(1, 2, 3)) & (promises <= jnp.maximum(best_return, 0))
         gains = jnp.where(sane[:, None, None, None], gains, state.greedy[None])
-        leader = jnp.where(sane & (promises <= luckiest), promises, -jnp.inf).argmax()
+        leader = jnp.where(sane & (promises <= best_return), promises, -jnp.inf).argmax()
 
         # Units are the user's, so the noise is sized by what it costs.
         step_cost = jnp.fmin(jnp.abs(promises[0]), jnp.abs(evidence.returns.mean)) / self.horizon
@@ -136,9 +137,7 @@ class QuadraticSearch:
             best=state.best.challenged_by(state.playing, evidence.returns.mean),
         )
         finite = jnp.isfinite(sums.quadratic).all() & jnp.isfinite(sums.linear).all()
-        status = jnp.where(finite, jnp.int32(Status.OK), jnp.int32(Status.NONFINITE_ESTIMATE))
-        absent = jnp.float32(jnp.nan)
-        return state, Finding(jnp.where(sane[leader], promises[leader], absent), absent, status)
+        return state, Finding.of(jnp.where(sane[leader], promises[leader], jnp.nan), finite)
 
     def finalists(self, state: QuadraticState) -> LinearPolicy:
         """Greedy for the critic, and the best played; both without noise."""
@@ -175,7 +174,8 @@ class QuadraticSearch:
             target = sandwich(jnp.concatenate([shift, fit.predictor]).T, form)
             constant += (form * newest(fit.surprise)).sum() + (target * fit.hidden).sum()
             # The mean, given u, of the critic that fits the target best.
-            action_value = fit.reward + self.discount * sandwich(fit.visible.T, target)
+            discount = self.discount * fit.survival
+            action_value = fit.reward + discount * sandwich(fit.visible.T, target)
 
             # Noise can make an action look free or profitable, which no cost allows.
             curvature = -action_value[known:, known:] * noise[None] * noise[:, None]
@@ -185,12 +185,12 @@ class QuadraticSearch:
             informed = matmul(inverse, action_value[known:, :known])
             wanted = matmul(covariance[-window:], informed.T)
             spread = covariance[-window:, -window:]
-            change = solve(spread, wanted).T - before
+            change = jnp.where(costs.max() == 0, 0, solve(spread, wanted).T - before)
             probed_size = noise**2 + sandwich(before, spread).diagonal()
             moves = (sandwich(change, spread).diagonal() / probed_size).sum()
             gain = before + change * jnp.minimum(_TRUSTED * jax.lax.rsqrt(jnp.abs(moves)), 1)
             earlier = sandwich(acting(gain).T, action_value)
-            constant = fit.reward_constant + self.discount * constant
+            constant = fit.reward_constant + discount * constant
             return (earlier, constant), (gain, jnp.abs(action_value.diagonal()[known:]))
 
         def sweep(gains: Array, _: None) -> tuple[Array, tuple[Array, Array]]:

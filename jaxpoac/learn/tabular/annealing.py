@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jaxpoac.core.trajectories import Transitions
-from jaxpoac.learn.tallies import sum_by_cell
+from jaxpoac.core.arithmetic import sum_by_cell
+from jaxpoac.core.trajectories import Samples
 from jaxpoac.memory.windows import Windows
 
 # Temperatures, as shares of the standard deviation of a round's returns.
@@ -51,7 +51,7 @@ def no_returns(windows: Windows, horizon: int) -> Returns:
 
 def add_returns(
     returns: Returns,
-    steps: Transitions,
+    steps: Samples,
     visits: Float[Array, "H W A"],
     progress: Float[Array, ""],
 ) -> Returns:

@@ -1,4 +1,4 @@
-"""The statistics of the linear search: least squares for every link function at once.
+"""The statistics of the link regression: least squares for every link function at once.
 
 Episodes that share a round, a step and a past `z` share a belief over the latent state, and
 their mix `c` of current observations is linear in it. So is the mass that flows from
@@ -15,7 +15,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxpoac.learn.arithmetic import short_sum
+from jaxpoac.core.arithmetic import short_sum
 from jaxpoac.learn.tabular.window_model import Outcomes, WindowModel
 from jaxpoac.memory.windows import Windows
 
@@ -35,6 +35,8 @@ class Operators(NamedTuple):
     flow: Float[Array, "H W A O O"]
     reward: Float[Array, "H W A O"]
     root: Float[Array, "H W A O O"]
+    ending: Float[Array, "H W A O"] | None
+    """The flow out of the episode: whatever reaches no next observation."""
 
 
 def empty_regression(windows: Windows, horizon: int, futures: int | None = None) -> Regression:
@@ -62,7 +64,7 @@ def regress(
     mix = jnp.repeat(mix, windows.observations, axis=1)[:, :, None]
     # The group's size times the action's observed frequency at this observation.
     weight = jnp.where(share > 0, visits / share, 0)[..., None]
-    totals = jnp.concatenate([fresh.arrivals.astype(jnp.float32), fresh.reward[..., None]], -1)
+    totals = jnp.concatenate([fresh.continuing, fresh.reward[..., None]], -1)
 
     root, coefficients = regression
     whitened = short_sum(root * mix[..., None], axis=-2)
@@ -83,10 +85,12 @@ def operators(regression: Regression, model: WindowModel, windows: Windows) -> O
     own_row = short_sum(root * own[None, :, None, :, None], axis=-2)[..., None, :]
     unexplained = RIDGE * short_sum(root * own_row, axis=-1)
     frequency, reward = model.means()
+    flow = coefficients[..., :-1] + unexplained[..., None] * frequency[..., None, :]
     return Operators(
-        coefficients[..., :-1] + unexplained[..., None] * frequency[..., None, :],
+        flow,
         model.in_units(coefficients[..., -1]) + unexplained * reward[..., None],
         root,
+        None if model.outcomes.endings is None else own[None, :, None] - flow.sum(axis=-1),
     )
 
 

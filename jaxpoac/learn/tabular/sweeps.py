@@ -14,10 +14,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxpoac.learn.arithmetic import SHORT, matmul, short_sum
+from jaxpoac.core.arithmetic import SHORT, matmul, short_sum
 from jaxpoac.learn.tabular.operators import Operators, own_observation
-from jaxpoac.learn.tallies import at_next_window
-from jaxpoac.memory.windows import Windows
+from jaxpoac.memory.windows import Windows, at_next_window
 
 _PASSES = 3
 
@@ -77,7 +76,7 @@ def _backward(
     slope = slope.reshape(1, 1, 1, -1)
 
     def back_up(critic: Float[Array, "W K"], step: tuple) -> tuple[Array, Array]:
-        (flow, reward, root), mix, push, tie = step
+        (flow, reward, root, _), mix, push, tie = step
         share, mix = _by_window(mix, windows)[:, None, None], _per_window(mix, windows)
         whitened = _apply(root.swapaxes(-1, -2), mix)
         leverage = short_sum(whitened**2, axis=2)[:, :, None]
@@ -102,7 +101,7 @@ def _forward(
     windows: Windows,
 ) -> Candidates:
     def advance(occupancy: Float[Array, "W K"], step: tuple) -> tuple[Array, Any]:
-        (flow, reward, root), action = step
+        (flow, reward, root, ending), action = step
         mix = _mixes(occupancy, windows)
         share, mix = _by_window(mix, windows)[:, None], _per_window(mix, windows)
         mass = jnp.where(_one_hot(action, windows), _by_window(occupancy, windows)[:, None], 0)
@@ -110,7 +109,8 @@ def _forward(
         leverage = short_sum(mass * short_sum(_apply(root.swapaxes(-1, -2), mix) ** 2, 2), axis=1)
         # Estimated flows can be negative, and optimism would exploit that step after step.
         arrivals = jnp.maximum(_apply(flow.swapaxes(-1, -2), mix), 0) + 1e-12
-        arrivals *= (mass / short_sum(arrivals, axis=2))[:, :, None]
+        lost = 0 if ending is None else short_sum(ending[..., None] * mix, axis=2).clip(0)
+        arrivals *= (mass / (short_sum(arrivals, axis=2) + lost))[:, :, None]
         reached = short_sum(arrivals.reshape(-1, *occupancy.shape), axis=0)
         return reached, (occupancy, short_sum(value, axis=0), short_sum(leverage, axis=0))
 

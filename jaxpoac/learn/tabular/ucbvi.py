@@ -1,6 +1,6 @@
 """UCBVI (Azar, Osband and Munos) with windows for states: a baseline in the same loop."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +8,8 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.learn.probes.base import NoProbe
-from jaxpoac.learn.search import Best, Finding, Round
+from jaxpoac.learn.probes.scripted import ScriptedProbe
+from jaxpoac.learn.search import Best, Finding, Round, Search
 from jaxpoac.learn.tabular import window_model
 from jaxpoac.learn.tabular.window_model import WindowModel
 from jaxpoac.memory.windows import Windows
@@ -22,14 +23,16 @@ class UCBVIState(NamedTuple):
 
 
 @pytree_dataclass
-class UCBVI:
+class UCBVI(Search):
     discount: Float[Array, ""]
     bonus: Float[Array, ""]
     windows: Windows = static()
     horizon: int = static()
+    can_end: bool = static()
 
+    name = "ucbvi"
     probe = NoProbe()
-    finalist_count = 2
+    finalist_names = ("windows", "best-played")
 
     def default_rounds(self) -> int:
         # Its rounds are cheap, and it gains from planning often.
@@ -37,7 +40,7 @@ class UCBVI:
 
     def init(self, key: PRNGKeyArray) -> UCBVIState:
         uniform = uniform_policy(self.windows, self.horizon).probs
-        model = window_model.empty_window_model(self.windows, self.horizon)
+        model = window_model.empty_window_model(self.windows, self.horizon, self.can_end)
         return UCBVIState(model, uniform, Best(uniform, jnp.float32(-jnp.inf)))
 
     def policy(self, state: UCBVIState) -> TablePolicy:
@@ -47,7 +50,7 @@ class UCBVI:
         self, state: UCBVIState, key: PRNGKeyArray, evidence: Round
     ) -> tuple[UCBVIState, Finding]:
         model, _, _ = window_model.observe(
-            state.model, evidence.episodes, self.discount, self.windows
+            state.model, evidence.episodes.samples(), self.discount, self.windows
         )
         visits = model.outcomes.visits
         steps_left = jnp.arange(self.horizon, 0, -1, dtype=jnp.float32)[:, None, None]
@@ -59,7 +62,31 @@ class UCBVI:
         state = UCBVIState(model, leading / leading.sum(axis=-1, keepdims=True), best)
         return state, model.finding(promise, self.discount)
 
+    def stages(self, before: UCBVIState, after: UCBVIState, evidence: Round) -> dict[str, Any]:
+        return {"statistics": after.model}
+
     def finalists(self, state: UCBVIState) -> TablePolicy:
         actions = window_model.cautious_actions(state.model, self.windows)
         greedy = jax.nn.one_hot(actions, self.windows.actions, dtype=jnp.float32)
         return TablePolicy(jnp.stack([greedy, state.best.policy]), self.windows)
+
+
+@pytree_dataclass
+class DecodableSearch(UCBVI):
+    """DISPROVABLE with every policy, critic and discriminator of the window.
+
+    The loss is then a sum of squared residuals, one per window, so the constraints confine each
+    to a width of `bonus / sqrt(visits)`. The most optimistic pair within those widths comes from
+    value iteration. What differs from UCBVI is the data: the probe explores M+1 steps at a time.
+    """
+
+    scripted: ScriptedProbe
+
+    name = "decodable"
+
+    @property
+    def probe(self) -> ScriptedProbe:  # type: ignore[override]
+        return self.scripted
+
+    def default_rounds(self) -> int:
+        return 4 * self.horizon + 8

@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxpoac.core.trajectories import Trajectory, Transitions, discounts
+from jaxpoac.core.arithmetic import sum_by_cell
+from jaxpoac.core.trajectories import Samples, discounts
 from jaxpoac.learn.search import Finding
-from jaxpoac.learn.status import Status
-from jaxpoac.learn.tallies import at_next_window, count_arrivals, sum_by_cell
-from jaxpoac.memory.windows import Windows
+from jaxpoac.learn.tallies import count_arrivals
+from jaxpoac.memory.windows import Windows, at_next_window
 
 
 class Outcomes(NamedTuple):
@@ -18,6 +18,12 @@ class Outcomes(NamedTuple):
 
     arrivals: Int[Array, "H W A O"]
     reward: Float[Array, "H W A"]
+    endings: Int[Array, "H W A O"] | None
+    """The arrivals with which an episode ended. None if no episode can."""
+
+    @property
+    def continuing(self) -> Float[Array, "H W A O"]:
+        return (self.arrivals - (0 if self.endings is None else self.endings)).astype(jnp.float32)
 
     @property
     def visits(self) -> Float[Array, "H W A"]:
@@ -28,6 +34,7 @@ class WindowModel(NamedTuple):
     """Rewards are discounted, and counted from the first one seen at their step.
 
     Shifting all rewards then changes nothing stored, and scaling them changes only the unit.
+    A step that ends an episode also holds the zeros of the later steps, counted in the same way.
     """
 
     outcomes: Outcomes
@@ -46,17 +53,17 @@ class WindowModel(NamedTuple):
         """Report an optimistic value in units on the environment's own scale."""
         offset = (discounts(discount, len(self.origin)) * self.origin).sum()
         value = value * jnp.where(self.unit > 0, self.unit, 1) + offset
-        finite = jnp.isfinite(value) & jnp.isfinite(self.outcomes.reward.sum())
-        status = jnp.where(finite, Status.OK, Status.NONFINITE_ESTIMATE).astype(jnp.int32)
-        return Finding(value, jnp.float32(jnp.nan), status)
+        return Finding.of(value, jnp.isfinite(value) & jnp.isfinite(self.outcomes.reward.sum()))
 
     def means(self) -> tuple[Float[Array, "H W A O"], Float[Array, "H W A"]]:
-        """Next-observation frequencies and mean rewards, in units. Untried cells are average."""
-        arrivals, reward = self.outcomes
+        """Chances of going on to each observation, and rewards in units. Untried is average."""
+        arrivals, reward, _ = self.outcomes
         visits = self.outcomes.visits
         tried, divisor = visits > 0, jnp.maximum(visits, 1)
-        average = reward.sum(axis=(1, 2), keepdims=True) / visits.sum(axis=(1, 2), keepdims=True)
-        frequency = arrivals.astype(jnp.float32) / divisor[..., None]
+        total = visits.sum(axis=(1, 2), keepdims=True)
+        # A step that no episode has lasted until is taken to pay well, so that one will.
+        average = jnp.where(total > 0, reward.sum(axis=(1, 2), keepdims=True) / total, self.unit)
+        frequency = self.outcomes.continuing / divisor[..., None]
         return (
             jnp.where(tried[..., None], frequency, 1 / arrivals.shape[-1]),
             self.in_units(jnp.where(tried, reward / divisor, average)),
@@ -64,53 +71,75 @@ class WindowModel(NamedTuple):
 
     def pooled(self, discount: Float[Array, ""]) -> "WindowModel":
         """Every step with the data of all steps, as if nothing varied with time."""
-        arrivals, reward = self.outcomes
+        arrivals, reward, endings = self.outcomes
         weights = discounts(discount, len(self.origin))[:, None, None]
         weighted = weights * self.outcomes.visits
-        origins = (self.origin - self.origin[0])[:, None, None]
-        mean = (reward + weighted * origins).sum(axis=0) / jnp.maximum(weighted.sum(axis=0), 1e-30)
-        arrivals = jnp.broadcast_to(arrivals.sum(axis=0, dtype=jnp.int32), arrivals.shape)
-        visits = arrivals.sum(axis=-1).astype(jnp.float32)
-        return self._replace(outcomes=Outcomes(arrivals, weights * mean[None] * visits))
+
+        def after_endings(endings: Array | None, origin: Float[Array, " H"]) -> Array | float:
+            if endings is None:
+                return 0.0
+            return endings.sum(axis=-1).astype(jnp.float32) * _rest(discount, origin)[:, None, None]
+
+        reward += weighted * (self.origin - self.origin[0])[:, None, None]
+        reward -= after_endings(endings, self.origin)
+        mean = reward.sum(axis=0) / jnp.maximum(weighted.sum(axis=0), 1e-30)
+        arrivals, endings = jax.tree.map(
+            lambda counts: jnp.broadcast_to(counts.sum(axis=0, dtype=jnp.int32), counts.shape),
+            (arrivals, endings),
+        )
+        reward = weights * mean[None] * arrivals.sum(axis=-1).astype(jnp.float32)
+        reward += after_endings(endings, jnp.full_like(self.origin, self.origin[0]))
+        return self._replace(outcomes=Outcomes(arrivals, reward, endings))
 
     def first_windows(self) -> Float[Array, " W"]:
         visits = self.outcomes.visits[0].sum(axis=-1)
         return visits / visits.sum()
 
 
-def empty_window_model(windows: Windows, horizon: int, futures: int | None = None) -> WindowModel:
+def empty_window_model(
+    windows: Windows, horizon: int, can_end: bool, futures: int | None = None
+) -> WindowModel:
     """Arrivals are counted by next observation, or by each of so many next `futures`."""
     shape = (horizon, windows.count, windows.actions, futures or windows.observations)
-    outcomes = Outcomes(jnp.zeros(shape, jnp.int32), jnp.zeros(shape[:3], jnp.float32))
+    none = jnp.zeros(shape, jnp.int32)
+    outcomes = Outcomes(none, jnp.zeros(shape[:3], jnp.float32), none if can_end else None)
     return WindowModel(
         outcomes, jnp.zeros(horizon, jnp.float32), jnp.zeros((2, horizon), jnp.float32)
     )
 
 
 def observe(
-    model: WindowModel, episodes: Trajectory, discount: Float[Array, ""], windows: Windows
-) -> tuple[WindowModel, Outcomes, Transitions]:
-    """Add whole episodes. Also return their own outcomes, and their steps with stored rewards."""
-    steps = Transitions(episodes.carry[:-1], episodes.action, episodes.reward, episodes.carry[1:])
-    return observe_steps(model, steps, discount, windows)
+    model: WindowModel, steps: Samples, discount: Float[Array, ""], windows: Windows
+) -> tuple[WindowModel, Outcomes, Samples]:
+    """Add samples of every step. Also return their own outcomes, and them with stored rewards.
 
-
-def observe_steps(
-    model: WindowModel, steps: Transitions, discount: Float[Array, ""], windows: Windows
-) -> tuple[WindowModel, Outcomes, Transitions]:
-    """Add samples of every step. `windows` are the samples' own, which may include a future."""
-    arrivals, reward = model.outcomes
+    `windows` are the samples' own, which may include a future.
+    """
+    arrivals, reward, endings = model.outcomes
     origin = jnp.where(arrivals[0].any(), model.origin, steps.reward[:, 0])
     rewards = discounts(discount, len(origin))[:, None] * (steps.reward - origin[:, None])
-    steps = steps._replace(reward=rewards)
-    pair = (steps.window * windows.actions + steps.action) // (windows.count // reward.shape[1])
-    fresh = Outcomes(
-        count_arrivals(steps, windows).reshape(arrivals.shape),
-        sum_by_cell(rewards, pair, reward.shape[1:]),
-    )
     low, high = model.bounds
     bounds = jnp.stack([jnp.minimum(low, rewards.min(1)), jnp.maximum(high, rewards.max(1))])
-    return WindowModel(jax.tree.map(jnp.add, model.outcomes, fresh), origin, bounds), fresh, steps
+    if endings is not None:
+        last = steps.live & ~steps.continues
+        endings = count_arrivals(steps, last, windows).reshape(arrivals.shape)
+        rewards = jnp.where(steps.live, rewards, 0) + jnp.where(
+            last, _rest(discount, origin)[:, None], 0
+        )
+    pair = (steps.window * windows.actions + steps.action) // (windows.count // reward.shape[1])
+    fresh = Outcomes(
+        count_arrivals(steps, steps.live, windows).reshape(arrivals.shape),
+        sum_by_cell(rewards, pair, reward.shape[1:]),
+        endings,
+    )
+    model = WindowModel(jax.tree.map(jnp.add, model.outcomes, fresh), origin, bounds)
+    return model, fresh, steps._replace(reward=rewards)
+
+
+def _rest(discount: Float[Array, ""], origin: Float[Array, " H"]) -> Float[Array, " H"]:
+    """What the steps after each one add up to, as stored, if they all pay zero."""
+    later = jnp.pad((discounts(discount, len(origin)) * origin)[1:], (0, 1))
+    return -jax.lax.cumsum(later, reverse=True)
 
 
 def action_values(

@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxpoac.core.arithmetic import matmul, short_sum, sum_by_cell
 from jaxpoac.core.checks import check_shape
 from jaxpoac.core.errors import InputError
 from jaxpoac.core.trajectories import Transitions
-from jaxpoac.learn.arithmetic import matmul, short_sum
-from jaxpoac.learn.tallies import Tallies, at_next_window, sum_by_cell
-from jaxpoac.memory.windows import Windows
+from jaxpoac.learn.tallies import Tallies
+from jaxpoac.memory.windows import Windows, at_next_window
 
 
 @jax.jit

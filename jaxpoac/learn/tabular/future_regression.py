@@ -1,4 +1,4 @@
-"""Searches over every tabular critic: with K-step futures, and with window discriminators."""
+"""PROVABLE over every critic of a past and a K-step future."""
 
 from typing import NamedTuple
 
@@ -8,10 +8,9 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.learn.probes.scripted import ScriptedProbe
-from jaxpoac.learn.search import Best, Finding, Round
+from jaxpoac.learn.search import Best, Finding, Round, Search
 from jaxpoac.learn.tabular import operators, window_model
-from jaxpoac.learn.tabular.linear import optimistic_sweep
-from jaxpoac.learn.tabular.ucbvi import UCBVI
+from jaxpoac.learn.tabular.link_regression import optimistic_sweep
 from jaxpoac.learn.tabular.window_model import Outcomes, WindowModel
 from jaxpoac.memory.windows import Windows
 from jaxpoac.policies.futures import critic_windows
@@ -29,8 +28,8 @@ class FutureState(NamedTuple):
 
 
 @pytree_dataclass
-class FutureLinearSearch:
-    """The linear search, with the mix of futures in place of the mix of observations."""
+class FutureRegression(Search):
+    """The link regression, with the mix of futures in place of the mix of observations."""
 
     discount: Float[Array, ""]
     optimism: Float[Array, ""]
@@ -38,8 +37,10 @@ class FutureLinearSearch:
     chances: Float[Array, " F"]
     """The future policy's chance of each future's actions."""
     windows: Windows = static()
+    can_end: bool = static()
 
-    finalist_count = 4
+    name = "future-regression"
+    finalist_names = ("links", "best-played", "optimistic", "windows")
 
     def default_rounds(self) -> int:
         return 4 * self.probe.horizon + 48
@@ -48,7 +49,7 @@ class FutureLinearSearch:
         windows, horizon, futures = self.windows, self.probe.horizon, len(self.chances)
         actions = jax.random.randint(key, (horizon, windows.count), 0, windows.actions, jnp.int32)
         return FutureState(
-            window_model.empty_window_model(windows, horizon, futures),
+            window_model.empty_window_model(windows, horizon, self.can_end, futures),
             operators.empty_regression(windows, horizon, futures),
             playing=actions,
             best=Best(actions, jnp.float32(-jnp.inf)),
@@ -63,9 +64,9 @@ class FutureLinearSearch:
         self, state: FutureState, key: PRNGKeyArray, evidence: Round
     ) -> tuple[FutureState, Finding]:
         windows = self.windows
-        model, fresh, _ = window_model.observe_steps(
+        model, fresh, _ = window_model.observe(
             state.model,
-            self.probe.transitions(evidence.episodes),
+            self.probe.samples(evidence.episodes),
             self.discount,
             critic_windows(windows, self.probe.future),
         )
@@ -91,9 +92,10 @@ class FutureLinearSearch:
 
     def finalists(self, state: FutureState) -> TablePolicy:
         """Greedy for the links, best played, optimistic, greedy for windows."""
-        arrivals, reward = state.model.outcomes
-        arrivals = arrivals.reshape(*reward.shape, self.windows.observations, -1).sum(axis=-1)
-        one_step = state.model._replace(outcomes=Outcomes(arrivals, reward))
+        arrivals, reward, endings = state.model.outcomes
+        shape = (*reward.shape, self.windows.observations, -1)
+        arrivals, endings = jax.tree.map(lambda n: n.reshape(shape).sum(-1), (arrivals, endings))
+        one_step = state.model._replace(outcomes=Outcomes(arrivals, reward, endings))
         greedy = window_model.cautious_actions(one_step, self.windows)
         actions = [state.cautious_actions, state.best.policy, state.playing, greedy]
         return self._table(jnp.stack(actions))
@@ -107,12 +109,18 @@ class FutureLinearSearch:
         horizon, futures = len(outcomes.arrivals), len(self.chances)
         counts = outcomes.arrivals.reshape(horizon, self.windows.pasts, futures, -1).sum(axis=-1)
         mixes, pasts = self._law(counts), counts.sum(axis=-1, keepdims=True).astype(jnp.float32)
-        return (mixes * pasts / pasts.sum(axis=1, keepdims=True)).reshape(horizon, -1), mixes
+        return (mixes * pasts / pasts[0].sum()).reshape(horizon, -1), mixes
 
     def _reweighted(self, outcomes: Outcomes) -> Outcomes:
         """The outcomes as if the future policy had played the next futures."""
-        law = self._law(outcomes.arrivals)
-        return Outcomes(law * outcomes.visits[..., None], outcomes.reward * law.sum(axis=-1))
+
+        def reweighted(counts: Array) -> Array:
+            return self._law(counts) * counts.sum(axis=-1, keepdims=True).astype(jnp.float32)
+
+        endings = jax.tree.map(reweighted, outcomes.endings)
+        arrivals = reweighted(outcomes.continuing) + (0 if endings is None else endings)
+        share = arrivals.sum(axis=-1) / outcomes.visits.clip(1)
+        return Outcomes(arrivals, outcomes.reward * share, endings)
 
     def _law(self, counts: Int[Array, "*groups F"]) -> Float[Array, "*groups F"]:
         """The law of the future under the future policy; zero for a group that never followed it.
@@ -135,22 +143,3 @@ class FutureLinearSearch:
 def _normalised(weights: Float[Array, "... N"]) -> Float[Array, "... N"]:
     total = weights.sum(axis=-1, keepdims=True)
     return weights / jnp.where(total > 0, total, 1)
-
-
-@pytree_dataclass
-class DecodableSearch(UCBVI):
-    """DISPROVABLE with every policy, critic and discriminator of the window.
-
-    The loss is then a sum of squared residuals, one per window, so the constraints confine each
-    to a width of `bonus / sqrt(visits)`. The most optimistic pair within those widths comes from
-    value iteration. What differs from UCBVI is the data: the probe explores M+1 steps at a time.
-    """
-
-    scripted: ScriptedProbe
-
-    @property
-    def probe(self) -> ScriptedProbe:  # type: ignore[override]
-        return self.scripted
-
-    def default_rounds(self) -> int:
-        return 4 * self.horizon + 8

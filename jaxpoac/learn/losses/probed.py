@@ -1,4 +1,4 @@
-"""The grid search with K-step futures, a user's probe, or discriminators."""
+"""The losses of tables with K-step futures, a user's probe, or discriminators."""
 
 from typing import NamedTuple
 
@@ -7,13 +7,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxpoac.core.pytrees import pytree_dataclass
-from jaxpoac.core.trajectories import Trajectory, Transitions
-from jaxpoac.learn.discriminators import Discriminators, by_cell
-from jaxpoac.learn.finite import feasible
-from jaxpoac.learn.finite.grid import GridSearch
-from jaxpoac.learn.finite.pool import Pool
-from jaxpoac.learn.finite.radii import within_radius
+from jaxpoac.learn.losses import feasible
+from jaxpoac.learn.losses.base import Elimination
+from jaxpoac.learn.losses.discriminators import Discriminators, by_cell
+from jaxpoac.learn.losses.pool import Pool, empty_pool
+from jaxpoac.learn.losses.radii import within_radius
+from jaxpoac.learn.losses.windows import WindowLoss
 from jaxpoac.learn.probes.scripted import ScriptedProbe, Weights
+from jaxpoac.learn.search import Round
 from jaxpoac.learn.tallies import Tallies
 from jaxpoac.memory.windows import Windows
 from jaxpoac.policies.futures import critic_windows
@@ -31,7 +32,7 @@ class LossSums(NamedTuple):
     b: Float[Array, "W*A G"]
     bb: Float[Array, "W*A G"]
     bound: Float[Array, " G"]
-    """The largest loss that one sample could have."""
+    """No one sample has a larger loss."""
 
     def moments(
         self, policies: Float[Array, "P W*A"], cells: int
@@ -77,12 +78,16 @@ def loss_sums(
 
 
 @pytree_dataclass
-class ProbedGridSearch(GridSearch):
+class ProbedLoss(WindowLoss):
     """Without discriminators this is Algorithm 2; with them, Algorithm 3."""
 
     scripted: ScriptedProbe
     weights: Weights
     discriminators: Discriminators | None
+
+    @property
+    def name(self) -> str:
+        return "probed" if self.discriminators is None else "discriminator"
 
     @property
     def probe(self) -> ScriptedProbe:
@@ -92,31 +97,36 @@ class ProbedGridSearch(GridSearch):
     def critic_windows(self) -> Windows:
         return critic_windows(self.windows, self.scripted.future)
 
-    def _samples(self, episodes: Trajectory) -> tuple[Transitions, Int[Array, "1 m"]]:
-        samples = self.scripted.transitions(episodes)
-        return samples, episodes.carry[:1] if self.scripted.future == 1 else samples.window[:1]
+    def init(self) -> Pool:
+        return empty_pool(self.critics, self.critic_windows, self.can_end)
 
-    def _first_inputs(self, pool: Pool) -> Float[Array, " X"]:
-        weights = self.weights.future.reshape(len(pool.first_windows), -1)[:, 0]
-        return weights * pool.first_windows.astype(jnp.float32)
+    def observe(self, pool: Pool, evidence: Round) -> tuple[Pool, None]:
+        samples = self.scripted.samples(evidence.episodes)
+        first = evidence.episodes.carry if self.scripted.future == 1 else samples.window
+        return pool.add(samples, first[:1], self.critic_windows), None
 
-    def _eliminate(
-        self, mask: feasible.Mask, pool: Pool, rounds: int
-    ) -> tuple[feasible.Mask, Bool[Array, ""]]:
+    def flops(self) -> None:
+        return None
+
+    def eliminate(self, mask: feasible.Mask, pool: Pool, _: None, rounds: int) -> Elimination:
         family, samples = self.discriminators, pool.samples
         tests = pool.tests(rounds) * (max(family.finite_count, 1) if family else 1)
         pairs = len(self.policies) * len(self.critics)
         weight = jnp.maximum(self.weights.future, self.weights.next_future).max()
 
         def prepare_step(step: tuple) -> tuple:
-            tallies, critics, later, reward_bounds = step
-            sums = loss_sums(tallies, critics, later, self.weights, reward_bounds)
+            index, critics, next_critics, bounds = step
+            sums = pool.summed(
+                lambda tallies, later: loss_sums(tallies, critics, later, self.weights, bounds),
+                index,
+                next_critics,
+            )
             radius = self.radius.terms(samples, tests, pairs, sums.bound, weight * pool.largest)
             return sums, radius
 
         def prepare(chosen: Int[Array, " Gt"]) -> tuple:
-            steps = pool.tallies, *self._by_step(chosen), pool.reward_bounds.T
-            return *jax.lax.map(prepare_step, steps), pool.tallies.count, family
+            steps = jnp.arange(self.horizon), *self.by_step(chosen), pool.reward_bounds.T
+            return *jax.lax.map(prepare_step, steps), pool.counts, family
 
         def passes(prepared: tuple, policies: Float[Array, "Pt W A"]) -> Bool[Array, "Pt Gt"]:
             (sums, radius, count, family), weights = prepared, policies.reshape(len(policies), -1)
@@ -125,7 +135,7 @@ class ProbedGridSearch(GridSearch):
                 return within_radius(mean, square, samples, *radius)
             first, second = sums.moments(weights, family.cells)
             counts = count.reshape(family.cells, -1).sum(axis=1).astype(jnp.float32)
-            return _undisproved(family, first, second, counts, *radius)
+            return _undisproved(family, first, second, counts, samples, *radius)
 
         per_pair = family.floats_per_pair if family else 1
         floats_per_critic = max(
@@ -133,7 +143,8 @@ class ProbedGridSearch(GridSearch):
         )
         tile = min(_CRITIC_TILE, max(1, _TILE_FLOATS // floats_per_critic))
         mask = feasible.eliminate(mask, self.policies, prepare, passes, tile)
-        return mask, pool.fits_float32(weight)
+        to_future_policy = self.weights.future.reshape(len(pool.first_windows), -1)[:, 0]
+        return Elimination(mask, self.promises(pool, to_future_policy), pool.fits_float32(weight))
 
 
 def _undisproved(
@@ -141,6 +152,7 @@ def _undisproved(
     sums: Float[Array, "P G C"],
     squares: Float[Array, "P G C"],
     counts: Float[Array, " C"],
+    samples: Float[Array, ""],
     multiple: Float[Array, ""],
     allowance: Float[Array, " G"],
 ) -> Bool[Array, "P G"]:
@@ -148,7 +160,6 @@ def _undisproved(
 
     The radius applies to the root of twice the loss, which is in the units of the rewards.
     """
-    samples = counts.sum()
     variances = squares / jnp.maximum(counts, 1)[None, None]
     noise = multiple**2 * variances.max(axis=-1)
     if not family.finite_count:

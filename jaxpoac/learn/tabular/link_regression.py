@@ -1,6 +1,6 @@
 """PROVABLE over every critic of discrete windows, with no candidate models."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +8,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.learn.probes.base import NoProbe
-from jaxpoac.learn.search import Best, Finding, Round
+from jaxpoac.learn.search import Best, Finding, Round, Search
 from jaxpoac.learn.tabular import annealing, operators, window_model
 from jaxpoac.learn.tabular.sweeps import Candidates, sweep
 from jaxpoac.memory.windows import Windows
@@ -16,12 +16,12 @@ from jaxpoac.policies.tables import TablePolicy, uniform_policy
 
 _CAUTION = 0.5
 _CURIOSITY, _CURIOUS_SHARE = 1024.0, 0.25
-"""The first rounds all but ignore rewards: those seen so far may be crumbs beside the unseen."""
+"""The first rounds all but ignore rewards: larger ones may not have been reached yet."""
 _OPTIMISTIC_SHARE = 0.55
 """The share of the learning rounds that passes before annealing may begin."""
 
 
-class LinearState(NamedTuple):
+class LinkState(NamedTuple):
     model: window_model.WindowModel
     regression: operators.Regression
     returns: annealing.Returns
@@ -34,7 +34,7 @@ class LinearState(NamedTuple):
 
 
 @pytree_dataclass
-class LinearSearch:
+class LinkRegression(Search):
     """Optimistic rounds find the rewards. Annealed rounds then guard against a missing link.
 
     Every round feeds the same statistics, whichever kind of policy it played.
@@ -42,20 +42,24 @@ class LinearSearch:
 
     discount: Float[Array, ""]
     optimism: Float[Array, ""]
+    estimation: Float[Array, "W A"]
+    """What acts where an episode strays from its policy."""
     windows: Windows = static()
     horizon: int = static()
+    can_end: bool = static()
 
+    name = "link-regression"
     probe = NoProbe()
-    finalist_count = 4
+    finalist_names = ("links", "returns", "best-played", "pooled-steps")
 
     def default_rounds(self) -> int:
         return 4 * self.horizon + 48
 
-    def init(self, key: PRNGKeyArray) -> LinearState:
+    def init(self, key: PRNGKeyArray) -> LinkState:
         windows, horizon = self.windows, self.horizon
         actions = jnp.zeros((horizon, windows.count), jnp.int32)
-        return LinearState(
-            window_model.empty_window_model(windows, horizon),
+        return LinkState(
+            window_model.empty_window_model(windows, horizon, self.can_end),
             operators.empty_regression(windows, horizon),
             annealing.no_returns(windows, horizon),
             playing=uniform_policy(windows, horizon).probs,
@@ -65,15 +69,15 @@ class LinearSearch:
             cautious_occupancy=jnp.zeros(actions.shape, jnp.float32),
         )
 
-    def policy(self, state: LinearState) -> TablePolicy:
+    def policy(self, state: LinkState) -> TablePolicy:
         return TablePolicy(state.playing, self.windows)
 
     def update(
-        self, state: LinearState, key: PRNGKeyArray, evidence: Round
-    ) -> tuple[LinearState, Finding]:
+        self, state: LinkState, key: PRNGKeyArray, evidence: Round
+    ) -> tuple[LinkState, Finding]:
         windows = self.windows
         model, fresh, steps = window_model.observe(
-            state.model, evidence.episodes, self.discount, windows
+            state.model, evidence.episodes.samples(), self.discount, windows
         )
         regression = operators.regress(state.regression, fresh, windows)
 
@@ -85,10 +89,10 @@ class LinearSearch:
             self.optimism * jnp.where(elapsed < _CURIOUS_SHARE, _CURIOSITY, 1),
             windows,
         )
-        # About one uniform action per episode is the probe, at whichever step it falls.
+        # About one stray action per episode is the probe, at whichever step it falls.
         stray = min(1 / self.horizon, 0.5)
         intended = self._one_hot(found.actions[..., 1 + appeal.argmax()])
-        optimistic = (1 - stray) * intended + stray / windows.actions
+        optimistic = (1 - stray) * intended + stray * self.estimation[None]
 
         progress = jnp.maximum(elapsed - _OPTIMISTIC_SHARE, 0) / (1 - _OPTIMISTIC_SHARE)
         returns = annealing.add_returns(state.returns, steps, fresh.visits, progress)
@@ -97,7 +101,7 @@ class LinearSearch:
             state.playing.argmax(axis=-1).astype(jnp.int32),
             jnp.where(state.optimistic, fresh.reward.sum(), -jnp.inf),
         )
-        state = LinearState(
+        state = LinkState(
             model,
             regression,
             returns,
@@ -110,7 +114,7 @@ class LinearSearch:
         promise = (found.value + self.optimism * found.spread).max()
         return state, model.finding(promise, self.discount)
 
-    def finalists(self, state: LinearState) -> TablePolicy:
+    def finalists(self, state: LinkState) -> TablePolicy:
         """Greedy for the links, greedy for the returns, best played, greedy for pooled steps."""
         actions = [
             state.cautious_actions,
@@ -119,6 +123,10 @@ class LinearSearch:
             window_model.cautious_actions(state.model.pooled(self.discount), self.windows),
         ]
         return TablePolicy(self._one_hot(jnp.stack(actions)), self.windows)
+
+    def stages(self, before: LinkState, after: LinkState, evidence: Round) -> dict[str, Any]:
+        fitted = operators.operators(after.regression, after.model, self.windows)
+        return {"statistics": (after.model, after.returns), "loss": fitted}
 
     def _one_hot(self, actions: Int[Array, "*batch"]) -> Float[Array, "*batch A"]:
         return jax.nn.one_hot(actions, self.windows.actions, dtype=jnp.float32)
@@ -146,4 +154,4 @@ def optimistic_sweep(
 
 def _occupancy(outcomes: window_model.Outcomes) -> Float[Array, "H W"]:
     visits = outcomes.visits.sum(axis=-1)
-    return visits / visits.sum(axis=-1, keepdims=True)
+    return visits / visits[0].sum()

@@ -1,19 +1,19 @@
-"""PROVABLE over finite classes of linear policies and quadratic critics."""
+"""The average Bellman error of linear policies and quadratic critics."""
 
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int
 
+from jaxpoac.core.arithmetic import matmul
 from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.core.trajectories import Trajectory
-from jaxpoac.learn.arithmetic import matmul
-from jaxpoac.learn.finite import feasible
-from jaxpoac.learn.finite.radii import Radius, within_radius
-from jaxpoac.learn.finite.records import Records, no_records, report
+from jaxpoac.learn.losses import feasible
+from jaxpoac.learn.losses.base import Elimination, Loss
+from jaxpoac.learn.losses.radii import Radius, within_radius
 from jaxpoac.learn.probes.design import DesignProbe, Probed, optimal_design, probed
-from jaxpoac.learn.search import Finding, Round
+from jaxpoac.learn.search import Round
 from jaxpoac.memory.vector_windows import VectorWindows
 from jaxpoac.policies.gains import LinearPolicy
 from jaxpoac.policies.quadratics import products, with_one
@@ -37,15 +37,8 @@ class LossTerms(NamedTuple):
     """The mean of the features that this step's critic sees."""
 
 
-class QuadraticGridState(NamedTuple):
-    mask: feasible.Mask
-    playing: Int[Array, ""]
-    first_features: Float[Array, " F"]
-    records: Records
-
-
 @pytree_dataclass
-class QuadraticGrid:
+class QuadraticLoss(Loss):
     policies: Float[Array, "P H A D"]
     critics: Float[Array, "G H F"]
     """Coefficients of the products of (1, past, future)."""
@@ -55,46 +48,27 @@ class QuadraticGrid:
     probe: DesignProbe
     windows: VectorWindows = static()
 
-    finalist_count = 4
+    name = "quadratic"
+    bounded_returns = False
+
+    @property
+    def horizon(self) -> int:
+        return self.policies.shape[1]
 
     def default_rounds(self) -> int:
         return 16
 
-    def init(self, key: PRNGKeyArray) -> QuadraticGridState:
-        policies, (critics, _, features) = len(self.policies), self.critics.shape
-        return QuadraticGridState(
-            feasible.full_mask(policies, critics),
-            playing=jax.random.randint(key, (), 0, policies, jnp.int32),
-            first_features=jnp.zeros(features, jnp.float32),
-            records=no_records(policies),
-        )
+    def init(self) -> Float[Array, " F"]:
+        """The statistics are the mean of the features that the first critic sees."""
+        return jnp.zeros(self.critics.shape[-1], jnp.float32)
 
-    def policy(self, state: QuadraticGridState) -> LinearPolicy:
-        return self._members(state.playing)
-
-    def finalists(self, state: QuadraticGridState) -> LinearPolicy:
-        return self._members(state.records.best(self.finalist_count))
-
-    def update(
-        self, state: QuadraticGridState, key: PRNGKeyArray, evidence: Round
-    ) -> tuple[QuadraticGridState, Finding]:
-        terms, returns = self.loss_terms(evidence.episodes), evidence.returns
-        mask = self._eliminate(state.mask, terms, evidence.total)
-        rounds = (evidence.index + 1).astype(jnp.float32)
-        first = state.first_features + (terms.first_features[0] - state.first_features) / rounds
-        hopes = feasible.best_feasible(mask, matmul(self.critics[:, 0], first), len(self.policies))
-        records, survivors = state.records.after(state.playing, returns), feasible.count_pairs(mask)
-        # Costs have no bound, and one unstable policy's range would loosen every ceiling.
-        no_range = jnp.zeros(2, jnp.float32)
-        hopes = records.capped(hopes, 1, no_range, self.radius.delta / evidence.total)
-        playing = jnp.where(survivors > 0, hopes.argmax().astype(jnp.int32), state.playing)
-        finite = jnp.isfinite((terms.change**2).sum() * (self.critics**2).max())
-        state = QuadraticGridState(mask, playing, first, records)
-        return state, report(hopes.max(), survivors, finite)
+    def observe(self, first: Float[Array, " F"], evidence: Round) -> tuple[Array, LossTerms]:
+        terms, rounds = self.loss_terms(evidence.episodes), (evidence.index + 1).astype(jnp.float32)
+        return first + (terms.first_features[0] - first) / rounds, terms
 
     def loss_terms(self, episodes: Trajectory) -> LossTerms:
-        windows, horizon = self.windows, self.policies.shape[1]
-        samples = probed(episodes, horizon, windows.memory + 1, self.probe.future, self.truncation)
+        sizes = self.windows.observation_width, self.horizon, self.windows.memory + 1
+        samples = probed(episodes, *sizes, self.probe.future, self.truncation)
         return jax.vmap(self._loss_terms)(samples)
 
     def _loss_terms(self, samples: Probed) -> LossTerms:
@@ -112,6 +86,7 @@ class QuadraticGrid:
         chance = float(optimal_design(self.probe.actions).chances[0])
         idle = jnp.where(idle[:, None], features(window, rest) - blind, 0) / chance
         later = features(samples.pairs[:, samples.pairs.shape[1] - past :], samples.later)
+        later = jnp.where(samples.continues[:, None], later, 0)
         return LossTerms(
             window,
             action,
@@ -135,7 +110,9 @@ class QuadraticGrid:
             square += (idle**2).sum(axis=0, keepdims=True) - 2 * matmul(weights, residual * idle)
         return mean / samples, square / samples, jnp.abs(residual).max(axis=0)
 
-    def _eliminate(self, mask: feasible.Mask, terms: LossTerms, rounds: int) -> feasible.Mask:
+    def eliminate(
+        self, mask: feasible.Mask, first: Array, terms: LossTerms, rounds: int
+    ) -> Elimination:
         horizon, batch = terms.reward.shape
         samples, features = jnp.float32(batch), len(optimal_design(self.probe.actions).inverse_gram)
 
@@ -157,8 +134,12 @@ class QuadraticGrid:
             return within_radius(mean, square, samples, *radius)
 
         tile = min(_CRITIC_TILE, max(1, _TILE_FLOATS // batch))
-        return feasible.eliminate(mask, self.policies, prepare, passes, tile)
+        return Elimination(
+            feasible.eliminate(mask, self.policies, prepare, passes, tile),
+            matmul(self.critics[:, 0], first),
+            jnp.isfinite((terms.change**2).sum() * (self.critics**2).max()),
+        )
 
-    def _members(self, index: Int[Array, "*batch"]) -> LinearPolicy:
+    def member(self, index: Int[Array, "*batch"]) -> LinearPolicy:
         gains = self.policies[index]
         return LinearPolicy(gains, jnp.zeros_like(gains[..., 0, :, 0]), self.windows)

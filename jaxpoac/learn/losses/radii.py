@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.scipy.special import ndtri
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from jaxpoac.core.errors import InputError, unknown_name
+from jaxpoac.core.errors import InputError, choice
 
 RULES = ("studentized", "bernstein", "theorem")
 
@@ -48,9 +48,7 @@ class Radius(NamedTuple):
 
 def make_radius(radius: str | Float[ArrayLike, ""], delta: Float[Array, ""]) -> Radius:
     if isinstance(radius, str):
-        name = radius.strip().lower()
-        if name not in RULES:
-            raise unknown_name("radius", radius, RULES)
+        name = choice("radius", radius, RULES)
         return Radius(
             jnp.array([name == rule for rule in RULES], jnp.float32), jnp.float32(0), delta
         )

@@ -6,12 +6,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxpoac.core.arithmetic import matmul
 from jaxpoac.core.checks import check_shape
 from jaxpoac.core.errors import InputError, check_count
 from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.core.trajectories import Transitions
-from jaxpoac.learn.arithmetic import matmul
-from jaxpoac.learn.bellman import target_sums
+from jaxpoac.learn.losses.bellman import target_sums
 
 _TILE = 256
 _TILE_FLOATS = 2**19

@@ -1,0 +1,43 @@
+"""Every setting of every learner, with its default. `provable` says what each means."""
+
+import dataclasses
+import numbers
+from typing import Any
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    memory: int = 0
+    future: int = 1
+    steps: int = 1_000_000
+    search: str | None = None
+    policies: Any = None
+    critics: Any = None
+    discriminators: Any = None
+    span: bool = False
+    optimism: Any = 1.0
+    bonus: Any = 1.0
+    radius: Any = "studentized"
+    delta: Any = 0.05
+    batch: int | None = None
+    rounds: int | None = None
+    output: str = "best"
+    future_policy: Any = None
+    estimation_policy: Any = None
+    actor: Any = None
+    optimizer: Any = None
+    features: Any = None
+    width: int | None = None
+    action_scale: Any = 1.0
+    truncation: Any = 6.0
+
+    def changed(self) -> set[str]:
+        """The settings that differ from their defaults."""
+
+        def same(value: object, default: object) -> bool:
+            return value is default or (isinstance(value, str | numbers.Real) and value == default)
+
+        return {name for name, value in vars(self).items() if not same(value, vars(DEFAULTS)[name])}
+
+
+DEFAULTS = Options()

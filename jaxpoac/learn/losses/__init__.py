@@ -1,0 +1,1 @@
+"""Which moments must vanish, and the tests that rule out a policy-critic pair."""
