@@ -18,11 +18,10 @@ if TYPE_CHECKING:
     from jaxpoac.formats.models import save_model
     from jaxpoac.formats.policies import load_policy, save_policy
     from jaxpoac.learn.builders.public import disprovable, provable, ucbvi
-    from jaxpoac.models.dynamics import Names
-
     from jaxpoac.learn.losses.bellman import bellman_errors
     from jaxpoac.learn.losses.discriminators import discriminator_losses
     from jaxpoac.learn.losses.standalone import bellman_loss, optimistic_value
+    from jaxpoac.models.dynamics import Names
     from jaxpoac.models.lqg import make_lqg
     from jaxpoac.models.psr import make_psr
     from jaxpoac.models.tabular import make_tabular

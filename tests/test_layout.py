@@ -2,7 +2,6 @@
 
 import ast
 import re
-
 from collections import Counter
 from pathlib import Path
 
@@ -44,7 +43,7 @@ def test_no_code_asks_which_family_it_holds():
     asking = re.compile(r"isinstance\(.*\b(Tabular|LQG|PSR|Embedded|SignedTables)\b")
     found = {path for path in PACKAGE.rglob("*.py") if asking.search(path.read_text("utf-8"))}
     # The LQG's own code checks that what it is handed is one.
-    assert found - {PACKAGE / "runs" / "experiment.py"} == {PACKAGE / "exact" / "lqg.py"}
+    assert found == {PACKAGE / "exact" / "lqg.py"}
 
 
 def test_only_the_commands_speak_of_flags():
@@ -52,6 +51,7 @@ def test_only_the_commands_speak_of_flags():
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Constant) and isinstance(node.value, str):
                 assert not re.search(r"(?<![\w!(-])--[a-z]", node.value), path
+
 
 def test_no_two_classes_share_a_name():
     sources = (path.read_text(encoding="utf-8") for path in PACKAGE.rglob("*.py"))

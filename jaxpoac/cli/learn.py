@@ -12,9 +12,8 @@ from jaxpoac.cli.output import Report, Rows, figure
 from jaxpoac.cli.policy_view import baseline_name, policy_section
 from jaxpoac.cli.progress import progress_bar
 from jaxpoac.core.errors import InputError, check_seed
-from jaxpoac.exact.families import family_of
-
 from jaxpoac.core.status import Status
+from jaxpoac.exact.families import family_of
 from jaxpoac.formats.policies import load_policy
 from jaxpoac.formats.runs import POLICY_FILE, RECORD_FILE, algorithm_record, save_run
 from jaxpoac.learn.results import Result

@@ -102,6 +102,8 @@ def _page(
         f"A run succeeds if its value {gap if target is None else f'reaches {target:g}'}. "
         "Intervals are at 95%. A failed run counts against the success rate, and in no value."
     )
+    if len(versions := sorted({row["algorithm_version"] for row in sweep.rows})) > 1:
+        summary += f" These runs mix versions {', '.join(versions)} of their algorithms."
     results = (
         [
             *(point.settings.get(key) for key in axes),

@@ -18,6 +18,7 @@ from jaxpoac.exact import (
     model_variants,
 )
 from jaxpoac.exact.diagnostics import decodable_memory
+from jaxpoac.exact.families import family_of
 from jaxpoac.formats.files import naming
 from jaxpoac.formats.loading import is_task, load
 from jaxpoac.formats.models import is_model_path
@@ -25,13 +26,9 @@ from jaxpoac.learn.builders.assembly import check_chain_fits, check_grid_fits
 from jaxpoac.learn.builders.options import DEFAULTS, Options
 from jaxpoac.learn.builders.table import METHODS, build_learner, recipe_for
 from jaxpoac.learn.loop import Learner
-from jaxpoac.models.lqg import LQG
-from jaxpoac.models.psr import PSR
-from jaxpoac.models.tabular import Tabular
 from jaxpoac.policies.finite import FiniteClasses
 from jaxpoac.policies.quadratics import QuadraticClasses
 
-_DEFAULT_VARIANTS, _DEFAULT_LQG_VARIANTS = 64, 16
 _MOST_CANDIDATES_FOR_DISCRIMINATORS = 12
 """N candidates give N⁴ discriminators; past this, the closed form over all of them is cheaper."""
 
@@ -79,7 +76,7 @@ def prepare(settings: Settings) -> Experiment:
     arguments = _options_among(chosen)
     classes = None
     if chosen.get("search", "linear") != "linear":
-        _check_classes_suit(env, chosen["search"])
+        family_of(env).check_classes_suit(chosen["search"])
         if "candidates" in chosen:
             models = _candidate_models(Path(chosen["candidates"]), env)
             _check_search_fits(len(models), chosen, "Put fewer models in `candidates`.")
@@ -96,14 +93,6 @@ def prepare(settings: Settings) -> Experiment:
     learner = build_learner(chosen["method"], env, Options(**arguments))
     chosen |= {"batch": learner.batch, "rounds": learner.rounds}
     return Experiment(Settings(**chosen), env, learner, classes)
-
-
-def _check_classes_suit(env: Env, search: str) -> None:
-    if not isinstance(env, Tabular | PSR | LQG):
-        raise InputError(
-            f"`search='{search}'` builds its classes from tables, and this environment has none. "
-            "Use `search='linear'`."
-        )
 
 
 def _check_search_fits(models: int, chosen: dict[str, Any], remedy: str) -> None:
@@ -152,9 +141,7 @@ def _completed(given: dict[str, Any], env: Env) -> dict[str, Any]:
         applicable, rival = applicable | {"candidates"}, "`candidates`"
     elif "policies" in applicable:
         applicable |= {"variants"}
-        chosen.setdefault(
-            "variants", _DEFAULT_LQG_VARIANTS if isinstance(env, LQG) else _DEFAULT_VARIANTS
-        )
+        chosen.setdefault("variants", family_of(env).default_variants)
     for name in given:
         if name not in applicable:
             raise InputError(f"`{name}` has no effect with {rival}. Leave one of them out.")

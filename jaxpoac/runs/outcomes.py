@@ -7,18 +7,11 @@ import numpy as np
 
 from jaxpoac.core.env import Env
 from jaxpoac.core.errors import if_in_reach
+from jaxpoac.core.status import Status
 from jaxpoac.exact import simulated_value, uniform_value, value
 from jaxpoac.exact.families import family_of
 from jaxpoac.formats.loading import is_task
 from jaxpoac.learn.results import Result
-
-from jaxpoac.core.status import Status
-from jaxpoac.exact.effort import is_quick
-from jaxpoac.exact.embeddings import decoder_value
-from jaxpoac.formats.loading import is_task
-from jaxpoac.learn.results import Result
-from jaxpoac.models.embedded import Embedded
-from jaxpoac.models.tabular import Tabular
 from jaxpoac.runs.experiment import Experiment
 
 

@@ -57,7 +57,10 @@ def test_decodable_candidates_get_discriminators_of_the_window():
         (Settings("lqg", method="disprovable"), "`method='provable'`"),
         (Settings("lqg", search="chain"), "linear or grid"),
         (Settings("hse", search="grid"), "Use `search='linear'`"),
-        (Settings("psr", search="chain", variants=2), "needs `future=1`"),
+        (
+            Settings("psr", search="chain", variants=2),
+            "`future` above 1. Use `search` linear or grid",
+        ),
         (Settings("lock", variants=0), "`variants` must be"),
         (Settings("lock", search="grid", optimism=2.0), "`optimism` has no effect"),
     ],

@@ -22,7 +22,7 @@ def one_round(learner, state, key):
     episodes = play(learner.env, search.probe, plan, H)
     returns = Measurement(jnp.float32(0), jnp.float32(1), jnp.array([0.0, 1.0]))
     state, finding = search.update(state, key, Round(jnp.int32(0), 10, episodes, returns))
-    return state, finding, probed_samples(episodes, H), episodes.carry[0]
+    return state, finding, probed_samples(episodes, H)[:4], episodes.carry[0]
 
 
 def mean_losses(policy, critic, pool, discount):

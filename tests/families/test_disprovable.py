@@ -166,8 +166,8 @@ GRID = {"policies": np.full((1, 32, 2), 0.5), "critics": np.zeros((1, 32))}
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
-        ({"future": 2}, "--method provable"),
-        ({"discriminators": "past"}, "--search grid"),
+        ({"future": 2}, "Use `search` grid"),
+        ({"discriminators": "past"}, "`search='grid'`"),
         ({"discriminators": "windw"}, "Did you mean 'window'"),
         ({"search": "grid"}, "needs both policies and critics"),
         (GRID | {"discriminators": np.ones((3, 7))}, "discriminators has shape"),

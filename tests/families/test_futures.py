@@ -91,8 +91,8 @@ GRID = {"policies": np.full((2, 12, 3), 1 / 3), "critics": np.zeros((2, 72)), "f
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
-        ({"future": 0}, "--future must be a whole number"),
-        ({"future": 2.5}, "--future must be a whole number"),
+        ({"future": 0}, "`future` must be a whole number"),
+        ({"future": 2.5}, "`future` must be a whole number"),
         ({"future": 8}, "GB.*Lower `future`"),
         ({"future": 1000}, "GB.*Lower `future`"),
         ({"future_policy": [1, 0, 0]}, "no effect with future=1"),

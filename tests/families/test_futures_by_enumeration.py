@@ -180,7 +180,7 @@ def test_played_probes_follow_their_law_and_give_the_losss_variance():
         expected = case.expected_tallies(roll_in, step).count * found.count.sum()
         assert (np.abs(found.count - expected) <= 5 * np.sqrt(expected) + 2 * (expected > 0)).all()
 
-    inputs, last, reward, following = (column[1] for column in samples)
+    inputs, last, reward, following = (column[1] for column in samples[:4])
     window, action, future = np.unravel_index(
         (inputs * 3 + last) * 2 + following % 2, case.weights.future.shape
     )

@@ -9,8 +9,6 @@ from jaxpoac.formats.actors import actor_arrays, actor_from_arrays
 from jaxpoac.formats.archives import read_arrays, write_arrays
 from jaxpoac.memory.vector_windows import VectorWindows
 from jaxpoac.policies.actors import ActorPolicy, DefaultActor, InputMap
-
-from jaxpoac.policies.actors import ActorPolicy, DefaultActor, InputMap
 from jaxpoac.policies.modules import variable_shapes
 
 ENV = hse(horizon=2)

@@ -126,5 +126,5 @@ def test_continuous_actions_are_refused():
     def reset(key):
         return jnp.zeros(2), jnp.zeros(2)
 
-    with pytest.raises(InputError, match="width does not apply to real actions"):
+    with pytest.raises(InputError, match=r"`width` does not apply to .* real actions"):
         provable(make_env(reset, step, horizon=2, actions=(1,), observations=(2,)), width=4)

@@ -6,7 +6,6 @@ import pytest
 from jaxpoac import InputError, Status, provable
 from jaxpoac.envs.locks import lock
 from jaxpoac.envs.vector_tasks import rich_lock
-
 from jaxpoac.memory.vector_windows import VectorWindows, every_window
 from jaxpoac.policies.populations import Population
 

@@ -77,6 +77,9 @@ def test_an_interrupted_sweep_goes_on_from_its_checkpoint(copy, caplog):
         versions = [row["algorithm_version"] for row in csv.DictReader(file)]
     assert sorted(versions) == ["1", "1", "1+2", "1+2"]
     assert "4 of this sweep's runs were made or begun by another version" in caplog.text
+    pytest.importorskip("matplotlib")
+    write_report(copy / "sweep")
+    assert "mix versions 1, 1+2" in (copy / "sweep" / "report" / "index.html").read_text()
 
 
 @pytest.mark.parametrize("name", ["frozen-lake", "gymnax-counted", "gymnax-deep-sea"])

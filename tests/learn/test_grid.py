@@ -65,7 +65,7 @@ def test_each_radius_rule_matches_a_float64_loop(task, radius):
 
     slack = np.full((len(policies), len(critics)), np.inf)
     for p, g, h in np.ndindex(*slack.shape, HORIZON):
-        w, a, r, w_next = (column[h] for column in samples)
+        w, a, r, w_next = (column[h] for column in samples[:4])
         now, later = critics[g, h], critics[g, h + 1]
         loss = 4 * policies[p, h, w, a] * (r + later[w_next] - now[w])
         error = loss.std(ddof=1) / n**0.5
@@ -151,7 +151,7 @@ def test_classes_may_be_functions_or_the_same_at_every_step(task):
         ({"search": "linear"}, "takes no policies"),
         ({"delta": 0}, "delta"),
         ({"steps": 20}, "steps is 20, too few for one round"),
-        ({"memory": 12}, "--memory 12 would need about"),
+        ({"memory": 12}, "`memory=12` would need about"),
     ],
 )
 def test_bad_settings_are_named(task, settings, words):

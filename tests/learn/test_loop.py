@@ -56,7 +56,7 @@ def test_chunks_reach_the_result_of_one_run_and_stop_there():
     ],
 )
 def test_a_setting_of_another_search_is_refused(build, settings, idle):
-    with pytest.raises(jaxpoac.InputError, match=f"{idle} does not apply to `search"):
+    with pytest.raises(jaxpoac.InputError, match=f"`{idle}` does not apply to `search"):
         build(MODEL, **settings)
 
 

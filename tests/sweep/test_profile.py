@@ -33,8 +33,8 @@ def test_each_stage_of_a_search_does_more_than_the_last(options):
     learner = prepare(Settings("lock:horizon=3", steps=20_000, **options)).learner
     state = costs.state_shapes(learner)
     played = jax.eval_shape(phases._collect, learner, state)
-    stages = phases._STAGES[type(learner.search)]
-    programs = [phases._until.lower(stage, learner, state, *played) for stage in stages.values()]
+    stages = jax.eval_shape(phases._stages, learner, state, *played)
+    programs = [phases._until.lower(count, learner, state, *played) for count in (1, 2)]
     programs.append(Learner.step.lower(learner, state))
     statistics, loss, whole = (len(program.as_text().splitlines()) for program in programs)
     assert list(stages) == ["statistics", "loss"] and statistics < loss < whole

@@ -103,7 +103,7 @@ class Family(Generic[Model]):
         """
         raise self._lacks("classes of policies and critics")
 
-    def check_classes_suit(self, method: str, search: str) -> None:
+    def check_classes_suit(self, search: str) -> None:
         """Refuse a search over finite classes that `classes` could not supply."""
         raise InputError(
             f"`search='{search}'` builds its classes from tables, and this environment has none. "

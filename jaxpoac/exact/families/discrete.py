@@ -36,5 +36,5 @@ class DiscreteFamily(Family[Model]):
     def classes(self, models: Sequence[Env], memory: int, **critics: Any) -> FiniteClasses:
         return candidates.classes_from_models(models, memory, **critics)
 
-    def check_classes_suit(self, method: str, search: str) -> None:
+    def check_classes_suit(self, search: str) -> None:
         """Every search takes tables."""

@@ -52,9 +52,8 @@ class LQGFamily(Family[LQG]):
             )
         return lqg_links.classes_from_models(models, memory, critics["future"])
 
-    def check_classes_suit(self, method: str, search: str) -> None:
-        if (method, search) != ("provable", "grid"):
-            raise InputError("Real actions need `method='provable'`, with `search` linear or grid.")
+    def check_classes_suit(self, search: str) -> None:
+        """Candidates give gains and quadratic forms."""
 
     def diagnose(self) -> Diagnosis:
         return self._over_a_horizon(_diagnose)

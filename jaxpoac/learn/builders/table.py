@@ -82,7 +82,7 @@ def recipe_for(method: str, env: Env, options: Options) -> tuple[Recipe, str, st
             f"`search={search!r}` does not fit {kind}. Use `search` {' or '.join(fitting)}."
         )
     raise InputError(
-        f"{method.upper()} needs discrete observations and actions. Use the method provable."
+        f"{method.upper()} needs discrete observations and actions. Use `method='provable'`."
     )
 
 
