@@ -15,18 +15,21 @@ from jaxpoac.core.errors import InputError, check_count
 Sizes = int | tuple[int, ...]
 """A space as users write it: a count of discrete values, or the shape of a real array."""
 
+MAX_COUNT = 2**31 - 1
+
 
 class Space(abc.ABC):
     """A set of values. Spaces are hashable, and their methods take any leading batch axes."""
 
     @property
-    @abc.abstractmethod
-    def sizes(self) -> Sizes: ...
+    def sizes(self) -> Sizes:
+        """The count or, without one, the shape: of the encoding, where members are not arrays."""
+        return self.count or (self.width,)
 
     @property
     @abc.abstractmethod
     def count(self) -> int | None:
-        """How many members there are; None if they cannot be counted."""
+        """How many members there are; None if they are real, or too many to number in int32."""
 
     @property
     @abc.abstractmethod
@@ -47,19 +50,41 @@ class Space(abc.ABC):
     @abc.abstractmethod
     def encode(self, values: Any) -> Float[Array, "*batch width"]: ...
 
+    def index(self, values: Any) -> Int[Array, "*batch"]:
+        """The members' numbers, from 0 to `count - 1`."""
+        raise InputError(f"The members of {self} cannot be numbered.")
+
+    def member(self, index: Int[ArrayLike, "*batch"]) -> Any:
+        """The inverse of `index`."""
+        raise InputError(f"The members of {self} cannot be numbered.")
+
+    @property
+    def masked(self) -> bool:
+        """Whether these observations say which actions are legal."""
+        return False
+
+    def legal(self, observation: Any) -> Bool[Array, "*batch A"] | None:
+        """Which actions may be taken, by their `index`. None unless the space is `masked`."""
+        return None
+
     def check(self, field: str, values: Any, axes: dict[str, int]) -> Any:
         """A user's array of members, cast, if it has these leading axes and a fitting dtype."""
         try:
             array = values if isinstance(values, jax.Array) else np.asarray(values)
         except ValueError:
             raise InputError(f"{field} must be rectangular. Pad the shorter episodes.") from None
-        entry, counted = self.blank().shape, self.count is not None
+        blank = self.blank()
+        entry, counted = blank.shape, blank.dtype == jnp.int32
         if array.shape != (shape := (*axes.values(), *entry)):
             layout = ", ".join([*axes, *map(str, entry)])
             raise InputError(f"{field} has shape {array.shape}; expected [{layout}] = {shape}.")
         if not is_real(array.dtype, whole=counted):
             wanted = "integers" if counted else "real numbers"
             raise InputError(f"{field} has dtype {array.dtype}; expected {wanted}.")
+        if counted and not np.can_cast(array.dtype, np.int32):
+            # The cast alone would wrap 2³² round to 0, which is a member.
+            least = max(np.iinfo(array.dtype).min, -MAX_COUNT)
+            array = array.clip(least, MAX_COUNT)
         return self.cast(array)
 
 
@@ -70,16 +95,22 @@ class Discrete(Space):
     n: int
 
     @property
-    def sizes(self) -> int:
+    def count(self) -> int:
         return self.n
 
-    count = width = sizes
+    width = count
 
     def blank(self) -> Int[Array, ""]:
         return jnp.int32(0)
 
     def cast(self, values: ArrayLike) -> Int[Array, "*batch"]:
         return jnp.asarray(values, jnp.int32)
+
+    def index(self, values: ArrayLike) -> Int[Array, "*batch"]:
+        return self.cast(values)
+
+    def member(self, index: Int[ArrayLike, "*batch"]) -> Int[Array, "*batch"]:
+        return self.cast(index)
 
     def contains(self, values: Any) -> Bool[Array, "*batch"]:
         return (values >= 0) & (values < self.n)
@@ -90,9 +121,18 @@ class Discrete(Space):
 
 @dataclasses.dataclass(frozen=True)
 class Box(Space):
-    """Finite real arrays of one shape. They are encoded flat."""
+    """Finite real arrays of one shape. They are encoded flat.
+
+    Bounds are advice for whoever chooses actions. `contains` ignores them, because many
+    environments break their own.
+    """
 
     shape: tuple[int, ...]
+    low: tuple[float, ...] = (-math.inf,)
+    high: tuple[float, ...] = (math.inf,)
+    """Each bound is flat, or one number for every entry."""
+    pixels: bool = False
+    """Whether entries run from 0 to 255. They are then encoded from 0 to 1."""
 
     count = None
 
@@ -104,6 +144,11 @@ class Box(Space):
     def width(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def bounds(self) -> tuple[Float[np.ndarray, "*shape"], Float[np.ndarray, "*shape"]]:
+        low, high = (np.array(bound, np.float32) for bound in (self.low, self.high))
+        return np.resize(low, self.shape), np.resize(high, self.shape)
+
     def blank(self) -> Float[Array, "*shape"]:
         return jnp.zeros(self.shape, jnp.float32)
 
@@ -114,8 +159,13 @@ class Box(Space):
         return jnp.isfinite(self.encode(values)).all(axis=-1)
 
     def encode(self, values: ArrayLike) -> Float[Array, "*batch width"]:
-        array = self.cast(values)
-        return array.reshape(*array.shape[: array.ndim - len(self.shape)], self.width)
+        flat = flattened(self.cast(values), self.shape)
+        return flat / 255 if self.pixels else flat
+
+
+def flattened(array: Array, shape: tuple[int, ...]) -> Array:
+    """`array` with its last axes, which are `shape`, as one."""
+    return array.reshape(*array.shape[: array.ndim - len(shape)], math.prod(shape))
 
 
 def as_space(space: Space | Sizes, field: str = "space") -> Space:

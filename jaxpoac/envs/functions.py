@@ -10,8 +10,9 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, Shaped
 from jaxpoac.core.checks import checked_discount
 from jaxpoac.core.env import MAX_HORIZON, Env, State
 from jaxpoac.core.errors import InputError, check_count
+from jaxpoac.core.foreign_spaces import convert_space
 from jaxpoac.core.pytrees import pytree_dataclass, static
-from jaxpoac.core.spaces import Sizes, Space, as_space
+from jaxpoac.core.spaces import Sizes, Space
 from jaxpoac.envs.signatures import check_signatures, interchangeable
 
 
@@ -97,8 +98,8 @@ def checked_declaration(
     return (
         checked_discount(discount),
         check_count("horizon", horizon, maximum=MAX_HORIZON),
-        as_space(actions, "actions"),
-        as_space(observations, "observations"),
+        convert_space(actions, "actions"),
+        convert_space(observations, "observations"),
     )
 
 

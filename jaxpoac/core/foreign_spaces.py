@@ -1,0 +1,93 @@
+"""Spaces as gymnax and Gymnasium declare them, known by their attributes, turned into ours."""
+
+import logging
+import math
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxpoac.core.errors import InputError, check_count
+from jaxpoac.core.masks import MaskField
+from jaxpoac.core.products import MASK_FIELD, MultiDiscrete, Product
+from jaxpoac.core.spaces import Box, Discrete, Space, as_space
+
+_log = logging.getLogger(__name__)
+
+
+def convert_space(space: Any, field: str = "space") -> Space:
+    """From a count, a shape, a gymnax or Gymnasium space, or a dict or tuple of these."""
+    if isinstance(space, Space):
+        return space
+    # Gymnasium's OneOf has `spaces` too, but its members hold only one of them.
+    composite = type(space).__name__ != "OneOf" and hasattr(space, "spaces")
+    parts = space.spaces if composite else space
+    if isinstance(parts, Mapping):
+        return _product({key: parts[key] for key in sorted(parts)}, field)
+    if isinstance(parts, tuple | list) and not all(isinstance(p, numbers.Real) for p in parts):
+        return _product(dict(enumerate(parts)), field)
+    if hasattr(space, "nvec") or hasattr(space, "n"):
+        return _counts(space, field)
+    if hasattr(space, "low") and hasattr(space, "high"):
+        return convert_box(space, as_space(np.ravel(space.shape).tolist(), field).sizes)
+    if hasattr(space, "sample"):
+        raise InputError(
+            f"{field} must be Discrete, MultiDiscrete, MultiBinary, Box, or a Tuple or Dict of "
+            f"these, not {space}."
+        )
+    return as_space(space, field)
+
+
+def convert_box(box: Any, shape: Any) -> Box:
+    """A declared box as one of `shape`. Bounds that are traced, or fit no such shape, are lost."""
+
+    def flat(bound: Any, absent: float) -> tuple[float, ...]:
+        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(bound)):
+            return (absent,)
+        array = np.asarray(bound, np.float64)
+        if len(distinct := np.unique(array)) == 1:
+            return (distinct.item(),)
+        fits = array.shape == shape[len(shape) - array.ndim :]
+        return tuple(np.broadcast_to(array, shape).ravel().tolist()) if fits else (absent,)
+
+    low, high = flat(box.low, -math.inf), flat(box.high, math.inf)
+    pixels = np.dtype(getattr(box, "dtype", None)) == np.uint8 and high == (255,)
+    return Box(shape, low, high, bool(pixels))
+
+
+def _counts(space: Any, field: str) -> Space:
+    shape = tuple(getattr(space, "shape", ()))
+    # MultiBinary's `n` is its shape, and Discrete's is its count.
+    given = space.nvec if hasattr(space, "nvec") else np.full(shape, 2) if shape else space.n
+    counts = tuple(check_count(f"Each count in {field}", n) for n in np.ravel(given).tolist())
+    starts = tuple(np.broadcast_to(getattr(space, "start", 0), np.shape(given)).ravel().tolist())
+    if np.ndim(given) == 0 and starts == (0,):
+        return Discrete(*counts)
+    return MultiDiscrete(counts, starts, np.shape(given))
+
+
+def _product(declared: dict[Any, Any], field: str) -> Product:
+    parts = {}
+    for key, part in declared.items():
+        name = f"{field}[{key!r}]"
+        if _is_text(part):
+            _log.warning("%s is text, which learners cannot read. It is left out.", name)
+        else:
+            space = convert_space(part, name)
+            parts[key] = _mask_field(space, name) if key == MASK_FIELD else space
+    if not parts.keys() - {MASK_FIELD}:
+        raise InputError(f"{field} has no field of numbers to learn from.")
+    return Product(tuple(parts), tuple(parts.values()))
+
+
+def _mask_field(space: Space, field: str) -> MaskField:
+    if len(shape := getattr(space.blank(), "shape", ())) != 1:
+        raise InputError(f"{field} must be one vector, with an entry for each action.")
+    return MaskField(*shape)
+
+
+def _is_text(space: Any) -> bool:
+    dtype = getattr(space, "dtype", None)
+    return dtype is not None and np.dtype(dtype).kind in "US"

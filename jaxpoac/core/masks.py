@@ -1,0 +1,87 @@
+"""The two ways in which an observation says which actions are legal: a field, or a function."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
+
+from jaxpoac.core.spaces import Sizes, Space
+
+
+@dataclasses.dataclass(frozen=True)
+class MaskField(Space):
+    """The `action_mask` part of a `Product`. It adds nothing to an encoding or to a count."""
+
+    actions: int
+
+    count, width = 1, 0
+
+    def blank(self) -> Bool[Array, " A"]:
+        return jnp.ones(self.actions, bool)
+
+    def cast(self, values: ArrayLike) -> Bool[Array, "*batch A"]:
+        return jnp.asarray(values, bool)
+
+    def contains(self, values: Any) -> Bool[Array, "*batch"]:
+        return jnp.ones(self.cast(values).shape[:-1], bool)
+
+    def encode(self, values: ArrayLike) -> Float[Array, "*batch 0"]:
+        return self.cast(values)[..., :0].astype(jnp.float32)
+
+    def index(self, values: ArrayLike) -> Int[Array, "*batch"]:
+        return jnp.zeros(self.cast(values).shape[:-1], jnp.int32)
+
+    def member(self, index: Int[ArrayLike, "*batch"]) -> Bool[Array, "*batch A"]:
+        return jnp.ones((*jnp.shape(index), self.actions), bool)
+
+
+@dataclasses.dataclass(frozen=True)
+class Masked(Space):
+    """`space`, with a function from one of its members to the legal actions."""
+
+    space: Space
+    function: Callable[[Any], Bool[ArrayLike, " A"]]
+
+    masked = True
+
+    def legal(self, observation: Any) -> Bool[Array, "*batch A"]:
+        observation, function = self.cast(observation), self.function
+        for _ in jax.eval_shape(self.contains, observation).shape:
+            function = jax.vmap(function)
+        return jnp.asarray(function(observation), bool)
+
+    @property
+    def sizes(self) -> Sizes:
+        return self.space.sizes
+
+    @property
+    def count(self) -> int | None:
+        return self.space.count
+
+    @property
+    def width(self) -> int:
+        return self.space.width
+
+    def blank(self) -> Any:
+        return self.space.blank()
+
+    def cast(self, values: Any) -> Any:
+        return self.space.cast(values)
+
+    def contains(self, values: Any) -> Bool[Array, "*batch"]:
+        return self.space.contains(values)
+
+    def encode(self, values: Any) -> Float[Array, "*batch width"]:
+        return self.space.encode(values)
+
+    def index(self, values: Any) -> Int[Array, "*batch"]:
+        return self.space.index(values)
+
+    def member(self, index: Int[ArrayLike, "*batch"]) -> Any:
+        return self.space.member(index)
+
+    def check(self, field: str, values: Any, axes: dict[str, int]) -> Any:
+        return self.space.check(field, values, axes)

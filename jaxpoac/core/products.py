@@ -1,0 +1,162 @@
+"""Spaces with several parts. Members are numbered with the last part changing fastest."""
+
+import dataclasses
+import functools
+import math
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
+
+from jaxpoac.core.errors import InputError
+from jaxpoac.core.spaces import MAX_COUNT, Space, flattened
+
+MASK_FIELD = "action_mask"
+
+
+@dataclasses.dataclass(frozen=True)
+class MultiDiscrete(Space):
+    """Integer arrays whose flat entry i takes `counts[i]` values, from `starts[i]` up.
+
+    They are encoded as one one-hot vector per entry.
+    """
+
+    counts: tuple[int, ...]
+    starts: tuple[int, ...]
+    shape: tuple[int, ...]
+
+    @property
+    def count(self) -> int | None:
+        return _joint_count(self.counts)
+
+    @property
+    def width(self) -> int:
+        return sum(self.counts)
+
+    def blank(self) -> Int[Array, "*shape"]:
+        return self.cast(np.reshape(self.starts, self.shape))
+
+    def cast(self, values: ArrayLike) -> Int[Array, "..."]:
+        return jnp.asarray(values, jnp.int32)
+
+    def contains(self, values: Any) -> Bool[Array, "*batch"]:
+        digits = self._digits(values)
+        return ((digits >= 0) & (digits < _along(self.counts, digits))).all(axis=-1)
+
+    def encode(self, values: ArrayLike) -> Float[Array, "*batch width"]:
+        digits = self._digits(values)[..., np.repeat(np.arange(len(self.counts)), self.counts)]
+        ranges = np.concatenate([np.arange(count) for count in self.counts])
+        return (digits == _along(ranges, digits)).astype(jnp.float32)
+
+    def index(self, values: ArrayLike) -> Int[Array, "*batch"]:
+        digits = self._digits(values)
+        return (digits * _along(_strides(self, self.counts), digits)).sum(-1, dtype=jnp.int32)
+
+    def member(self, index: Int[ArrayLike, "*batch"]) -> Int[Array, "..."]:
+        column = self.cast(index)[..., None]
+        strides = _along(_strides(self, self.counts), column)
+        flat = column // strides % _along(self.counts, column) + _along(self.starts, column)
+        return flat.reshape((*column.shape[:-1], *self.shape))
+
+    def _digits(self, values: ArrayLike) -> Int[Array, "*batch K"]:
+        flat = flattened(self.cast(values), self.shape)
+        return flat - _along(self.starts, flat)
+
+
+@dataclasses.dataclass(frozen=True)
+class Product(Space):
+    """Tuples, whose `keys` are positions, or dicts and dataclasses, whose `keys` are names.
+
+    A field that `keys` leaves out is never read. One named `action_mask` gives the legal actions.
+    """
+
+    keys: tuple[Any, ...]
+    parts: tuple[Space, ...]
+    container: Any = None
+    """The `PyTreeDef` of a user's own type, with a leaf for each key. None is a tuple or a dict."""
+
+    @property
+    def count(self) -> int | None:
+        return _joint_count([part.count for part in self.parts])
+
+    @property
+    def width(self) -> int:
+        return sum(part.width for part in self.parts)
+
+    @property
+    def masked(self) -> bool:
+        return MASK_FIELD in self.keys
+
+    def legal(self, observation: Any) -> Bool[Array, "*batch A"] | None:
+        return jnp.asarray(_field(observation, MASK_FIELD), bool) if self.masked else None
+
+    def blank(self) -> Any:
+        return self._build(part.blank() for part in self.parts)
+
+    def cast(self, values: Any) -> Any:
+        return self._build(part.cast(value) for part, value in self._fields(values))
+
+    def contains(self, values: Any) -> Bool[Array, "*batch"]:
+        found = (part.contains(value) for part, value in self._fields(values))
+        return functools.reduce(operator.and_, found)
+
+    def encode(self, values: Any) -> Float[Array, "*batch width"]:
+        return jnp.concatenate([part.encode(value) for part, value in self._fields(values)], -1)
+
+    def index(self, values: Any) -> Int[Array, "*batch"]:
+        strides = _strides(self, [part.count for part in self.parts])
+        digits = (part.index(value) for part, value in self._fields(values))
+        return functools.reduce(operator.add, map(operator.mul, digits, strides))
+
+    def member(self, index: Int[ArrayLike, "*batch"]) -> Any:
+        counts: Any = [part.count for part in self.parts]
+        return self._build(
+            part.member(jnp.asarray(index, jnp.int32) // stride % count)
+            for part, stride, count in zip(self.parts, _strides(self, counts), counts, strict=True)
+        )
+
+    def check(self, field: str, values: Any, axes: dict[str, int]) -> Any:
+        if isinstance(values, np.ndarray | jax.Array):
+            raise InputError(f"{field} is one array; expected one for each of {self.keys}.")
+        return self._build(
+            part.check(f"{field}[{key!r}]", _field(values, key, field), axes)
+            for key, part in zip(self.keys, self.parts, strict=True)
+        )
+
+    def _fields(self, values: Any) -> Iterable[tuple[Space, Any]]:
+        return zip(self.parts, (_field(values, key) for key in self.keys), strict=True)
+
+    def _build(self, values: Iterable[Any]) -> Any:
+        fields = dict(zip(self.keys, values, strict=True))
+        if self.container is not None:
+            return self.container.unflatten(fields.values())
+        if all(isinstance(key, int) for key in self.keys):
+            return tuple(map(fields.get, range(max(self.keys) + 1)))
+        return fields
+
+
+def _field(values: Any, key: Any, name: str = "The value") -> Any:
+    try:
+        by_item = isinstance(values, Mapping) or isinstance(key, int)
+        return values[key] if by_item else getattr(values, key)
+    except (AttributeError, LookupError, TypeError):
+        raise InputError(f"{name}, a {type(values).__name__}, has no field {key!r}.") from None
+
+
+def _joint_count(counts: Sequence[Any]) -> int | None:
+    return None if None in counts or (total := math.prod(counts)) > MAX_COUNT else total
+
+
+def _strides(space: Space, counts: Sequence[Any]) -> list[int]:
+    if space.count is None:
+        raise InputError(f"The members of {space} cannot be numbered.")
+    return [math.prod(counts[place + 1 :]) for place in range(len(counts))]
+
+
+def _along(numbers: Any, array: Array) -> Int[np.ndarray, "..."]:
+    """`numbers` on the last of as many axes as `array` has."""
+    return np.array(numbers, np.int32, ndmin=array.ndim)
