@@ -1,24 +1,30 @@
 """`jaxpoac evaluate`"""
 
 import argparse
+import re
 from pathlib import Path
 
 import jax
 
 from jaxpoac.cli.output import Report, figure
 from jaxpoac.cli.policy_view import baseline_name, policy_section
-from jaxpoac.core.errors import InputError
+from jaxpoac.core.errors import InputError, if_in_reach
 from jaxpoac.exact import simulated_value
-from jaxpoac.formats.loading import is_task, load
+from jaxpoac.formats.loading import is_task, load, scheme_of
 from jaxpoac.formats.policies import load_policy
 from jaxpoac.formats.runs import POLICY_FILE
 from jaxpoac.formats.sweep_folders import MANIFEST_FILE, POLICIES
 from jaxpoac.policies.base import Mixture
-from jaxpoac.runs.outcomes import exact_uniform_value, exact_value
+from jaxpoac.runs.outcomes import baseline_value, exact_value
 
 
 def run(flags: argparse.Namespace) -> Report:
-    model, path = load(flags.env, horizon=flags.horizon), Path(flags.policy)
+    # A simulator that has no horizon takes the policy's, which is not known yet.
+    model = if_in_reach(lambda: load(flags.env, horizon=flags.horizon))
+    provisional = model is None and flags.horizon is None and scheme_of(flags.env) is not None
+    if model is None:
+        model = load(flags.env, horizon=1 if provisional else flags.horizon)
+    path = Path(flags.policy)
     if (path / MANIFEST_FILE).exists():
         raise InputError(f"{path} holds a sweep. Name one of the files in {path / POLICIES}.")
     policy = load_policy(path / POLICY_FILE if path.is_dir() else path, model)
@@ -28,8 +34,9 @@ def run(flags: argparse.Namespace) -> Report:
     memory = single.windows.memory
 
     if model.horizon != horizon:
-        # A task's default horizon is no wish of the user's, so the policy's takes its place.
-        by_default = is_task(flags.env) and "horizon" not in flags.env.lower()
+        # A default horizon is no wish of the user's, so the policy's takes its place.
+        built = is_task(flags.env) or scheme_of(flags.env) is not None
+        by_default = built and not re.search(r"[:,]\s*horizon\s*=", flags.env.lower())
         if flags.horizon is not None or not (model.horizon is None or by_default):
             raise InputError(
                 f"The policy's horizon is {horizon}, but the environment's is {model.horizon}. "
@@ -40,7 +47,7 @@ def run(flags: argparse.Namespace) -> Report:
     value, error = exact_value(model, policy), None
     if value is None:
         value, error = simulated_value(model, policy)
-    uniform = exact_uniform_value(model)
+    uniform = baseline_value(model)
     facts = {"value": value, "standard_error": error, "uniform_value": uniform}
     title = f"{flags.policy} on {flags.env}: horizon {horizon}, memory {memory}"
     how = "exact" if error is None else f"simulated; standard error {error:.2g}"

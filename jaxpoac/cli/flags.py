@@ -84,7 +84,10 @@ def in_flags(message: str, flags: argparse.Namespace) -> str:
 
 def _add_env(parser: _Parser) -> _Parser:
     parser.add_argument(
-        "env", metavar="ENV", help="a .POMDP or .npz file, gymnax:ID, or a task: lock:noise=0.3"
+        "env",
+        metavar="ENV",
+        help="a .POMDP or .npz file, a task such as lock:noise=0.3, gymnax:ID, gymnasium:ID, "
+        "or python:MODULE:FUNCTION, which runs that code",
     )
     parser.add_argument("--horizon", type=count, metavar="H", help="steps in an episode")
     return parser
@@ -120,6 +123,7 @@ def _add_out(parser: _Parser, summary: str) -> None:
     add = parser.add_argument
     add("--out", metavar="DIR", help=summary)
     add("--checkpoint-seconds", type=seconds, metavar="T", default=5, help="between saves (5)")
+    add("--callback", metavar="MODULE:FUNCTION", help="call this with each round's figures")
 
 
 def _add_sweep(parser: _Parser) -> None:

@@ -13,11 +13,13 @@ from jaxpoac.cli.policy_view import baseline_name, policy_section
 from jaxpoac.cli.progress import progress_bar
 from jaxpoac.core.errors import InputError, check_seed
 from jaxpoac.core.status import Status
+from jaxpoac.envs.user_code import blaming, find_function
 from jaxpoac.exact.families import family_of
 from jaxpoac.formats.policies import load_policy
 from jaxpoac.formats.runs import POLICY_FILE, RECORD_FILE, algorithm_record, save_run
 from jaxpoac.learn.results import Result
 from jaxpoac.runs.batch import Batch
+from jaxpoac.runs.callbacks import Callback
 from jaxpoac.runs.experiment import Experiment, Settings, prepare
 from jaxpoac.runs.identity import digest, identity, run_name
 from jaxpoac.runs.outcomes import outcome, pair_count, reference_values, status_of
@@ -28,11 +30,11 @@ def run(flags: argparse.Namespace) -> Report:
     given, seed = given_settings(flags)
     if flags.overwrite and flags.out is None:
         raise InputError("--overwrite has no effect without --out.")
-    began = time.perf_counter()
+    callback, began = given_callback(flags), time.perf_counter()
     experiment = prepare(given)
     settings = dataclasses.asdict(experiment.settings) | {"seed": seed}
     if flags.out is None:
-        result, summary = _learn(experiment, flags, None, began)
+        result, summary = _learn(experiment, flags, None, callback, began)
         return _report(experiment, settings, summary, result.policy, [])
 
     folder, name = Path(flags.out), run_name(digest(identity(experiment.settings)), seed)
@@ -41,7 +43,7 @@ def run(flags: argparse.Namespace) -> Report:
         policy = load_policy(folder / POLICY_FILE, experiment.env)
         return _report(experiment, settings, record["summary"], policy, [("Reused", files)])
     with checkpoint_in(folder, name, flags.overwrite) as checkpoint:
-        result, summary = _learn(experiment, flags, checkpoint, began)
+        result, summary = _learn(experiment, flags, checkpoint, callback, began)
         rounds, names = result.history._asdict(), family_of(experiment.env).names
         record = {"run": name, "settings": settings, "summary": summary, "rounds": rounds}
         save_run(folder, result.policy, record, overwrite=True, names=names)
@@ -54,12 +56,28 @@ def given_settings(flags: argparse.Namespace) -> tuple[Settings, int]:
     return settings, check_seed("--seed", flags.seed)
 
 
+def given_callback(flags: argparse.Namespace) -> Callback | None:
+    if flags.callback is None:
+        return None
+    function = find_function(flags.callback)
+
+    def call(record: dict[str, Any]) -> None:
+        with blaming(flags.callback):
+            function(record)
+
+    return call
+
+
 def title(settings: dict[str, Any]) -> str:
     return "{env}: {method}, horizon {horizon}, memory {memory}, seed {seed}".format(**settings)
 
 
 def _learn(
-    experiment: Experiment, flags: argparse.Namespace, checkpoint: Path | None, began: float
+    experiment: Experiment,
+    flags: argparse.Namespace,
+    checkpoint: Path | None,
+    callback: Callback | None,
+    began: float,
 ) -> tuple[Result, dict[str, Any]]:
     with progress_bar("Round") as show:
 
@@ -72,7 +90,7 @@ def _learn(
         learner = experiment.learner
         show(0, learner.rounds, "compiling")
         result, versions = run_single(
-            learner, flags.seed, watch, checkpoint, flags.checkpoint_seconds
+            learner, flags.seed, watch, checkpoint, flags.checkpoint_seconds, callback
         )
     seconds = time.perf_counter() - began
     survivors = result.history.survivors[np.isfinite(result.history.survivors)]

@@ -4,6 +4,7 @@ import _thread
 import argparse
 import contextlib
 import importlib
+import logging
 import os
 import signal
 import sys
@@ -25,7 +26,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _use_compilation_cache()
         if flags.command in ("sweep", "profile") and not getattr(flags, "coordinator", None):
             _use_every_core()
-        with _insistent_interrupts():
+        # Whatever a user's code prints must not spoil the JSON.
+        aside = contextlib.redirect_stdout(sys.stderr if flags.json else sys.stdout)
+        with _insistent_interrupts(), _each_notice_once(), aside:
             # Imported only now, so that --help and a mistyped flag never wait for JAX.
             report = importlib.import_module(f"jaxpoac.cli.{flags.command}").run(flags)
         print(report.as_json() if flags.json else report.as_text(), flush=True)
@@ -50,6 +53,24 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _stop(message: str, exit_status: int) -> int:
     print(f"jaxpoac: {message}", file=sys.stderr)
     return exit_status
+
+
+@contextlib.contextmanager
+def _each_notice_once() -> Iterator[None]:
+    """A command may build its environment many times over."""
+    seen, handler = set(), logging.lastResort
+    assert handler is not None
+
+    def is_new(record: logging.LogRecord) -> bool:
+        repeated = (message := record.getMessage()) in seen
+        seen.add(message)
+        return not repeated
+
+    handler.addFilter(is_new)
+    try:
+        yield
+    finally:
+        handler.removeFilter(is_new)
 
 
 @contextlib.contextmanager

@@ -3,11 +3,12 @@
 from jaxpoac.core.env import Env
 from jaxpoac.core.rows import Rows
 from jaxpoac.exact.families import family_of
+from jaxpoac.policies.uniform import is_unbounded
 
 
 def baseline_name(env: Env) -> str:
     """What `uniform_value` is the value of."""
-    return "Zero action" if env.action_space.count is None else "Uniform policy"
+    return "Zero action" if is_unbounded(env.action_space) else "Uniform policy"
 
 
 def policy_section(model: Env, policy: object) -> dict[str, Rows]:

@@ -21,7 +21,8 @@ def run(flags: argparse.Namespace) -> Report:
         check_output_file("--trace", Path(flags.trace), (".json.gz", ".gz"), flags.overwrite)
     axis, scaled = None, []
     if flags.scale is not None:
-        axis, equals, values = (part.strip() for part in flags.scale.lower().partition("="))
+        axis, equals, values = (part.strip() for part in flags.scale.partition("="))
+        axis = axis.lower()
         if not equals:
             raise InputError("--scale needs a key and its values, as in --scale memory=0,1,2.")
         scaled = _scaled_experiments(settings, axis, values.split(","))
@@ -52,7 +53,7 @@ def _scaled_experiments(
     point = {key: value for key, value in vars(settings).items() if value is not None}
     return [
         (value, prepare(settings_of(point | {axis: value}, 0, Path())), 1)
-        for value in (typed(axis, value) for value in values)
+        for value in (typed(axis, value.strip(), settings.env) for value in values)
     ]
 
 

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from jaxpoac.cli.learn import given_callback
 from jaxpoac.cli.output import Report, Rows, size
 from jaxpoac.cli.progress import progress_bar
 from jaxpoac.core.errors import InputError
@@ -49,6 +50,7 @@ def _sweep(flags: argparse.Namespace) -> Report:
             runs_per_batch=flags.runs_per_batch,
             checkpoint_seconds=flags.checkpoint_seconds,
             progress=show,
+            callback=given_callback(flags),
         )
     seconds = time.perf_counter() - began
     resumed = f", {summary.resumed:,} of them from a checkpoint" if summary.resumed else ""

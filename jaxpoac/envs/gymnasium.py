@@ -1,103 +1,169 @@
-"""Gymnasium environments: their sizes for the learner, and copies to step side by side."""
+"""Gymnasium environments as a learner knows them: their spaces, and how to make copies."""
 
-import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Shaped
 
-from jaxpoac.core.env import Outcome
-from jaxpoac.core.errors import InputError
+from jaxpoac.core.errors import InputError, check_count
 from jaxpoac.core.extras import require
+from jaxpoac.core.foreign_spaces import convert_space
+from jaxpoac.core.masks import MaskField
+from jaxpoac.core.products import MASK_FIELD, Product
 from jaxpoac.core.pytrees import pytree_dataclass, static
-from jaxpoac.core.spaces import Sizes
+from jaxpoac.core.spaces import Discrete, Space
+from jaxpoac.envs import gymnasium_sources as sources
 from jaxpoac.envs.functions import checked_declaration
+from jaxpoac.envs.options import call_options, split_options
 from jaxpoac.envs.outside import EndingOutsideEnv
+from jaxpoac.envs.user_code import blaming, find_module, source_digest
+
+OBSERVATION_FIELD = "observation"
+ADAPTER_OPTIONS: dict[str, type] = {
+    "horizon": int,
+    "discount": float,
+    "action_mask": bool,
+    "subprocesses": int,
+}
+_MOST_SUBPROCESSES = 1024
 
 
 @pytree_dataclass
 class GymnasiumEnv(EndingOutsideEnv):
     source: Any = static()
-    """An ID, an environment to copy, or a function that makes one."""
+    """An environment to copy, a function that makes one, or a vector environment to borrow."""
+    info_mask: bool | None = static()
+    """Whether the mask comes from `info`. None where no mask was found, nor turned off."""
+    subprocesses: int = static()
 
 
 def from_gymnasium(
-    source: str | Callable[[], Any] | Any, *, horizon: int | None = None, discount: float = 1.0
+    source: str | Callable[[], Any] | Any,
+    *,
+    horizon: int | None = None,
+    discount: float = 1.0,
+    action_mask: bool = True,
+    subprocesses: int = 0,
 ) -> GymnasiumEnv:
-    """An ID, an environment to copy, or a function that makes one, for `run_gymnasium`.
+    """An ID, an environment to copy, a function that makes one, or a vector environment.
 
-    `horizon` defaults to the environment's time limit.
+    Args:
+        horizon: Defaults to the environment's time limit.
+        action_mask: Whether to honour an `action_mask` in `info`. It becomes a field of the
+            observation.
+        subprocesses: How many processes share the copies. With 0, this one steps them.
     """
-    with _make(source) as env:
-        if horizon is None and (horizon := getattr(env.spec, "max_episode_steps", None)) is None:
-            raise InputError("This Gymnasium environment has no time limit. Pass horizon=.")
-        actions = _size("actions", env.action_space)
-        observations = _size("observations", env.observation_space)
-    return GymnasiumEnv(*checked_declaration(discount, horizon, actions, observations), source)
-
-
-def _make(source: Any) -> Any:
     gymnasium = require("gymnasium", "gymnasium")
-    if isinstance(source, str):
-        try:
-            return gymnasium.make(source.strip())
-        except gymnasium.error.Error as error:
-            raise InputError(f"Gymnasium could not make {source!r}: {error}") from None
-    env = source() if callable(source) else copy.deepcopy(source)
-    if not isinstance(env, gymnasium.Env):
-        raise InputError(f"source must give one Gymnasium environment, not {env!r}.")
-    return env
+    from jaxpoac.envs.gymnasium_rows import first_shown  # needs Gymnasium
+
+    subprocesses = check_count("subprocesses", subprocesses, 0, _MOST_SUBPROCESSES)
+    source = sources.Registered(source.strip()) if isinstance(source, str) else source
+    with sources.opened(source) as env:
+        if subprocesses:
+            _check_suits_subprocesses(source, env)
+        if horizon is None and (horizon := sources.time_limit(env)) is None:
+            raise InputError("This Gymnasium environment has no time limit. Pass `horizon`.")
+        given_actions, given_observations = spaces_of(env)
+        actions = _space("actions", given_actions)
+        observations = _space("observations", given_observations)
+        info_mask, mask = False, None
+        if action_mask and not observations.masked:
+            mask = first_shown(env, 0)[1].get(MASK_FIELD)
+            info_mask = None if mask is None else True  # type: ignore[assignment]
+        if mask is not None:
+            count = _checked_mask(mask[0] if sources.is_vector(env) else mask, actions)
+            observations = _with_mask(observations, given_observations, count)
+        elif observations.masked:
+            _checked_mask(observations.legal(observations.blank()), actions)
+    if isinstance(source, gymnasium.Env):
+        sources.warn_of_shared_parts(source)
+    declaration = checked_declaration(discount, horizon, actions, observations)
+    return GymnasiumEnv(*declaration, source, info_mask, subprocesses)
 
 
-def _size(field: str, space: Any) -> Sizes:
-    spaces = require("gymnasium.spaces", "gymnasium")
-    if isinstance(space, spaces.Discrete):
-        return int(space.n)
-    if isinstance(space, spaces.Box):
-        return tuple(space.shape)
-    hint = " gymnasium.wrappers.FlattenObservation makes a Box." * (field == "observations")
-    raise InputError(f"The {field} must be Discrete or Box, not {space}.{hint}")
+def spaces_of(env: Any) -> tuple[Any, Any]:
+    """Gymnasium's own spaces of one copy's actions and observations."""
+    prefix = "single_" if sources.is_vector(env) else ""
+    try:
+        return getattr(env, f"{prefix}action_space"), getattr(env, f"{prefix}observation_space")
+    except AttributeError as error:
+        raise InputError(f"A Gymnasium environment must declare its spaces: {error}.") from None
 
 
-class Copies:
-    """Copies of an environment, one per seed, that count values from 0."""
+def renumbered(space: Any) -> bool:
+    """Whether values count from 0 here. Parts of a larger space keep their own numbers."""
+    return isinstance(space, require("gymnasium", "gymnasium").spaces.Discrete)
 
-    def __init__(self, env: GymnasiumEnv, seeds: Sequence[int]) -> None:
-        self.envs = [_make(env.source) for _ in seeds]
-        if len({id(one.unwrapped) for one in self.envs}) < len(seeds):
-            raise InputError("source gave the same environment twice; each call must make one.")
-        for one, seed in zip(self.envs, seeds, strict=True):
-            one.reset(seed=seed)
 
-    def reset(self, count: int) -> Shaped[np.ndarray, "N ..."]:
-        """Begin an episode in the first `count` copies."""
-        space = self.envs[0].observation_space
-        self._latest = np.empty((count, *space.shape), space.dtype)
-        for index in range(count):
-            self._latest[index], _ = self.envs[index].reset()
-        return self._observations()
+def nests_under_mask(space: Any) -> bool:
+    """Whether an observation moves into a field, to make room for the mask from `info`."""
+    return not isinstance(space, require("gymnasium", "gymnasium").spaces.Dict)
 
-    def step(self, actions: Shaped[np.ndarray, "N ..."], wanted: Bool[np.ndarray, " N"]) -> Outcome:
-        """Step the `wanted` copies. The others repeat their observation and pay zero."""
-        space = self.envs[0].action_space
-        if hasattr(space, "start"):
-            given = (actions + space.start).tolist()
-        else:
-            given = np.clip(actions, space.low, space.high).astype(space.dtype)
-        rewards = np.zeros(len(actions), np.float32)
-        terminated, truncated = np.zeros((2, len(actions)), bool)
-        for index in np.flatnonzero(wanted).tolist():
-            outputs = self.envs[index].step(given[index])
-            self._latest[index], rewards[index], terminated[index], truncated[index], _ = outputs
-        return Outcome._make((self._observations(), rewards, terminated, truncated))
 
-    def close(self) -> None:
-        for env in self.envs:
-            env.close()
+def load_gymnasium(text: str, horizon: int | None = None) -> GymnasiumEnv:
+    """`ID:option=value,...` or `module:ID:...`. An option is the constructor's or the adapter's."""
+    source, adapter, _ = _parse(text, horizon)
+    return from_gymnasium(source, **adapter)
 
-    def _observations(self) -> Shaped[np.ndarray, "N ..."]:
-        space = self.envs[0].observation_space
-        if hasattr(space, "start"):
-            return (self._latest - space.start).astype(np.int32)
-        return self._latest.astype(np.float32)
+
+def gymnasium_identity(text: str, horizon: int | None) -> tuple[str, dict[str, Any]]:
+    """The ID, with a digest of the source where a module is named, and its options."""
+    source, adapter, code = _parse(text, horizon)
+    name = source.name.rpartition(":")[2]
+    digest = f" in a source file with digest {source_digest(*code)}" if code else ""
+    return f"gymnasium:{name}{digest}", dict(source.options) | adapter
+
+
+def _parse(text: str, horizon: int | None) -> tuple[sources.Registered, dict[str, Any], list[Any]]:
+    gymnasium = require("gymnasium", "gymnasium")
+    name, options = split_options(text)
+    module, _, identifier = name.rpartition(":")
+    code: list[Any] = [find_module(module)] if module else []
+    build: Any = getattr(gymnasium.registry.get(identifier), "entry_point", None)
+    if isinstance(build, str):
+        with blaming(name):
+            build = gymnasium.envs.registration.load_env_creator(build)
+    if build is None:
+        # Gymnasium refuses the ID, or completes it with a version.
+        build = lambda **options: None  # noqa: E731
+    elif module:
+        code.append(build)
+    # A horizon only ever caps the episodes. It is never the constructor's.
+    kinds = ADAPTER_OPTIONS | {"max_episode_steps": int}
+    own, adapter = call_options(options, build, kinds, identifier, None)
+    if "max_episode_steps" in adapter:
+        own["max_episode_steps"] = check_count(
+            "max_episode_steps", adapter.pop("max_episode_steps")
+        )
+    adapter |= {} if horizon is None else {"horizon": horizon}
+    return sources.Registered(name, tuple(sorted(own.items()))), adapter, code
+
+
+def _space(field: str, space: Any) -> Space:
+    return Discrete(int(space.n)) if renumbered(space) else convert_space(space, field)
+
+
+def _checked_mask(mask: Any, actions: Space) -> int:
+    if isinstance(mask, tuple) or np.shape(mask) != (actions.count,):
+        raise InputError(
+            f"An action_mask must be one vector, with an entry for each action of {actions}, "
+            f"not {mask!r}. To ignore one in info, pass action_mask=False."
+        )
+    return len(mask)
+
+
+def _with_mask(observations: Any, given: Any, actions: int) -> Product:
+    parts: dict[str, Space] = {MASK_FIELD: MaskField(actions)}
+    if nests_under_mask(given):
+        parts[OBSERVATION_FIELD] = observations
+    else:
+        parts |= zip(observations.keys, observations.parts, strict=True)
+    keys = tuple(sorted(parts))
+    return Product(keys, tuple(parts[key] for key in keys))
+
+
+def _check_suits_subprocesses(source: Any, env: Any) -> None:
+    if not callable(source) or sources.is_vector(env):
+        raise InputError("subprocesses needs an ID, or a function that makes one environment.")
+    with sources.opened(source) as other:
+        sources.check_distinct([env, other])

@@ -1,6 +1,7 @@
 """A seeded Monte Carlo value, for environments and policies that have no exact one."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -10,12 +11,18 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxpoac.core.env import Env, horizon_of
 from jaxpoac.core.errors import InputError, check_count
-from jaxpoac.core.pytrees import pytree_dataclass, static
+from jaxpoac.core.pytrees import take
+from jaxpoac.envs.gymnasium import GymnasiumEnv
+from jaxpoac.envs.gymnasium_copies import DEFAULT_COPIES, Copies
+from jaxpoac.envs.gymnasium_episodes import Player, play_episodes
 from jaxpoac.memory.rollout import rollout
 from jaxpoac.policies.base import Mixture, Policy
+from jaxpoac.policies.uniform import UniformPolicy
 
 # Episodes are stepped in chunks, so that memory does not grow with their number.
 _CHUNK, _CHUNK_STEPS = 2048, 2**24
+_EPISODES = 2**15
+_STEPPED_STEPS = 2**17
 
 
 class SimulatedValue(NamedTuple):
@@ -23,36 +30,20 @@ class SimulatedValue(NamedTuple):
     standard_error: float
 
 
-@pytree_dataclass
-class _Uniform:
-    """Uniform actions. It is its own memory, and remembers nothing."""
-
-    actions: int = static()
-
-    @property
-    def memory(self) -> "_Uniform":
-        return self
-
-    def first(self, observation: Any) -> Int[Array, ""]:
-        return jnp.int32(0)
-
-    def advance(self, carry: Int[Array, ""], action: Any, observation: Any) -> Int[Array, ""]:
-        return carry
-
-    def act(self, key: PRNGKeyArray, step: Any, carry: Int[Array, " N"]) -> Int[Array, " N"]:
-        return jax.random.randint(key, carry.shape, 0, self.actions, jnp.int32)
-
-
 def simulated_value(
-    env: Env, policy: Policy | Mixture | None, *, episodes: int = 2**15, seed: int = 0
+    env: Env, policy: Policy | Mixture | None, *, episodes: int | None = None, seed: int = 0
 ) -> SimulatedValue:
-    """The mean return over at least `episodes` episodes. None stands for uniform actions."""
+    """The mean return over at least `episodes` episodes. None stands for uniform actions.
+
+    The default is 32,768 episodes or, for Gymnasium, from 64 to 1,024 by the horizon.
+    """
+    stepped = isinstance(env, GymnasiumEnv)
+    if episodes is None:
+        episodes = _affordable(env, _STEPPED_STEPS, 1024) if stepped else _EPISODES
     episodes = check_count("episodes", episodes, 2, 10**8)
     key = jax.random.key(check_count("seed", seed, 0))
     if policy is None:
-        if env.action_space.count is None:
-            raise InputError("Continuous actions have no uniform policy.")
-        policy = _Uniform(env.action_space.count)
+        policy = UniformPolicy(env.action_space, env.observation_space)
     if isinstance(policy, Mixture):
         components = policy.components
         count = len(jax.tree.leaves(components)[0])
@@ -62,12 +53,63 @@ def simulated_value(
     each = max(-(-episodes // count), 2)
     chunk = min(each, _CHUNK, _CHUNK_STEPS // horizon_of(env))
     keys = jax.random.split(key, (-(-each // chunk), count))
-    found = _returns(env.simulator(), components, keys, chunk, horizon_of(env))
-    returns = np.asarray(found, np.float64)
+    play: Any = _stepped_returns if stepped else _returns
+    returns = np.asarray(play(env.simulator(), components, keys, chunk, horizon_of(env)), float)
     if not np.isfinite(returns).all():
         raise InputError("The environment gave a NaN or infinite reward.")
     variance = returns.var(axis=(0, 2), ddof=1).mean()
     return SimulatedValue(float(returns.mean()), float(np.sqrt(variance / returns.size)))
+
+
+def measured_uniform_value(env: Env) -> float:
+    """Nobody asked for this figure, so long episodes are fewer."""
+    episodes = None if isinstance(env, GymnasiumEnv) else _affordable(env, _CHUNK_STEPS, _EPISODES)
+    return simulated_value(env, None, episodes=episodes).value
+
+
+def _affordable(env: Env, steps: int, most: int) -> int:
+    return min(max(steps // horizon_of(env), 64), most)
+
+
+def _memory_of(policy: Any) -> Any:
+    # A user's policy may name its memory `windows` alone.
+    return getattr(policy, "windows", None) or policy.memory
+
+
+def _stepped_returns(
+    env: GymnasiumEnv, components: Any, keys: PRNGKeyArray, episodes: int, horizon: int
+) -> Float[np.ndarray, "chunks components episodes"]:
+    weights = np.asarray(env.discount, float) ** np.arange(horizon)
+    returns = np.zeros((*keys.shape, episodes))
+    with Copies(env, min(episodes, DEFAULT_COPIES)) as copies:
+        for chunk, component in np.ndindex(keys.shape):
+            policy = take(components, component)
+            # Only a group of episodes is held at a time, since observations may be images.
+            for first in range(0, episodes, copies.count):
+                key = jax.random.fold_in(keys[chunk, component], first)
+                for_policy, for_simulator = jax.random.split(key)
+                player = Player(_memory_of(policy), jax.tree_util.Partial(_act, policy, for_policy))
+                lengths = np.full(min(copies.count, episodes - first), horizon)
+                played = play_episodes(copies, player, lengths, horizon, for_simulator)
+                returns[chunk, component, first : first + len(lengths)] = weights @ played.rewards
+    return returns
+
+
+def _act(policy: Any, key: PRNGKeyArray, step: Int[Array, ""], carry: Any, episode: Any) -> Any:
+    return policy.act(jax.random.fold_in(key, step), step, carry)
+
+
+def _scan_while_live(body: Callable[..., Any], start: Any, steps: Int[Array, " L"]) -> Any:
+    """A rollout's `scan`, whose rows are zeros, and cost nothing, once every episode has ended."""
+    shapes = jax.eval_shape(body, start, steps[0])
+    # The first step settles the dtypes of Python numbers in a user's first state.
+    start = jax.tree.map(lambda leaf, shape: jnp.asarray(leaf, shape.dtype), start, shapes[0])
+    idle = jax.tree.map(lambda shape: jnp.zeros(shape.shape, shape.dtype), shapes[1])
+
+    def advance(now: Any, step: Int[Array, ""]) -> Any:
+        return jax.lax.cond(now[1].ended.all(), lambda now, _: (now, idle), body, now, step)
+
+    return jax.lax.scan(advance, start, steps)
 
 
 @functools.partial(jax.jit, static_argnums=(3, 4))
@@ -82,13 +124,13 @@ def _returns(
             return jax.random.split(jax.random.fold_in(key, step))
 
         played = rollout(
-            # A user's policy may name its memory `windows` alone.
-            getattr(policy, "windows", None) or policy.memory,
+            _memory_of(policy),
             lambda step, position: policy.act(step_keys(step)[0], step, position.carry),
             lambda step, states, _, action: env.play_batch(step_keys(step)[1], states, action),
             env.reset_batch(reset_key, episodes),
             horizon,
             env.can_end,
+            _scan_while_live if env.can_end else jax.lax.scan,
         )
         return played.returns(env.discount, horizon)
 

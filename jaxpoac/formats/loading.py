@@ -1,25 +1,50 @@
 """From the text that users call ENV to an environment."""
 
 import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from jaxpoac.core.env import MAX_HORIZON, Env
 from jaxpoac.core.errors import check_count
+from jaxpoac.envs.gymnasium import gymnasium_identity, load_gymnasium
 from jaxpoac.envs.gymnax import load_gymnax
+from jaxpoac.envs.python import load_python, python_identity
 from jaxpoac.envs.tasks import TASKS, parse_task, task_name
 from jaxpoac.exact.families import family_of
 from jaxpoac.formats.files import PathLike, naming
 from jaxpoac.formats.models import is_model_path, read_model
 
 
-def load(env: PathLike, *, horizon: int | None = None) -> Env:
-    """A `.POMDP` file, an `.npz` file, a named task (`"lock:noise=0.3"`), or `"gymnax:ID"`.
+class Scheme(NamedTuple):
+    """An ENV of the form `SCHEME:text`. Both functions take that text and a horizon."""
 
-    `horizon` overrides the file's or the task's own. A file may have none.
+    load: Callable[[str, int | None], Env]
+    identity: Callable[[str, int | None], tuple[str, dict[str, Any]]] | None = None
+    """What the environment is, and its options. Without this, the text as typed says so."""
+
+
+def _load_python(text: str, horizon: int | None) -> Env:
+    env, horizon = load_python(text, horizon)
+    return env if horizon in (None, env.horizon) else family_of(env).with_horizon(horizon)
+
+
+_SCHEMES = {
+    "gymnax": Scheme(load_gymnax),
+    "gymnasium": Scheme(load_gymnasium, gymnasium_identity),
+    "python": Scheme(_load_python, python_identity),
+}
+
+
+def load(env: PathLike, *, horizon: int | None = None) -> Env:
+    """A `.POMDP` or `.npz` file, a named task (`"lock:noise=0.3"`), `"gymnax:ID"`,
+    `"gymnasium:ID"`, or `"python:MODULE:FUNCTION"`, which runs that code.
+
+    `horizon` overrides the environment's own. A file may have none.
     """
     if horizon is not None:
         horizon = check_count("horizon", horizon, maximum=MAX_HORIZON)
-    if _is_gymnax(env):
-        return load_gymnax(os.fspath(env).partition(":")[2], horizon)
+    if scheme := scheme_of(env):
+        return scheme.load(os.fspath(env).partition(":")[2], horizon)
     if is_task(env):
         task, options = parse_task(os.fspath(env), horizon)
         return task.build(**options)
@@ -30,11 +55,11 @@ def load(env: PathLike, *, horizon: int | None = None) -> Env:
 
 def is_task(env: PathLike) -> bool:
     """Whether `env` is meant as a named task, even a misspelt one."""
-    if not isinstance(env, str) or is_model_path(env) or _is_gymnax(env):
+    if not isinstance(env, str) or is_model_path(env) or scheme_of(env):
         return False
     name = task_name(env)
     return name in TASKS or not (os.path.isfile(env) or {".", "/", os.sep} & set(name))
 
 
-def _is_gymnax(env: PathLike) -> bool:
-    return isinstance(env, str) and task_name(env) == "gymnax"
+def scheme_of(env: PathLike) -> Scheme | None:
+    return _SCHEMES.get(task_name(env)) if isinstance(env, str) else None

@@ -1,5 +1,6 @@
-"""Runs of one shape, advanced together in compiled chunks on every device."""
+"""Runs of one shape, advanced together in chunks, and the compiled way to do that."""
 
+import abc
 import functools
 import time
 from collections.abc import Callable, Sequence
@@ -26,11 +27,64 @@ Leaves = tuple[list[Array], list[Array]]
 """The learners' shared leaves, and those with a row per run."""
 
 
-class Batch:
-    """At most `layout.size` runs, all at the same round. Spare places are padding."""
+class Batch(abc.ABC):
+    """At most `layout.size` runs, all at the same round. Answers have a NumPy row for each run."""
+
+    def __init__(self, rounds: int) -> None:
+        self.rounds, self.round = rounds, 0
+
+    @abc.abstractmethod
+    def restore(self, round: int, leaves: Sequence[np.ndarray]) -> None: ...
+
+    @abc.abstractmethod
+    def advance(self, count: int) -> None: ...
+
+    @abc.abstractmethod
+    def compile(self) -> None:
+        """Compile what `advance` needs, and stay at this round."""
+
+    @abc.abstractmethod
+    def state(self) -> LearnerState: ...
+
+    @abc.abstractmethod
+    def history(self) -> Any: ...
+
+    @abc.abstractmethod
+    def result(self) -> Result: ...
+
+    @abc.abstractmethod
+    def close(self) -> None: ...
+
+    def finish(
+        self,
+        watch: Callable[["Batch"], None],
+        save: Callable[[int, LearnerState], None] | None,
+        checkpoint_seconds: float = CHECKPOINT_SECONDS,
+    ) -> Result:
+        """Play the remaining rounds. `save` is called now and then, in the first process."""
+        chunk, next_save = 1, None
+        while self.round < self.rounds:
+            began = time.perf_counter()
+            self.advance(chunk)
+            now = time.perf_counter()
+            # The clock starts after the first chunk, which may have been mostly compilation.
+            next_save = next_save or now + checkpoint_seconds
+            fitting = max(min(int(chunk * _CHUNK_SECONDS / (now - began)), 4 * chunk), 1)
+            chunk, due = hosts.lead(tuple, (fitting, now >= next_save))
+            if save is not None and due and self.round < self.rounds:
+                hosts.lead(save, self.round, self.state())
+                after = time.perf_counter()
+                next_save = after + max(checkpoint_seconds, _WORK_PER_SAVE * (after - now))
+            watch(self)
+        return self.result()
+
+
+class CompiledBatch(Batch):
+    """Whole chunks are compiled, and run on every device. Spare places are padding."""
 
     def __init__(self, layout: Layout, learners: Sequence[Learner], seeds: Sequence[int]) -> None:
-        self.layout, self.rounds, self.round = layout, learners[0].rounds, 0
+        super().__init__(learners[0].rounds)
+        self.layout = layout
         # Dealt out like cards, so that a short batch still uses every device.
         turns, devices = np.divmod(np.arange(len(seeds)), len(layout.devices))
         self._places = devices * layout.width + turns
@@ -55,34 +109,21 @@ class Batch:
         self._state = jax.block_until_ready(state)
         self.round = min(self.round + count, self.rounds)
 
-    def finish(
-        self,
-        watch: Callable[["Batch"], None],
-        save: Callable[[int, LearnerState], None] | None,
-        checkpoint_seconds: float = CHECKPOINT_SECONDS,
-    ) -> Result:
-        """Play the remaining rounds. `save` is called now and then, in the first process."""
-        chunk, next_save = 1, None
-        while self.round < self.rounds:
-            began = time.perf_counter()
-            self.advance(chunk)
-            now = time.perf_counter()
-            # The clock starts after the first chunk, which may have been mostly compilation.
-            next_save = next_save or now + checkpoint_seconds
-            fitting = max(min(int(chunk * _CHUNK_SECONDS / (now - began)), 4 * chunk), 1)
-            chunk, due = hosts.lead(tuple, (fitting, now >= next_save))
-            if save is not None and due and self.round < self.rounds:
-                hosts.lead(save, self.round, self.state())
-                after = time.perf_counter()
-                next_save = after + max(checkpoint_seconds, _WORK_PER_SAVE * (after - now))
-            watch(self)
-        return self._by_run(_result(self.layout, self._leaves, self._state))
+    def compile(self) -> None:
+        self.advance(0)
 
     def state(self) -> LearnerState:
         return self._by_run(self._state)
 
     def history(self) -> Any:
         return self._by_run(self._state.history)
+
+    def result(self) -> Result:
+        return self._by_run(_result(self.layout, self._leaves, self._state))
+
+    def close(self) -> None:
+        # The next batch may need all of this one's memory.
+        del self._state, self._leaves
 
     def _by_run(self, tree: Any) -> Any:
         return jax.tree.map(lambda leaf: leaf[self._places], hosts.gather(tree))

@@ -1,70 +1,66 @@
-"""A whole run on a Gymnasium environment, through ask and tell."""
+"""A run on a Gymnasium environment, through ask and tell."""
 
 import contextlib
-from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Int, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
-from jaxpoac.core.env import Outcome
 from jaxpoac.core.errors import InputError, check_count
-from jaxpoac.core.trajectories import Trajectory
-from jaxpoac.envs.gymnasium import Copies, GymnasiumEnv
-from jaxpoac.learn.asking import Request
-from jaxpoac.learn.loop import Learner
+from jaxpoac.envs.gymnasium import GymnasiumEnv
+from jaxpoac.envs.gymnasium_copies import DEFAULT_COPIES, Copies
+from jaxpoac.envs.gymnasium_episodes import HostEpisodes, Player, play_episodes
+from jaxpoac.learn.loop import Learner, LearnerState
 from jaxpoac.learn.results import Result
-from jaxpoac.memory.rollout import Position, rollout
+from jaxpoac.runs.callbacks import Callback, check_callback, round_record
 
 
-def run_gymnasium(learner: Learner, key: PRNGKeyArray, *, copies: int = 256) -> Result:
+def run_gymnasium(
+    learner: Learner,
+    key: PRNGKeyArray,
+    *,
+    copies: int = DEFAULT_COPIES,
+    callback: Callback | None = None,
+) -> Result:
     """`learner.run` for an environment from `from_gymnasium`. `key` also seeds the simulator.
 
-    Up to `copies` episodes run side by side, and share the JAX calls of each step.
+    Args:
+        copies: The most episodes that run side by side, and share the JAX call of each step.
+        callback: Called after each round with a dictionary of the figures that it has.
     """
-    if not isinstance(learner.env, GymnasiumEnv):
-        raise InputError("This learner's environment must come from jaxpoac.from_gymnasium.")
-    for_learner, for_simulator = jax.random.split(key)
-    state = learner.init(for_learner)
-    episodes = learner.ask(state).episodes
-    copies = min(check_count("copies", copies), episodes)
-    groups = np.array_split(np.arange(episodes, dtype=np.int32), -(-episodes // copies))
-    seeds = jax.random.bits(for_simulator, (len(groups[0]),), jnp.uint32).tolist()
-    with contextlib.closing(Copies(learner.env, seeds)) as simulator:
-        for _ in range(learner.rounds):
-            request = learner.ask(state)
-            parts = [_play(simulator, request, group) for group in groups]
-            played = jax.tree.map(lambda *leaves: np.concatenate(leaves, axis=1), *parts)
-            state, _ = learner.tell(
-                state,
-                played.observation,
-                played.action,
-                played.reward,
-                terminated=(played.ended & ~played.truncated)[1:],
-                truncated=played.truncated[1:],
-            )
+    check_callback(callback)
+    with contextlib.closing(SteppedRun(learner, key, copies)) as run:
+        state = run.first
+        for index in range(learner.rounds):
+            state, info = run.step(state)
+            if callback is not None:
+                callback(round_record(index, info))
     return learner.result(state)
 
 
-def _play(simulator: Copies, request: Request, group: Int[np.ndarray, " N"]) -> Trajectory:
-    lengths = np.asarray(request.length)[group]
+class SteppedRun:
+    """`learner.step` for Gymnasium. A round depends on the key and its state alone."""
 
-    def act(step: Array, position: Position) -> Array:
-        return request.act(step, position.carry, group)
+    def __init__(self, learner: Learner, key: PRNGKeyArray, copies: int = DEFAULT_COPIES) -> None:
+        if not isinstance(learner.env, GymnasiumEnv):
+            raise InputError("This learner's environment must come from jaxpoac.from_gymnasium.")
+        for_learner, self._key = jax.random.split(key)
+        self.learner, self.first = learner, learner.init(for_learner)
+        episodes = learner.ask(self.first).episodes
+        self._copies = Copies(learner.env, min(check_count("copies", copies), episodes))
 
-    def play(step: Array, _: None, position: Position, action: Array) -> tuple[None, Outcome]:
-        wanted = (step < lengths) & ~np.asarray(position.ended)
-        return None, simulator.step(np.asarray(action), wanted)
+    def step(self, state: LearnerState) -> tuple[LearnerState, Any]:
+        return self.tell(state, self.collect(state))
 
-    start = None, simulator.reset(len(group))
-    return rollout(request.memory, act, play, start, request.steps, True, _python_scan)
+    def collect(self, state: LearnerState) -> HostEpisodes:
+        request = self.learner.ask(state)
+        player = Player(request.memory, jax.tree_util.Partial(type(request).act, request))
+        key = jax.random.fold_in(self._key, state.round)
+        return play_episodes(self._copies, player, np.asarray(request.length), request.steps, key)
 
+    def tell(self, state: LearnerState, played: HostEpisodes) -> tuple[LearnerState, Any]:
+        return self.learner.tell(state, **played._asdict())
 
-def _python_scan(body: Callable[..., Any], carry: Any, inputs: Array) -> tuple[Any, Any]:
-    rows = []
-    for value in np.asarray(inputs):
-        carry, row = body(carry, value)
-        rows.append(row)
-    return carry, jax.tree.map(lambda *leaves: np.stack(leaves), *rows)
+    def close(self) -> None:
+        self._copies.close()

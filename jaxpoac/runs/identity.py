@@ -9,6 +9,7 @@ from typing import Any
 
 from jaxpoac.envs.tasks import TASKS, parse_task, task_name
 from jaxpoac.formats.files import visible_files
+from jaxpoac.formats.loading import scheme_of
 from jaxpoac.formats.models import is_model_path
 from jaxpoac.runs.experiment import Settings
 
@@ -20,6 +21,11 @@ def identity(settings: Settings, fresh_task: bool = False) -> dict[str, Any]:
         options = parse_task(settings.env, settings.horizon)[1]
         options |= {"seed": "run"} if fresh_task else {}
         known |= {"env": name} | {f"task.{key}": value for key, value in options.items()}
+    elif (scheme := scheme_of(settings.env)) and scheme.identity:
+        known["env"], options = scheme.identity(settings.env.partition(":")[2], settings.horizon)
+        options |= {"seed": "run"} if fresh_task else {}
+        # How many processes step a simulator changes nothing that is learnt.
+        known |= {f"task.{key}": options[key] for key in options if key != "subprocesses"}
     elif os.path.isfile(settings.env):
         known["env"] = f"a file with digest {_file_digest(Path(settings.env))}"
     if settings.candidates is not None:

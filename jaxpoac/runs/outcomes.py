@@ -10,6 +10,7 @@ from jaxpoac.core.errors import if_in_reach
 from jaxpoac.core.status import Status
 from jaxpoac.exact import simulated_value, uniform_value, value
 from jaxpoac.exact.families import family_of
+from jaxpoac.exact.simulation import measured_uniform_value
 from jaxpoac.formats.loading import is_task
 from jaxpoac.learn.results import Result
 from jaxpoac.runs.experiment import Experiment
@@ -40,8 +41,10 @@ def exact_value(env: Env, policy: Any) -> Any:
     return if_in_reach(lambda: value(env, policy))
 
 
-def exact_uniform_value(env: Env) -> float | None:
-    return if_in_reach(lambda: uniform_value(env))
+def baseline_value(env: Env) -> float | None:
+    """The uniform policy's value: exact, or else measured, unless the environment is faulty."""
+    exact = if_in_reach(lambda: uniform_value(env))
+    return if_in_reach(lambda: measured_uniform_value(env)) if exact is None else exact
 
 
 def reference_values(experiment: Experiment) -> dict[str, float | None]:
@@ -55,7 +58,7 @@ def reference_values(experiment: Experiment) -> dict[str, float | None]:
         in_grid = float(values.max())
         best = None if best is None else max(best, in_grid)
     return {
-        "uniform_value": exact_uniform_value(env),
+        "uniform_value": baseline_value(env),
         "reference_value": best,
         "best_in_grid": in_grid,
     }

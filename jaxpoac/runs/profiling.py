@@ -18,13 +18,14 @@ import numpy as np
 from jaxpoac.core.arithmetic import matmul
 from jaxpoac.core.status import Status
 from jaxpoac.formats.files import PathLike, atomic_write
-from jaxpoac.learn.loop import Learner, LearnerState
+from jaxpoac.learn.loop import LearnerState
 from jaxpoac.runs import costs
-from jaxpoac.runs.batch import Batch
+from jaxpoac.runs.engines import engine_for
 from jaxpoac.runs.experiment import Experiment, Settings, prepare
-from jaxpoac.runs.layout import lay_out, on_host
+from jaxpoac.runs.layout import on_host
 from jaxpoac.runs.outcomes import pair_count
-from jaxpoac.runs.phases import best_seconds, phase_seconds
+from jaxpoac.runs.phases import best_seconds
+from jaxpoac.runs.timers import Timer
 
 _TRACED_ROUNDS = 3
 
@@ -33,38 +34,44 @@ def profile(settings: Settings, seed: int = 0, trace: PathLike | None = None) ->
     """Measure one run. `trace` is where to write its first rounds, gzipped, for Perfetto."""
     began = time.perf_counter()
     experiment = prepare(settings)
-    learner, prepared = experiment.learner, time.perf_counter()
+    engine = engine_for(experiment.learner)
+    prepared = time.perf_counter()
+    with contextlib.closing(engine.timer(experiment.learner, seed)) as timer:
+        return {
+            "settings": dataclasses.asdict(experiment.settings) | {"seed": seed},
+            "device": jax.devices()[0].device_kind,
+            "prepare_seconds": prepared - began,
+            **_measured(experiment, timer, prepared, trace),
+        }
+
+
+def _measured(
+    experiment: Experiment, timer: Timer, prepared: float, trace: PathLike | None
+) -> dict[str, Any]:
+    first, advance = timer.first, timer.advance
     with _cache_hits() as hits:
-        first = jax.block_until_ready(learner.init(jax.random.key(np.uint32(seed))))
-        hits.clear()
-        compiled = jax.jit(Learner.advance).lower(learner, first, np.int32(0)).compile()
-
-    def advance(state: LearnerState, count: int) -> LearnerState:
-        return jax.block_until_ready(compiled(learner, state, np.int32(count)))
-
-    advance(first, 0)
+        timer.compile()
     started = time.perf_counter()
-    last = advance(first, learner.rounds)
+    last = advance(first, experiment.learner.rounds)
     seconds = time.perf_counter() - started
     # Read now, before the profiler's own programs add to it.
-    memory = _peak_memory()
+    memory, phases = _peak_memory(), timer.phase_seconds()
 
     # In the first round every pair is alive, so none of the counted work is skipped.
-    counted = _round_flops(experiment)
+    counted = (
+        timer.round_flops() if experiment.classes is None else experiment.learner.search.flops()
+    )
     flops = None if counted is None else counted / best_seconds(advance, first, 1)
     product, pairs = _product_flops(), _pairs_tested(experiment, last)
     if trace is not None:
         with _tracing(trace):
             advance(first, _TRACED_ROUNDS)
     return {
-        "settings": dataclasses.asdict(experiment.settings) | {"seed": seed},
-        "device": jax.devices()[0].device_kind,
         "status": Status(int(last.status)).label,
-        "prepare_seconds": prepared - began,
         "compile_seconds": started - prepared,
         "compile_cached": bool(hits),
         "run_seconds": seconds,
-        "phase_seconds": phase_seconds(learner, first, advance),
+        "phase_seconds": phases,
         "env_steps": int(last.env_steps),
         "steps_per_second": int(last.env_steps) / seconds,
         "pairs_per_second": None if pairs is None else pairs / seconds,
@@ -79,14 +86,16 @@ def profile(settings: Settings, seed: int = 0, trace: PathLike | None = None) ->
 def throughput(experiment: Experiment, runs: int) -> dict[str, Any]:
     """The cost of so many seeds, batched as a sweep would batch them."""
     learner, began = on_host(experiment.learner), time.perf_counter()
-    layout = lay_out([learner], runs)
-    Batch(layout, [learner], [0]).advance(0)
+    engine = engine_for(learner)
+    layout = engine.lay_out([learner], runs)
+    with contextlib.closing(engine.batch(layout, [learner], [0])) as batch:
+        batch.compile()
     compiled, steps = time.perf_counter(), 0
     for first in range(0, runs, layout.size):
         seeds = range(first, min(first + layout.size, runs))
-        batch = Batch(layout, [learner] * len(seeds), seeds)
-        batch.advance(learner.rounds)
-        steps += int(batch.history().env_steps[:, -1].sum(dtype=np.int64))
+        with contextlib.closing(engine.batch(layout, [learner] * len(seeds), seeds)) as batch:
+            batch.advance(learner.rounds)
+            steps += int(batch.history().env_steps[:, -1].sum(dtype=np.int64))
     seconds = time.perf_counter() - compiled
     return {
         "compile_seconds": compiled - began,
@@ -94,12 +103,6 @@ def throughput(experiment: Experiment, runs: int) -> dict[str, Any]:
         "steps_per_second": steps / seconds,
         "estimated_bytes": layout.device_bytes,
     }
-
-
-def _round_flops(experiment: Experiment) -> int | None:
-    if experiment.classes is not None:
-        return experiment.learner.search.flops()
-    return costs.flops(costs.round_program(experiment.learner))
 
 
 def _product_flops() -> float:

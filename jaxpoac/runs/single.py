@@ -1,6 +1,7 @@
 """One run, as a batch of one, with a folder that it can resume from."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,13 @@ from jaxpoac.formats.runs import (
     check_run_folder,
     read_record,
 )
-from jaxpoac.learn.loop import Learner, LearnerState
+from jaxpoac.learn.loop import Learner
 from jaxpoac.learn.results import Result
 from jaxpoac.runs import costs
 from jaxpoac.runs.batch import Batch
-from jaxpoac.runs.layout import lay_out, on_host
+from jaxpoac.runs.callbacks import Callback, RoundLog
+from jaxpoac.runs.engines import engine_for
+from jaxpoac.runs.layout import on_host
 
 _CHECKPOINTS = f"checkpoint-{'[0-9a-f]' * 12}-*.npz"
 
@@ -56,24 +59,27 @@ def run_single(
     watch: Callable[[Batch], None],
     checkpoint: Path | None,
     checkpoint_seconds: float,
+    callback: Callback | None = None,
 ) -> tuple[Result, str]:
-    """What `learner.run(jax.random.key(seed))` returns, in NumPy, and the versions that ran."""
-    learner = on_host(learner)
-    batch = Batch(lay_out([learner], 1), [learner], [seed])
-    if checkpoint is None:
-        return take(batch.finish(watch, None), 0), str(learner.search.version)
-
-    name, saved = checkpoint.stem, None
-    if checkpoint.exists():
+    """The result of the key `jax.random.key(seed)`, in NumPy, and the versions that ran."""
+    learner, engine = on_host(learner), engine_for(learner)
+    name, saved = "" if checkpoint is None else checkpoint.stem, None
+    if checkpoint is not None and checkpoint.exists():
         saved = load_checkpoint(checkpoint, {name: costs.state_shapes(learner)}).get(name)
     versions = versions_after(saved, learner.search.version)
+    save = None
+    if checkpoint is not None:
+        save = functools.partial(save_checkpoint, checkpoint, {name: versions})
+    log = RoundLog(callback, [{"seed": seed}], saved.round if saved else 0)
 
-    def save(round: int, state: LearnerState) -> None:
-        save_checkpoint(checkpoint, {name: versions}, round, state)
+    def watch_and_log(batch: Batch) -> None:
+        watch(batch)
+        log.catch_up(batch.round, batch.history)
 
-    if saved:
-        batch.restore(saved.round, [leaf[None] for leaf in saved.leaves])
-    else:
-        # This marks the folder as the run's own, whenever a kill comes.
-        save(0, batch.state())
-    return take(batch.finish(watch, save, checkpoint_seconds), 0), versions
+    with contextlib.closing(engine.batch(engine.lay_out([learner], 1), [learner], [seed])) as batch:
+        if saved:
+            batch.restore(saved.round, [leaf[None] for leaf in saved.leaves])
+        elif save is not None:
+            # This marks the folder as the run's own, whenever a kill comes.
+            save(0, batch.state())
+        return take(batch.finish(watch_and_log, save, checkpoint_seconds), 0), versions

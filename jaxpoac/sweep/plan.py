@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 from jaxpoac.core.errors import InputError, check_count, check_fits
 from jaxpoac.runs import costs
+from jaxpoac.runs.engines import Engine, engine_for
 from jaxpoac.runs.experiment import Experiment, prepare
 from jaxpoac.runs.identity import digest, identity, run_name
-from jaxpoac.runs.layout import Layout, lay_out, on_host, shape_of
+from jaxpoac.runs.layout import Layout, on_host, shape_of
 from jaxpoac.runs.outcomes import pair_count
 from jaxpoac.sweep.spec import Point, Spec, describe, has_fresh_task, settings_of
 
@@ -27,6 +28,7 @@ class Group(NamedTuple):
     """Runs that share one compilation."""
 
     runs: list[Run]
+    engine: Engine
     layout: Layout
     state: Any
     """The shapes of one run's state."""
@@ -60,8 +62,9 @@ def make_plan(spec: Spec, runs_per_batch: int | None, vectorize: bool | None) ->
     groups = []
     for runs in by_shape.values():
         learners = list({id(run.experiment): run.experiment.learner for run in runs}.values())
-        layout = lay_out(learners, len(runs), runs_per_batch, vectorize)
-        groups.append(Group(runs, layout, costs.state_shapes(learners[0])))
+        engine = engine_for(learners[0])
+        layout = engine.lay_out(learners, len(runs), runs_per_batch, vectorize)
+        groups.append(Group(runs, engine, layout, costs.state_shapes(learners[0])))
     keys = list(dict.fromkeys(key for point in spec.points for key in point))
     return Plan(groups, {"keys": keys, "seeds": list(spec.seeds), "points": points})
 

@@ -1,5 +1,6 @@
 """Running a sweep: plan it, see what the folder holds, and do the rest batch by batch."""
 
+import contextlib
 import functools
 import math
 from collections import Counter, defaultdict
@@ -15,6 +16,7 @@ from jaxpoac.formats.files import PathLike
 from jaxpoac.formats.sweep_folders import load_sweep
 from jaxpoac.runs import hosts
 from jaxpoac.runs.batch import CHECKPOINT_SECONDS, Batch
+from jaxpoac.runs.callbacks import Callback, RoundLog, check_callback
 from jaxpoac.runs.identity import digest
 from jaxpoac.sweep.plan import Group, Plan, Run, make_plan
 from jaxpoac.sweep.spec import describe, read_spec
@@ -40,6 +42,7 @@ def run_sweep(
     checkpoint_seconds: float = CHECKPOINT_SECONDS,
     vectorize: bool | None = None,
     progress: Callable[[float, int], None] = lambda done, total: None,
+    callback: Callback | None = None,
 ) -> SweepSummary:
     """Do the runs of a sweep that the folder `out` lacks.
 
@@ -49,7 +52,9 @@ def run_sweep(
         checkpoint_seconds: The least time between two saves of an unfinished batch.
         vectorize: Whether a device steps its runs together. By default all but a CPU do.
         progress: Called after each chunk with the runs done, fractions included, and their total.
+        callback: Called for each round of each run, with a dictionary of the figures that it has.
     """
+    check_callback(callback)
     if not checkpoint_seconds >= 0:
         raise InputError(f"`checkpoint_seconds` must be 0 or more, not {checkpoint_seconds}.")
     plan = make_plan(read_spec(sweep), runs_per_batch, vectorize)
@@ -61,18 +66,22 @@ def run_sweep(
         done = reused = total - len(starts)
         progress(done, total)
         for group, runs, start in _batches(plan, starts):
+            labels = [_labels(plan, run) for run in runs]
+            log = RoundLog(callback, labels, start)
 
-            def watch(batch: Batch, done: int = done, count: int = len(runs)) -> None:
+            def watch(
+                batch: Batch, done: int = done, count: int = len(runs), log: RoundLog = log
+            ) -> None:
+                log.catch_up(batch.round, batch.history)
                 progress(done + count * batch.round / batch.rounds, total)
 
-            learners = [run.experiment.learner for run in runs]
-            batch = Batch(group.layout, learners, [run.seed for run in runs])
-            if start:
-                batch.restore(start, _saved_leaves(store, group, runs))
-            save = functools.partial(store.save_state, runs)
-            hosts.lead(store.save_results, runs, batch.finish(watch, save, checkpoint_seconds))
+            learners, seeds = [run.experiment.learner for run in runs], [run.seed for run in runs]
+            with contextlib.closing(group.engine.batch(group.layout, learners, seeds)) as batch:
+                if start:
+                    batch.restore(start, _saved_leaves(store, group, runs))
+                save = functools.partial(store.save_state, runs)
+                hosts.lead(store.save_results, runs, batch.finish(watch, save, checkpoint_seconds))
             done += len(runs)
-            del batch  # The next one may need all of its memory.
         statuses = hosts.lead(lambda: dict(Counter(row["status"] for row in store.rows.values())))
     return SweepSummary(len(starts), reused, sum(map(bool, starts.values())), statuses)
 
@@ -110,6 +119,11 @@ def _preview(plan: Plan, group: Group, finished: set[str]) -> dict[str, Any]:
         "devices": len(layout.devices),
         "bytes_per_device": layout.device_bytes,
     }
+
+
+def _labels(plan: Plan, run: Run) -> dict[str, Any]:
+    settings = plan.manifest["points"][run.point]["settings"]
+    return {"run": run.name, "seed": run.seed, "settings": dict(settings)}
 
 
 def _batches(plan: Plan, starts: Mapping[str, int]) -> Iterator[tuple[Group, list[Run], int]]:

@@ -14,9 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxpoac.core.errors import InputError, check_count, check_seed, unknown_name
+from jaxpoac.envs.options import split_options
 from jaxpoac.envs.tasks import TASKS, task_name
+from jaxpoac.envs.user_code import split_name
 from jaxpoac.formats.counts import parse_count
 from jaxpoac.formats.files import PathLike, naming
+from jaxpoac.formats.loading import scheme_of
 from jaxpoac.runs.experiment import Settings
 
 _MOST_RUNS = 1_000_000
@@ -56,19 +59,26 @@ def settings_of(point: Point, seed: int, folder: Path) -> Settings:
         for key, value in point.items()
         if key.startswith(_OPTION)
     ]
-    name, _, own = given["env"].partition(":")
-    if task_name(name) == "gymnax":
-        identifier, _, own = own.partition(":")
-        name = f"{name}:{identifier}"
-    if task_name(name) not in (*TASKS, "gymnax"):
+    env = given["env"]
+    if not scheme_of(env) and task_name(env) not in TASKS:
         if options:
-            raise InputError(f"task options need a named task, and {given['env']!r} is not one.")
-        given["env"] = _located(given["env"], folder)
-    elif options:
-        given["env"] = f"{name}:{','.join(filter(None, [own, *options]))}"
+            raise InputError(f"task options need a named task, and {env!r} is not one.")
+        given["env"] = _located(env, folder)
+    else:
+        name, own = split_options(env) if scheme_of(env) else env.partition(":")[::2]
+        if task_name(env) == "python":
+            name = f"python:{_located_function(name.partition(':')[2], folder)}"
+        if options or task_name(env) == "python":
+            listed = ",".join(filter(None, [own, *options]))
+            given["env"] = f"{name.removesuffix(':')}:{listed}".removesuffix(":")
     if "candidates" in given:
         given["candidates"] = _located(given["candidates"], folder)
     return Settings(**given)
+
+
+def _located_function(text: str, folder: Path) -> str:
+    module, function = split_name(text)
+    return f"{_located(module, folder) if module.endswith('.py') else module}:{function}"
 
 
 def has_fresh_task(point: Point) -> bool:
@@ -76,14 +86,14 @@ def has_fresh_task(point: Point) -> bool:
     return point.get(f"{_OPTION}seed") == _OWN_SEED
 
 
-def typed(key: str, value: Any) -> Any:
+def typed(key: str, value: Any, env: str) -> Any:
     """`value` in the type of the setting `key`. Numbers may be text, as in "150k"."""
     if key.startswith(_OPTION):
         if key == f"{_OPTION}seed" and str(value).strip().lower() == _OWN_SEED:
             return _OWN_SEED
-        return _converted(key, value, (int, float))
+        return _option(key, value, env)
     if key not in _TYPES:
-        raise unknown_name("key", key, [*_TYPES, "seeds", "task", "case"])
+        raise _unknown_key(key)
     return _converted(key, value, _TYPES[key])
 
 
@@ -101,7 +111,7 @@ def _spec(document: Mapping[str, Any], folder: Path) -> Spec:
     if runs > _MOST_RUNS:
         raise InputError(f"This sweep has {runs:,} runs, past the limit of {_MOST_RUNS:,}.")
     points = [
-        dict(zip(grid, choice, strict=True))
+        _typed_point(dict(zip(grid, choice, strict=True)))
         for grid in grids
         for choice in itertools.product(*grid.values())
     ]
@@ -139,10 +149,35 @@ def _seeds(table: dict[str, Any]) -> Sequence[int]:
 def _axes(table: Mapping[str, Any]) -> dict[str, list[Any]]:
     if table.keys() & {"seed", "seeds", "case"}:
         raise InputError("A [[case]] holds settings only. Put seeds above the first one.")
-    axes = {key: [typed(key, item) for item in _listed(key, table[key])] for key in table}
+    axes = {key: list(_listed(key, table[key])) for key in table}
+    if unknown := [key for key in axes if key not in _TYPES and not key.startswith(_OPTION)]:
+        raise _unknown_key(unknown[0])
     if "env" not in axes:
         raise InputError('A sweep needs env, as in env = "lock:horizon=12".')
     return axes
+
+
+def _unknown_key(key: str) -> InputError:
+    return unknown_name("key", key, [*_TYPES, "seeds", "task", "case"])
+
+
+def _typed_point(point: Point) -> Point:
+    env = _converted("env", point["env"], (str,))
+    return {key: typed(key, value, env) for key, value in point.items()}
+
+
+def _option(key: str, value: Any, env: str) -> Any:
+    """A named task's options are numbers. Other environments also take truth values and text."""
+    if not scheme_of(env) or not isinstance(value, bool | str):
+        # A user's function may tell 2.0 from 2.
+        kept = isinstance(value, float) and task_name(env) in ("python", "gymnasium")
+        return float(value) if kept else _converted(key, value, (int, float))
+    if "," in str(value):
+        raise InputError(f"{key} cannot hold a comma, as {value!r} does.")
+    # gymnax's text has always been read as a number where it is one, and names its runs so.
+    if task_name(env) == "gymnax" and isinstance(value, str):
+        return _converted(key, value, (int, float, str))
+    return value
 
 
 def _is_list(value: Any) -> bool:

@@ -10,7 +10,7 @@ from jaxpoac.formats.loading import load
 from jaxpoac.formats.models import save_model
 from jaxpoac.formats.runs import read_record
 from jaxpoac.runs import experiment
-from jaxpoac.runs.batch import Batch
+from jaxpoac.runs.batch import CompiledBatch
 from jaxpoac.runs.experiment import Settings, prepare
 
 # Every grid run here has the same shapes, so they share one compilation.
@@ -114,7 +114,7 @@ def test_the_baseline_takes_only_its_own_settings(say):
 
 @pytest.mark.parametrize("damaged", [False, True])
 def test_an_interrupted_run_goes_on(say, ask, tmp_path, monkeypatch, caplog, damaged):
-    advance, starts = Batch.advance, []
+    advance, starts = CompiledBatch.advance, []
 
     def interrupted_once(batch, count):
         starts.append(batch.round)
@@ -123,7 +123,7 @@ def test_an_interrupted_run_goes_on(say, ask, tmp_path, monkeypatch, caplog, dam
         advance(batch, count)
 
     ask(*GRID, "--out", tmp_path / "whole")
-    monkeypatch.setattr(Batch, "advance", interrupted_once)
+    monkeypatch.setattr(CompiledBatch, "advance", interrupted_once)
     out = ("--out", tmp_path / "cut")
     assert say(*GRID, *out, "--checkpoint-seconds", 0)[0] == 130
     assert "--overwrite" in say(*GRID, *out, "--seed", 1)[2]
@@ -145,7 +145,7 @@ def test_a_finished_run_is_reused_and_never_replaced_unasked(say, ask, tmp_path)
 
 def test_an_overwritten_run_cannot_resume_over_its_successor(say, ask, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(Batch, "advance", Mock(side_effect=KeyboardInterrupt))
+        patch.setattr(CompiledBatch, "advance", Mock(side_effect=KeyboardInterrupt))
         assert say(*GRID, "--out", tmp_path)[0] == 130
     ask(*GRID, "--out", tmp_path, "--seed", 1, "--overwrite")
     assert "--overwrite" in say(*GRID, "--out", tmp_path)[2]

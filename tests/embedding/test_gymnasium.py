@@ -6,7 +6,9 @@ import pytest
 
 import jaxpoac
 from jaxpoac import InputError
-from jaxpoac.envs.gymnasium import Copies, from_gymnasium
+from jaxpoac.core.extras import require
+from jaxpoac.envs.gymnasium import from_gymnasium
+from jaxpoac.envs.gymnasium_copies import Copies
 from jaxpoac.runs.gymnasium import run_gymnasium
 
 gymnasium = pytest.importorskip("gymnasium")
@@ -37,11 +39,15 @@ class Ledge(gymnasium.Env):
 def test_a_run_learns_counts_real_steps_and_repeats(builders, assert_same):
     calls = []
     learner = builders["ucbvi"](from_gymnasium(lambda: Ledge(calls), horizon=3))
-    result = run_gymnasium(learner, jax.random.key(0), copies=32)
+    result = run_gymnasium(learner, jax.random.key(0), copies=32, callback=(log := []).append)
     assert result.env_steps == len(calls) < learner.rounds * learner.batch * 3
     assert (result.policy.probs.argmax(axis=-1) == np.array([2, 3])).all()
     assert result.estimate == 3
-    assert_same(result, run_gymnasium(learner, jax.random.key(0), copies=32))
+    assert [record["round"] for record in log] == [*range(learner.rounds)]
+    assert [record["env_steps"] for record in log] == result.history.env_steps.tolist()
+    assert "optimistic_value" in log[0] and log[-1].keys().isdisjoint({"survivors"})
+    assert log[-1]["measured_return"] == 3 and "optimistic_value" not in log[-1]
+    assert_same(result, run_gymnasium(learner, jax.random.key(0)))
     assert run_gymnasium(learner, jax.random.key(1), copies=32).env_steps != result.env_steps
 
 
@@ -49,16 +55,15 @@ def test_truncated_boxes_hold_and_actions_are_clipped():
     source = gymnasium.make("Pendulum-v1", max_episode_steps=2)
     env = from_gymnasium(source)
     assert (env.horizon, env.observations, env.actions) == (2, (3,), (1,))
-    copies = Copies(env, [5, 6, 7])
-    first = copies.reset(3)
+    copies = Copies(env, 3)
+    first = copies.reset(np.ones(3, bool), [5, 6, 7])
     steps = [copies.step(np.full((3, 1), 9.0), np.array([True, True, False])) for _ in range(2)]
     observations, rewards, terminated, truncated = map(np.stack, zip(*steps, strict=True))
     assert (rewards[:, :2] < 0).all() and not rewards[:, 2].any()
     assert truncated.tolist() == [[False] * 3, [True, True, False]] and not terminated.any()
     assert (observations[:, 2] == first[2]).all()
 
-    source.reset(seed=6)
-    assert (source.reset()[0] == first[1]).all()
+    assert (source.reset(seed=6)[0] == first[1]).all()
     assert (source.step(np.float32([2]))[0] == observations[0, 1]).all()
 
 
@@ -66,9 +71,9 @@ def test_truncated_boxes_hold_and_actions_are_clipped():
     ("source", "message"),
     [
         ("FrozenLak-v1", "Did you mean.*FrozenLake"),
-        (lambda: Ledge([]), "no time limit. Pass horizon="),
+        (lambda: Ledge([]), "no time limit. Pass `horizon`"),
         (3, "one Gymnasium environment"),
-        (lambda: gymnasium.make("Blackjack-v1", max_episode_steps=5), "FlattenObservation"),
+        ("absent_module:Lake-v0", "No module named 'absent_module'"),
     ],
 )
 def test_an_unusable_source_is_refused(source, message):
@@ -79,7 +84,7 @@ def test_an_unusable_source_is_refused(source, message):
 def test_copies_must_be_distinct():
     only = Ledge([])
     with pytest.raises(InputError, match="same environment twice"):
-        Copies(from_gymnasium(lambda: only, horizon=3), [0, 1])
+        Copies(from_gymnasium(lambda: only, horizon=3), 2)
 
 
 def test_other_environments_are_refused(lock):
@@ -91,3 +96,10 @@ def test_a_missing_extra_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "gymnasium", None)
     with pytest.raises(InputError, match=r"extra 'gymnasium'.* -m pip install gymnasium$"):
         from_gymnasium("FrozenLake-v1")
+
+
+def test_a_missing_dependency_of_an_extra_is_named(monkeypatch, tmp_path):
+    (tmp_path / "an_extra.py").write_text("import its_absent_need")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(InputError, match=r"an_extra is installed, but .*'its_absent_need'"):
+        require("an_extra", "plots")

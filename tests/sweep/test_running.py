@@ -77,7 +77,7 @@ def test_runs_stepped_together_agree_with_runs_in_turn(sweep, undisturbed, tmp_p
 def test_the_round_stays_a_branch_when_runs_step_together():
     spec = read_spec({"env": "lock:horizon=3", "method": "ucbvi", "steps": 3000, "seeds": 2})
     (group,) = make_plan(spec, None, vectorize=True).groups
-    runs = batch.Batch(group.layout, [run.experiment.learner for run in group.runs], [0, 1])
+    runs = batch.CompiledBatch(group.layout, [run.experiment.learner for run in group.runs], [0, 1])
     traced = batch._advance.trace(group.layout, runs._leaves, runs._state, runs._active, 0, 1)
     assert " cond[" in str(traced.jaxpr)
 

@@ -1,0 +1,129 @@
+"""Making Gymnasium environments from what a user gave. Subprocesses import this: no JAX."""
+
+import contextlib
+import copy
+import dataclasses
+import inspect
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+from jaxpoac.core.errors import InputError
+from jaxpoac.core.extras import require
+from jaxpoac.envs.user_code import blaming, find_module
+
+_log = logging.getLogger("jaxpoac")
+_UNCOPYABLE = (TypeError, ValueError, RuntimeError, copy.Error)
+
+
+@dataclasses.dataclass(frozen=True)
+class Registered:
+    """A call of `gymnasium.make`. Equal ones share a compilation."""
+
+    name: str
+    options: tuple[tuple[str, Any], ...] = ()
+
+    def __call__(self) -> Any:
+        gymnasium = require("gymnasium", "gymnasium")
+        if module := self.name.rpartition(":")[0]:
+            find_module(module)
+        with blaming(self.name):
+            try:
+                return gymnasium.make(self.name.rpartition(":")[2], **dict(self.options))
+            except gymnasium.error.Error as error:
+                raise InputError(f"Gymnasium could not make {self.name!r}: {error}") from None
+
+
+def is_vector(env: Any) -> bool:
+    return isinstance(env, require("gymnasium", "gymnasium").vector.VectorEnv)
+
+
+def make(source: Any) -> Any:
+    """A fresh environment, from a function or an environment to copy."""
+    env = source() if callable(source) else source
+    if not isinstance(env, require("gymnasium", "gymnasium").Env) and not is_vector(env):
+        raise InputError(f"source must give one Gymnasium environment, not {env!r}.")
+    return env if callable(source) else _copied(env)[0]
+
+
+@contextlib.contextmanager
+def opened(source: Any) -> Iterator[Any]:
+    """The source's environment. A user's own vector environment is neither copied nor closed."""
+    if is_vector(source):
+        yield source
+    else:
+        with contextlib.closing(make(source)) as env:
+            yield env
+
+
+def check_distinct(envs: list[Any]) -> None:
+    if len({id(env.unwrapped) for env in envs}) < len(envs):
+        raise InputError("source gave the same environment twice; each call must make one.")
+
+
+def time_limit(env: Any) -> int | None:
+    """The least of the limits that wrap an environment, or else the one in its spec."""
+    gymnasium = require("gymnasium", "gymnasium")
+    if isinstance(env.unwrapped, gymnasium.vector.SyncVectorEnv):
+        limits: list[Any] = [time_limit(one) for one in env.unwrapped.envs]
+        return None if None in limits else max(limits)
+    if isinstance(env.unwrapped, gymnasium.vector.AsyncVectorEnv):
+        with opened(env.unwrapped.env_fns[0]) as one:
+            return time_limit(one)
+    wrappers = (one for one in _layers(env) if isinstance(one, gymnasium.wrappers.TimeLimit))
+    stated = getattr(env.spec, "max_episode_steps", None)
+    if is_vector(env):
+        stated = getattr(env.unwrapped, "max_episode_steps", stated)
+    return min((wrapper._max_episode_steps for wrapper in wrappers), default=stated)
+
+
+def warn_of_shared_parts(env: Any) -> None:
+    """Name whatever the copies of `env` will not have of their own."""
+    remedy = "If that matters, pass a function that makes the environment."
+    clone, rebuilt = _copied(env)
+    clone.close()
+    if rebuilt:
+        message = "%s cannot be copied, so copies take them from the constructor. %s"
+        _log.warning(message, ", ".join(rebuilt), remedy)
+    layers = {id(layer) for layer in _layers(env)}
+    for layer in _layers(env):
+        for name, item in vars(layer).items():
+            # Gymnasium's own functions read only spaces, which every copy has alike.
+            if inspect.isfunction(item) and not str(item.__module__).startswith("gymnasium."):
+                seen = inspect.getclosurevars(item)
+                if layers & set(map(id, [*seen.nonlocals.values(), *seen.globals.values()])):
+                    message = "In every copy, %s.%s still reads the original environment. %s"
+                    _log.warning(message, type(layer).__name__, name, remedy)
+
+
+def _layers(env: Any) -> Iterator[Any]:
+    gymnasium = require("gymnasium", "gymnasium")
+    yield env
+    if isinstance(env, gymnasium.Wrapper | gymnasium.vector.VectorWrapper):
+        yield from _layers(env.env)
+
+
+def _copied(env: Any) -> tuple[Any, list[str]]:
+    """A deep copy, and the attributes that had to come from a constructor.
+
+    `EzPickle` would rerun the constructor and drop every later change, so those are put back.
+    """
+    easy = require("gymnasium", "gymnasium").utils.EzPickle
+    memo: dict[int, Any] = {}
+    rebuilt = []
+    try:
+        for layer in reversed([layer for layer in _layers(env) if isinstance(layer, easy)]):
+            clone = copy.deepcopy(layer, memo)
+            for name, value in vars(layer).items():
+                # A failed attempt leaves half-made objects in its memo.
+                attempt = dict(memo)
+                try:
+                    vars(clone)[name] = copy.deepcopy(value, attempt)
+                    memo = attempt
+                except _UNCOPYABLE:
+                    rebuilt.append(f"{type(layer).__name__}.{name}")
+        return copy.deepcopy(env, memo), rebuilt
+    except _UNCOPYABLE as error:
+        raise InputError(
+            f"{env} cannot be copied ({error}). Pass a function that makes the environment."
+        ) from None

@@ -1,0 +1,57 @@
+"""The baseline of every environment: legal actions at random."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
+
+from jaxpoac.core.products import MultiDiscrete, Product
+from jaxpoac.core.pytrees import pytree_dataclass, static
+from jaxpoac.core.spaces import Box, Space
+
+
+@pytree_dataclass
+class UniformPolicy:
+    """It is its own memory, which keeps only the mask. A real entry without bounds is zero."""
+
+    actions: Space = static()
+    observations: Space = static()
+
+    @property
+    def memory(self) -> "UniformPolicy":
+        return self
+
+    def first(self, observation: Any) -> Array:
+        legal = self.observations.legal(observation)
+        return jnp.int32(0) if legal is None else legal
+
+    def advance(self, carry: Array, action: Any, observation: Any) -> Array:
+        return self.first(observation)
+
+    def act(self, key: PRNGKeyArray, step: Any, carry: Array) -> Any:
+        if not self.observations.masked:
+            return _draw(self.actions, key, len(carry))
+        logits = jnp.where(carry, jnp.float32(0), -jnp.inf)
+        return self.actions.member(jax.random.categorical(key, logits))
+
+
+def is_unbounded(space: Space) -> bool:
+    return isinstance(space, Box) and not np.isfinite(space.bounds).all(axis=0).any()
+
+
+def _draw(space: Space, key: PRNGKeyArray, count: int) -> Any:
+    if space.count is not None:
+        return space.member(jax.random.randint(key, (count,), 0, space.count, jnp.int32))
+    if isinstance(space, Product):
+        keys = jax.random.split(key, len(space.parts))
+        drawn = zip(space.keys, space.parts, keys, strict=True)
+        return space.cast({name: _draw(part, key, count) for name, part, key in drawn})
+    if isinstance(space, MultiDiscrete):
+        first, sizes = (np.reshape(row, (1, *space.shape)) for row in (space.starts, space.counts))
+        return jax.random.randint(key, (count, *space.shape), first, first + sizes, jnp.int32)
+    assert isinstance(space, Box)
+    bounded, zero = np.isfinite(space.bounds).all(axis=0), np.clip(0, *space.bounds)
+    low, high = (np.where(bounded, bound, zero)[None] for bound in space.bounds)
+    return jax.random.uniform(key, (count, *space.shape), jnp.float32, low, high)
