@@ -38,6 +38,8 @@ class Env(abc.ABC):
 
     can_end: ClassVar[bool] = False
     """Whether an episode may end before the horizon. If so, `play_batch` says when."""
+    linear: ClassVar[bool] = False
+    """Whether the dynamics are known to be linear."""
 
     @property
     @abc.abstractmethod
@@ -69,14 +71,14 @@ class Env(abc.ABC):
     def step_batch(
         self, key: PRNGKeyArray, states: State, actions: Shaped[Array, "N ..."]
     ) -> tuple[State, Shaped[Array, "N ..."], Float[Array, " N"]]:
-        return jax.vmap(self.step)(jax.random.split(key, len(actions)), states, actions)
+        return jax.vmap(self.step)(jax.random.split(key, _count(actions)), states, actions)
 
     def play_batch(
         self, key: PRNGKeyArray, states: State, actions: Shaped[Array, "N ..."]
     ) -> tuple[State, Outcome]:
         """A step of each episode, as rollouts take it. What follows an end is never used."""
         states, observation, reward = self.step_batch(key, states, actions)
-        never = jnp.zeros(len(actions), bool)
+        never = jnp.zeros(len(reward), bool)
         return states, Outcome(observation, reward, never, never)
 
     def simulator(self) -> "Env":
@@ -98,12 +100,16 @@ class EndingEnv(Env):
     def play_batch(
         self, key: PRNGKeyArray, states: State, actions: Shaped[Array, "N ..."]
     ) -> tuple[State, Outcome]:
-        return jax.vmap(self.play)(jax.random.split(key, len(actions)), states, actions)
+        return jax.vmap(self.play)(jax.random.split(key, _count(actions)), states, actions)
 
     def step(self, key: PRNGKeyArray, state: State, action: Shaped[Array, "..."]) -> tuple:
         """As in `Env`, and then whether the episode has ended."""
         state, (observation, reward, terminated, truncated) = self.play(key, state, action)
         return state, observation, reward, terminated | truncated
+
+
+def _count(batch: Any) -> int:
+    return len(jax.tree.leaves(batch)[0])
 
 
 def horizon_of(env: Env) -> int:

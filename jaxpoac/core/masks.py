@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from jaxpoac.core.spaces import Sizes, Space
 
@@ -85,3 +85,27 @@ class Masked(Space):
 
     def check(self, field: str, values: Any, axes: dict[str, int]) -> Any:
         return self.space.check(field, values, axes)
+
+
+def unmasked(space: Space) -> Space:
+    return space.space if isinstance(space, Masked) else space
+
+
+def choices(observations: Space, observation: Any) -> Bool[Array, "*batch A"] | None:
+    """The legal actions, or all of them where none is: an ended episode still draws actions."""
+    legal = observations.legal(observation)
+    return None if legal is None else legal | ~legal.any(axis=-1, keepdims=True)
+
+
+def only_legal(
+    scores: Float[Array, "*batch A"], legal: Bool[Array, "*batch A"] | None
+) -> Float[Array, "*batch A"]:
+    """Scores or logits in which an illegal action can never win."""
+    return scores if legal is None else jnp.where(legal, scores, -jnp.inf)
+
+
+def uniform_legal(key: PRNGKeyArray, legal: Bool[Array, "*batch A"]) -> Int[Array, "*batch"]:
+    ranks = jnp.cumsum(legal, axis=-1, dtype=jnp.int32)
+    total = ranks[..., -1:]
+    passed = jax.random.randint(key, total.shape, 0, total, jnp.int32)
+    return (ranks <= passed).sum(axis=-1, dtype=jnp.int32)

@@ -76,8 +76,8 @@ class Product(Space):
 
     keys: tuple[Any, ...]
     parts: tuple[Space, ...]
-    container: Any = None
-    """The `PyTreeDef` of a user's own type, with a leaf for each key. None is a tuple or a dict."""
+    container: tuple[Any, ...] = ()
+    """Holds the `PyTreeDef` of a user's own type, if any. That cannot be compared with None."""
 
     @property
     def count(self) -> int | None:
@@ -92,7 +92,7 @@ class Product(Space):
         return MASK_FIELD in self.keys
 
     def legal(self, observation: Any) -> Bool[Array, "*batch A"] | None:
-        return jnp.asarray(_field(observation, MASK_FIELD), bool) if self.masked else None
+        return jnp.asarray(field_of(observation, MASK_FIELD), bool) if self.masked else None
 
     def blank(self) -> Any:
         return self._build(part.blank() for part in self.parts)
@@ -123,23 +123,23 @@ class Product(Space):
         if isinstance(values, np.ndarray | jax.Array):
             raise InputError(f"{field} is one array; expected one for each of {self.keys}.")
         return self._build(
-            part.check(f"{field}[{key!r}]", _field(values, key, field), axes)
+            part.check(f"{field}[{key!r}]", field_of(values, key, field), axes)
             for key, part in zip(self.keys, self.parts, strict=True)
         )
 
     def _fields(self, values: Any) -> Iterable[tuple[Space, Any]]:
-        return zip(self.parts, (_field(values, key) for key in self.keys), strict=True)
+        return zip(self.parts, (field_of(values, key) for key in self.keys), strict=True)
 
     def _build(self, values: Iterable[Any]) -> Any:
         fields = dict(zip(self.keys, values, strict=True))
-        if self.container is not None:
-            return self.container.unflatten(fields.values())
+        if self.container:
+            return self.container[0].unflatten(fields.values())
         if all(isinstance(key, int) for key in self.keys):
             return tuple(map(fields.get, range(max(self.keys) + 1)))
         return fields
 
 
-def _field(values: Any, key: Any, name: str = "The value") -> Any:
+def field_of(values: Any, key: Any, name: str = "The value") -> Any:
     try:
         by_item = isinstance(values, Mapping) or isinstance(key, int)
         return values[key] if by_item else getattr(values, key)

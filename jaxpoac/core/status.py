@@ -9,6 +9,7 @@ class Status(enum.IntEnum):
     NONFINITE_ESTIMATE = 2
     NONFINITE_REWARD = 3
     INVALID_OBSERVATION = 4
+    NO_LEGAL_ACTION = 5
 
     @property
     def label(self) -> str:
@@ -38,5 +39,8 @@ _EXPLANATIONS = {
     Status.INVALID_OBSERVATION: (
         "The environment gave an observation that is out of range or not finite, and the run "
         "stopped."
+    ),
+    Status.NO_LEGAL_ACTION: (
+        "The action mask allowed nothing in an episode that had not ended, and the run stopped."
     ),
 }

@@ -26,6 +26,7 @@ class Samples(NamedTuple):
     """False where the episode had ended before this step."""
     continues: Bool[Array, "H m"]
     """False where it has ended after it."""
+    legal: Bool[Array, "H m A"] | None = None
 
 
 class Trajectory(NamedTuple):
@@ -45,6 +46,8 @@ class Trajectory(NamedTuple):
     """Whether the episode was over by the time of each observation."""
     truncated: Bool[Array, "L+1 N"]
     """Whether it was over by a time limit alone."""
+    legal: Bool[Array, "L+1 N A"] | None = None
+    """The actions on offer, as a search is shown them. None without a mask."""
 
     @property
     def live(self) -> Bool[Array, "L N"]:
@@ -53,7 +56,8 @@ class Trajectory(NamedTuple):
 
     def samples(self) -> Samples:
         carry, going = self.carry, ~self.ended
-        return Samples(carry[:-1], self.action, self.reward, carry[1:], going[:-1], going[1:])
+        steps = carry[:-1], self.action, self.reward, carry[1:], going[:-1], going[1:]
+        return Samples(*steps, None if self.legal is None else self.legal[:-1])
 
     def returns(self, discount: Float[Array, ""], horizon: int) -> Float[Array, " N"]:
         return (discounts(discount, horizon)[:, None] * self.reward[:horizon]).sum(axis=0)

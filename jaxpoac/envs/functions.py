@@ -8,12 +8,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, Shaped
 
 from jaxpoac.core.checks import checked_discount
-from jaxpoac.core.env import MAX_HORIZON, Env, State
-from jaxpoac.core.errors import InputError, check_count
+from jaxpoac.core.env import MAX_HORIZON, EndingEnv, Env, Outcome, State
+from jaxpoac.core.errors import InputError, check_count, if_in_reach
 from jaxpoac.core.foreign_spaces import convert_space
+from jaxpoac.core.masks import Masked
 from jaxpoac.core.pytrees import pytree_dataclass, static
-from jaxpoac.core.spaces import Sizes, Space
-from jaxpoac.envs.signatures import check_signatures, interchangeable
+from jaxpoac.core.spaces import MAX_COUNT, Box, Sizes, Space
+from jaxpoac.envs.observed_spaces import in_types_of
+from jaxpoac.envs.signatures import check_mask, check_signatures, interchangeable
 
 
 @pytree_dataclass
@@ -51,16 +53,23 @@ class FunctionEnv(DeclaredEnv):
         state, observation = self.reset_fn(key)
         return state, self.observation_space.cast(observation)
 
-    def step(
-        self, key: PRNGKeyArray, state: State, action: Shaped[Array, "..."]
-    ) -> tuple[State, Shaped[Array, "..."], Float[Array, ""]]:
-        later, observation, reward = self.step_fn(key, state, action)
+    def step(self, key: PRNGKeyArray, state: State, action: Any) -> tuple:
+        later, observation, reward, *ends = self.step_fn(key, state, action)
         later = jax.tree.map(_in_dtype_of, state, later)
-        return later, self.observation_space.cast(observation), jnp.asarray(reward, jnp.float32)
+        observation = self.observation_space.cast(observation)
+        ends = [jnp.asarray(flag, bool) for flag in ends]
+        return later, observation, jnp.asarray(reward, jnp.float32), *ends
 
     def simulator(self) -> "FunctionEnv":
-        check_signatures(self.reset_fn, self.step_fn, self.actions, self.observations)
+        check_signatures(self.reset_fn, self.step_fn, self.action_space, self.observation_space)
         return self
+
+
+@pytree_dataclass
+class EndingFunctionEnv(FunctionEnv, EndingEnv):
+    def play(self, key: PRNGKeyArray, state: State, action: Any) -> tuple[State, Outcome]:
+        later, observation, reward, terminated = self.step(key, state, action)
+        return later, Outcome(observation, reward, terminated, jnp.bool_(False))
 
 
 def _in_dtype_of(before: Any, after: Any) -> Any:
@@ -75,32 +84,52 @@ def make_env(
     step: Callable[..., Any],
     *,
     horizon: int,
-    actions: Space | Sizes,
-    observations: Space | Sizes,
+    actions: Any,
+    observations: Any,
     discount: Float[ArrayLike, ""] = 1.0,
+    action_mask: Callable[[Any], ArrayLike] | None = None,
 ) -> Env:
     """Wrap `reset(key) -> (state, obs)` and `step(key, state, action) -> (state, obs, reward)`.
 
     Both are pure JAX functions of one episode. Bind parameters with `jax.tree_util.Partial`
-    and they stay inputs of the compiled program: new values compile nothing.
+    and they stay inputs of the compiled program: new values compile nothing. `step` may return a
+    fourth value, `terminated`; `horizon` is then a cap.
+
+    `actions` and `observations` are counts, shapes, gymnax or Gymnasium spaces, or dicts and
+    tuples of these. `action_mask(obs)` gives a boolean for each action, true where it is legal.
     """
-    declaration = checked_declaration(discount, horizon, actions, observations)
-    return FunctionEnv(*declaration, _as_pytree("reset", reset), _as_pytree("step", step))
+    functions = _as_pytree("reset", reset), _as_pytree("step", step)
+    actions, seen = checked_declaration(discount, horizon, actions, observations)[2:]
+    # Faulty functions are refused when a learner is built.
+    example, ends = if_in_reach(lambda: check_signatures(*functions, actions, seen)) or (
+        None,
+        False,
+    )
+    seen = in_types_of(seen, example)
+    declaration = checked_declaration(discount, horizon, actions, seen, action_mask)
+    return (EndingFunctionEnv if ends else FunctionEnv)(*declaration, *functions)
 
 
 def checked_declaration(
     discount: Float[ArrayLike, ""],
     horizon: int,
-    actions: Space | Sizes,
-    observations: Space | Sizes,
+    actions: Any,
+    observations: Any,
+    action_mask: Callable[[Any], ArrayLike] | None = None,
 ) -> tuple[Float[ArrayLike, ""], int, Space, Space]:
     """The fields of a `DeclaredEnv`."""
-    return (
-        checked_discount(discount),
-        check_count("horizon", horizon, maximum=MAX_HORIZON),
-        convert_space(actions, "actions"),
-        convert_space(observations, "observations"),
-    )
+    horizon = check_count("horizon", horizon, maximum=MAX_HORIZON)
+    taken, seen = convert_space(actions, "actions"), convert_space(observations, "observations")
+    if taken.count is None and not isinstance(taken, Box):
+        raise InputError(
+            f"actions must be one real array, or discrete with at most {MAX_COUNT:,} combinations."
+        )
+    if action_mask is not None:
+        if seen.masked:
+            raise InputError("The observation has an `action_mask` field. Leave the function out.")
+        seen = Masked(seen, action_mask)
+    check_mask(seen, taken)
+    return checked_discount(discount), horizon, taken, seen
 
 
 def _as_pytree(field: str, function: Callable[..., Any]) -> jax.tree_util.Partial:

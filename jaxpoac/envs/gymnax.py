@@ -1,96 +1,185 @@
-"""gymnax environments as fixed-horizon episodes. Versions 1.x and 0.0.9 both work."""
+"""gymnax environments as episodes that end. Versions 1.x and 0.0.9 both work."""
 
 import contextlib
 import dataclasses
 import functools
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from jaxpoac.core.env import MAX_HORIZON, EndingEnv, Env, Outcome, State
 from jaxpoac.core.errors import InputError, check_count, unknown_name
 from jaxpoac.core.extras import require
-from jaxpoac.core.pytrees import pytree_dataclass, static
-from jaxpoac.core.spaces import as_space
-from jaxpoac.envs.functions import DeclaredEnv
+from jaxpoac.core.foreign_spaces import convert_space
+from jaxpoac.core.masks import unmasked
+from jaxpoac.core.pytrees import pytree_dataclass, select, stack, static
+from jaxpoac.core.spaces import Discrete, Space
+from jaxpoac.envs.functions import DeclaredEnv, checked_declaration
+from jaxpoac.envs.gymnax_steps import advance, begin
+from jaxpoac.envs.hiding import hiding
+from jaxpoac.envs.observed_spaces import observed_space
 from jaxpoac.envs.options import parse_options
+from jaxpoac.envs.signatures import change_fault, tracing_fault
+
+_OWN_OPTIONS = {"horizon": int, "discount": float, "hide": str}
 
 
 class HeldState(NamedTuple):
     inner: State
     ended: Bool[Array, ""]
+    steps: Int[Array, ""]
 
 
 @pytree_dataclass
 class GymnaxEnv(DeclaredEnv, EndingEnv):
-    """gymnax starts afresh when an episode ends. This holds a terminal observation instead."""
+    """gymnax starts afresh when an episode ends. This stays where it was."""
 
     params: Any
     inner: Any = static()
+    static_params: Callable[[], Any] | None = static()
+    """In place of `params`, for an environment that cannot be traced with them as inputs."""
+    view: Callable[[Any], Any] | None = static()
 
-    def reset(self, key: PRNGKeyArray) -> tuple[HeldState, Shaped[Array, "..."]]:
+    @jax.jit(inline=True)
+    def reset(self, key: PRNGKeyArray) -> tuple[HeldState, Any]:
         with _default_settings():
-            observation, state = self.inner.reset(key, _narrowed(self.params))
-        return HeldState(state, jnp.bool_(False)), self.observation_space.cast(observation)
+            observation, state = begin(self.inner, key, self._params)
+            # Python numbers would otherwise leave `jit` as 64-bit, where x64 is on.
+            state = jax.tree.map(jnp.asarray, state)
+            return HeldState(state, jnp.bool_(False), jnp.int32(0)), self._shown(observation)
+
+    @jax.jit(inline=True)
+    def play(self, key: PRNGKeyArray, state: HeldState, action: Any) -> tuple[HeldState, Outcome]:
+        action, steps = self.action_space.cast(action), state.steps + 1
+        with _default_settings():
+            later, outcome, true = advance(
+                self.inner, key, state.inner, action, self._params, steps
+            )
+            ended = state.ended | outcome.terminated | outcome.truncated
+            # As in gymnax, no step is ever taken from a terminal state.
+            held = HeldState(select(ended, state.inner, later), ended, steps)
+            observation = self._shown(outcome.observation)
+        observation = observation if true else self._blanked(observation, ended)
+        return held, outcome._replace(observation=observation)
 
     def step(
-        self, key: PRNGKeyArray, state: HeldState, action: Shaped[Array, "..."]
-    ) -> tuple[HeldState, Shaped[Array, "..."], Float[Array, ""]]:
-        action = self.action_space.cast(action)
-        with _default_settings():
-            outputs = self.inner.step(key, state.inner, action, _narrowed(self.params))
-        # 0.0.9 has one flag, `done`; 1.x has two, `terminated` and `truncated`.
-        observation, inner, reward, *flags, _ = outputs
-        ended = state.ended | jnp.stack([jnp.asarray(flag, bool) for flag in flags]).any()
-        terminal = self.observations - 1 if isinstance(self.observations, int) else 0
-        observation = jnp.where(ended, terminal, self.observation_space.cast(observation))
-        reward = jnp.where(state.ended, 0, jnp.asarray(reward, jnp.float32).reshape(()))
-        return HeldState(inner, ended), observation, reward
+        self, key: PRNGKeyArray, state: HeldState, action: Any
+    ) -> tuple[HeldState, Any, Float[Array, ""]]:
+        """With no flag to give, this shows an ending by a terminal observation."""
+        later, (observation, reward, _, _) = self.play(key, state, action)
+        return later, self._blanked(observation, later.ended), jnp.where(state.ended, 0, reward)
 
-    def play(
-        self, key: PRNGKeyArray, state: HeldState, action: Shaped[Array, "..."]
-    ) -> tuple[HeldState, Outcome]:
-        state, observation, reward = self.step(key, state, action)
-        return state, Outcome(observation, reward, state.ended, jnp.bool_(False))
+    @property
+    def _params(self) -> Any:
+        return _narrowed(self.params) if self.static_params is None else self.static_params()
+
+    def _shown(self, observation: Any) -> Any:
+        shown = observation if self.view is None else self.view(observation)
+        return self.observation_space.cast(shown)
+
+    def _blanked(self, observation: Any, ended: Bool[Array, ""]) -> Any:
+        space = unmasked(self.observation_space)
+        terminal = space.n - 1 if isinstance(space, Discrete) else space.blank()
+        return select(ended, terminal, observation)
 
 
-def from_gymnax(env: Any, params: Any = None, *, horizon: int | None = None) -> Env:
-    """A gymnax environment, wrapped or not. `params` stay inputs of the compiled program.
+def from_gymnax(
+    env: Any,
+    params: Any = None,
+    *,
+    horizon: int | None = None,
+    discount: Float[ArrayLike, ""] = 1.0,
+    action_mask: Callable[[Any], ArrayLike] | None = None,
+    hide: Iterable[int] | None = None,
+) -> Env:
+    """A gymnax environment, wrapped or not.
 
-    Once an episode ends, rewards are zero and the observation is all zeros or, where
-    observations are counted, one extra value after the last. `horizon` may be left out where
-    every episode has the same length.
+    Args:
+        params: They stay inputs of the compiled program, unless the environment needs them static.
+        horizon: May be left out where every episode has the same length.
+        action_mask: From one observation to a boolean for each action, true where it is legal.
+        hide: Flat coordinates to drop from the observation. `action_mask` still sees them, and
+            the observation is then a dict of `observation` and `action_mask`.
+
+    If you call `step` yourself, rewards after an episode's end are zero and the observation is
+    all zeros or, where observations are counted, one extra value after the last.
     """
     if not all(hasattr(env, name) for name in ("reset", "step", "action_space")):
         raise InputError(f"env must be a gymnax environment, not {env!r}.")
     params = env.default_params if params is None else params
     name = getattr(env, "name", type(env).__name__)
     with _default_settings():
-        actions, declared = env.action_space(params), env.observation_space(params)
-        first, _ = jax.eval_shape(env.reset, jax.random.key(0), _narrowed(params))
-    if not hasattr(first, "shape") or not hasattr(actions, "shape"):
-        raise InputError(f"The observations and actions of {name} must be single arrays.")
-    # A declared box is not trusted: some observations break its bounds, and some its shape.
-    counted = hasattr(declared, "n") and first.shape == ()
-    held = GymnaxEnv(
-        1.0,
-        MAX_HORIZON,
-        as_space(int(actions.n) if hasattr(actions, "n") else tuple(actions.shape)),
-        as_space(int(declared.n) + 1 if counted else first.shape),
-        params,
-        env,
+        with _naming(name), jax.ensure_compile_time_eval():
+            actions, declared = (
+                _action_space(env.action_space(params)),
+                env.observation_space(params),
+            )
+        try:
+            inputs, fixed = params, None
+            first = _traced(env, actions, name, lambda given: given, _narrowed(params))
+        except InputError:
+            inputs, fixed = None, lambda: params
+            first = _traced(env, actions, name, lambda _: params, None)
+    observations = observed_space(declared, first)
+    if isinstance(observations, Discrete):
+        observations = Discrete(observations.n + 1)
+    stated = MAX_HORIZON if horizon is None else horizon
+    factor, steps, _, observations = checked_declaration(
+        discount, stated, actions, observations, action_mask
     )
+    view = None
+    if hide is not None:
+        view, observations = hiding(observations, hide, actions)
+    held = GymnaxEnv(factor, steps, actions, observations, inputs, env, fixed, view)
     if horizon is None and (horizon := _fixed_length(held)) is None:
         raise InputError(f"Episodes of {name} have no fixed length. Pass `horizon`.")
     return dataclasses.replace(held, horizon=check_count("horizon", horizon, maximum=MAX_HORIZON))
 
 
+def _action_space(declared: Any) -> Space:
+    known = any(hasattr(declared, name) for name in ("n", "nvec", "low", "spaces"))
+    return convert_space(declared if known else getattr(declared, "shape", declared), "actions")
+
+
+def _traced(env: Any, actions: Space, name: str, read: Callable[[Any], Any], inputs: Any) -> Any:
+    """The shapes of an observation, once a step has been checked against a reset."""
+
+    def one_step(key: PRNGKeyArray, inputs: Any) -> tuple[Any, ...]:
+        first, state = begin(env, key, read(inputs))
+        later, outcome, _ = advance(env, key, state, actions.blank(), read(inputs), jnp.int32(1))
+        return first, state, outcome.observation, later
+
+    with _naming(name):
+        first, state, second, later = jax.eval_shape(one_step, jax.random.key(0), inputs)
+        fault = change_fault("observation", first, second, lambda *_: True)
+        if fault := fault or change_fault("state", state, later, _holds):
+            raise InputError(f"step {fault}.")
+    return first
+
+
+def _holds(first: Any, later: Any) -> bool:
+    """Whether a loop that starts with `first` can carry `later`."""
+    same = first.dtype == later.dtype
+    return same or first.weak_type or jnp.result_type(first, later) == first.dtype
+
+
+@contextlib.contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    except Exception as error:
+        batched = " If it is already batched, pass the single one." * ("vmap" in str(error))
+        raise InputError(f"{name} {tracing_fault(error)}.{batched}") from error
+
+
 def load_gymnax(text: str, horizon: int | None = None) -> Env:
-    """`ID:option=value,...`, where an option belongs to the constructor or to the params."""
+    """`ID:option=value,...`, where an option is the constructor's, the params' or our own."""
     gymnax = require("gymnax", "gymnax")
     typed, _, options = (part.strip() for part in text.partition(":"))
     by_folded = {name.casefold(): name for name in gymnax.registered_envs}
@@ -100,12 +189,26 @@ def load_gymnax(text: str, horizon: int | None = None) -> Env:
     with _default_settings(), _blaming(text):
         env, params = _make(name)
         for_constructor, for_params = _option_kinds(type(env)), _option_kinds(type(params))
-        given = parse_options(options, {"horizon": int} | for_params | for_constructor, name)
+        theirs = for_params | for_constructor
+        given = parse_options(options, _OWN_OPTIONS | theirs, name)
         own_horizon = given.pop("horizon", None)
+        own = {key: given.pop(key) for key in _OWN_OPTIONS.keys() - theirs.keys() if key in given}
+        if "hide" in own:
+            own["hide"] = _coordinates(own["hide"])
         if arguments := {key: given.pop(key) for key in for_constructor if key in given}:
             env, params = _make(name, **arguments)
         params = dataclasses.replace(params, **given)
-        return from_gymnax(env, params, horizon=own_horizon if horizon is None else horizon)
+        return from_gymnax(env, params, horizon=own_horizon if horizon is None else horizon, **own)
+
+
+def _coordinates(text: str) -> list[int]:
+    """Commas part the options, so a list is written `1+3`."""
+    try:
+        return [int(part) for part in text.split("+")]
+    except ValueError:
+        raise InputError(
+            f"The option hide lists coordinates, as in hide=1+3, not {text!r}."
+        ) from None
 
 
 @functools.cache
@@ -126,7 +229,7 @@ def _fixed_length(env: GymnaxEnv) -> int | None:
         return steps
 
     with jax.ensure_compile_time_eval():
-        keys, actions = jax.random.split(jax.random.key(0), 1), env.action_space.blank()[None]
+        keys, actions = jax.random.split(jax.random.key(0), 1), stack(env.action_space.blank())
     # With out_axes=None, vmap refuses an output that depends in any way on a mapped input.
     # That is a proof for all keys and actions, which no sample of episodes could give.
     try:

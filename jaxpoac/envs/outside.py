@@ -1,12 +1,12 @@
 """Simulators that run outside JAX. A learner knows only their sizes."""
 
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from jaxtyping import ArrayLike, Float
 
 from jaxpoac.core.errors import InputError
 from jaxpoac.core.pytrees import pytree_dataclass
-from jaxpoac.core.spaces import Sizes
 from jaxpoac.envs.functions import DeclaredEnv, checked_declaration
 
 
@@ -29,14 +29,16 @@ class EndingOutsideEnv(OutsideEnv):
 def outside_env(
     *,
     horizon: int,
-    actions: Sizes,
-    observations: Sizes,
+    actions: Any,
+    observations: Any,
     discount: Float[ArrayLike, ""] = 1.0,
     can_end: bool = False,
+    action_mask: Callable[[Any], ArrayLike] | None = None,
 ) -> OutsideEnv:
     """What a learner needs to know of a simulator that you drive through `ask` and `tell`.
 
     With `can_end`, episodes may end before the horizon, and `tell` is told where they did.
+    The spaces and `action_mask` are as in `make_env`.
     """
     kind = EndingOutsideEnv if can_end else OutsideEnv
-    return kind(*checked_declaration(discount, horizon, actions, observations))
+    return kind(*checked_declaration(discount, horizon, actions, observations, action_mask))

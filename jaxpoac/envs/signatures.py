@@ -1,35 +1,64 @@
 """Checking a user's `reset` and `step` by tracing them, without running either."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from jaxpoac.core.env import State
-from jaxpoac.core.errors import InputError
-from jaxpoac.core.spaces import Sizes, as_space, is_real
+from jaxpoac.core.errors import InputError, if_in_reach
+from jaxpoac.core.masks import Masked, unmasked
+from jaxpoac.core.products import Product, field_of
+from jaxpoac.core.spaces import Box, Discrete, Space, is_real
 
 _SIGNATURES = {
-    "reset": ("key", ("state", "observation")),
-    "step": ("key, state, action", ("state", "observation", "reward")),
+    "reset": "reset(key) -> (state, observation)",
+    "step": "step(key, state, action) -> (state, observation, reward), and optionally terminated",
+    "action_mask": "action_mask(observation) -> a boolean for each action",
 }
+_COUNTS = {"reset": (2,), "step": (3, 4)}
 
 
 def check_signatures(
-    reset: Callable[..., Any], step: Callable[..., Any], actions: Sizes, observations: Sizes
-) -> None:
+    reset: Callable[..., Any], step: Callable[..., Any], actions: Space, observations: Space
+) -> tuple[Any, bool]:
+    """The shapes of an observation, and whether `step` says when an episode ends."""
     key = jax.eval_shape(jax.random.key, 0)
-    state, observation = _outputs("reset", reset, key)
-    if fault := _observation_fault(observation, observations):
+    state, first = _outputs("reset", reset, key)
+    if fault := _observation_fault(first, observations):
         raise _refusal("reset", reset, fault)
-    later, observation, reward = _outputs("step", step, key, state, as_space(actions).blank())
+    later, observation, reward, *ends = _outputs("step", step, key, state, actions.blank())
     if fault := (
         _observation_fault(observation, observations)
         or _reward_fault(reward)
-        or _state_fault(state, later)
+        or (_ending_fault(*ends) if ends else None)
+        or change_fault("state", state, later, interchangeable)
     ):
         raise _refusal("step", step, fault)
+    return first, bool(ends)
+
+
+def check_mask(observations: Space, actions: Space) -> None:
+    """Refuse a mask, be it a function or a field, without one entry for each action."""
+    if not observations.masked:
+        return
+    if actions.count is None:
+        raise InputError("An `action_mask` needs discrete actions.")
+    wanted = f"but there are {actions.count} actions"
+    if isinstance(observations, Masked):
+        legal = _traced("action_mask", observations.function, observations.blank())
+        if not _is_array(legal, (actions.count,)):
+            raise _refusal(
+                "action_mask", observations.function, f"gave {_described(legal)}, {wanted}"
+            )
+    elif (size := jax.eval_shape(observations.legal, observations.blank()).size) != actions.count:
+        raise InputError(f"The observation's `action_mask` has {size} entries, {wanted}.")
+
+
+def tracing_fault(error: Exception) -> str:
+    cause = str(error).strip().partition("\n")[0]
+    return f"failed when JAX traced it, with {type(error).__name__}: {cause.rstrip('.')}"
 
 
 def interchangeable(first: Any, second: Any) -> bool:
@@ -48,27 +77,56 @@ def interchangeable(first: Any, second: Any) -> bool:
     )
 
 
-def _outputs(role: str, function: Callable[..., Any], *arguments: Any) -> Any:
+def change_fault(
+    name: str, before: Any, after: Any, fits: Callable[[Any, Any], bool]
+) -> str | None:
+    """How a step changed the form of a pytree, if it did. `fits` judges each pair of dtypes."""
+    old, new = jax.tree.structure(before), jax.tree.structure(after)
+    if old != new:  # type: ignore[operator]
+        return f"changed the structure of the {name} from reset's {old} to {new}"
+    leaves = zip(jax.tree.leaves_with_path(before), jax.tree.leaves(after), strict=True)
+    for (path, first), second in leaves:
+        if first.shape != second.shape or not fits(first, second):
+            leaf = f"{name}{jax.tree_util.keystr(path)}"
+            return f"changed {leaf} from reset's {_described(first)} to {_described(second)}"
+    return None
+
+
+def _traced(role: str, function: Callable[..., Any], *arguments: Any) -> Any:
     try:
-        outputs = jax.eval_shape(lambda *given: function(*given), *arguments)
+        return jax.eval_shape(lambda *given: function(*given), *arguments)
     except Exception as error:
-        cause = str(error).strip().partition("\n")[0]
-        fault = f"failed when JAX traced it, with {type(error).__name__}: {cause.rstrip('.')}"
-        raise _refusal(role, function, fault) from error
+        raise _refusal(role, function, tracing_fault(error)) from error
+
+
+def _outputs(role: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    outputs = _traced(role, function, *arguments)
     if not isinstance(outputs, tuple | list):
         raise _refusal(role, function, f"returned {_described(outputs)}, not a tuple")
-    if len(outputs) != (wanted := len(_SIGNATURES[role][1])):
+    if len(outputs) not in _COUNTS[role]:
+        wanted = " or ".join(map(str, _COUNTS[role]))
         raise _refusal(role, function, f"returned {len(outputs)} values, not {wanted}")
     return outputs
 
 
-def _observation_fault(observation: Any, space: Sizes) -> str | None:
-    if isinstance(space, int):
-        wanted, fits = "one integer", _is_array(observation, (), whole=True)
-    else:
-        wanted, fits = f"real numbers of shape {space}", _is_array(observation, space)
-    given = _described(observation)
-    return None if fits else f"gave {given} as observation, but observations={space} means {wanted}"
+def _observation_fault(observation: Any, space: Space, path: str = "") -> str | None:
+    space, given = unmasked(space), f"gave {_described(observation)} as observation{path}"
+    if isinstance(space, Product):
+        if isinstance(observation, jax.ShapeDtypeStruct):
+            return f"{given}, but its space has the fields {space.keys}"
+        for key, part in zip(space.keys, space.parts, strict=True):
+            if (value := if_in_reach(functools.partial(field_of, observation, key))) is None:
+                return f"{given}, without the field {key!r}"
+            if fault := _observation_fault(value, part, f"{path}[{key!r}]"):
+                return fault
+        return None
+    blank = space.blank()
+    if _is_array(observation, blank.shape, whole := blank.dtype == jnp.int32):
+        return None
+    wanted = f"{'integers' if whole else 'real numbers'} of shape {blank.shape}"
+    wanted = "one integer" if whole and not blank.shape else wanted
+    plain = not path and isinstance(space, Discrete | Box)
+    return f"{given}, but {f'observations={space.sizes}' if plain else 'its space'} means {wanted}"
 
 
 def _reward_fault(reward: Any) -> str | None:
@@ -76,16 +134,9 @@ def _reward_fault(reward: Any) -> str | None:
     return None if fits else f"gave {_described(reward)} as reward, not one real number"
 
 
-def _state_fault(before: State, after: State) -> str | None:
-    old, new = jax.tree.structure(before), jax.tree.structure(after)
-    if old != new:  # type: ignore[operator]
-        return f"changed the structure of the state from reset's {old} to {new}"
-    leaves = zip(jax.tree.leaves_with_path(before), jax.tree.leaves(after), strict=True)
-    for (path, first), second in leaves:
-        if first.shape != second.shape or not interchangeable(first, second):
-            name = f"state{jax.tree_util.keystr(path)}"
-            return f"changed {name} from reset's {_described(first)} to {_described(second)}"
-    return None
+def _ending_fault(terminated: Any) -> str | None:
+    fits = _is_array(terminated, (), whole=True)
+    return None if fits else f"gave {_described(terminated)} as terminated, not one boolean"
 
 
 def _is_array(value: Any, shape: tuple[int, ...], whole: bool = False) -> bool:
@@ -106,8 +157,4 @@ def _refusal(role: str, function: Any, fault: str) -> InputError:
     while hasattr(function, "func"):
         function = function.func
     name = getattr(function, "__name__", type(function).__name__)
-    takes, returns = _SIGNATURES[role]
-    return InputError(
-        f"Your {role} function, {name}, {fault}. Expected: {role}({takes}) -> "
-        f"({', '.join(returns)})."
-    )
+    return InputError(f"Your {role} function, {name}, {fault}. Expected: {_SIGNATURES[role]}.")

@@ -7,8 +7,10 @@ from typing import Any
 
 from jaxpoac.core.env import Env
 from jaxpoac.core.errors import unknown_name
-from jaxpoac.envs import classics, families, locks, vector_tasks
+from jaxpoac.envs import classics, families, locks, mazes, vector_tasks
+from jaxpoac.envs.battleship import battleship
 from jaxpoac.envs.options import parse_options
+from jaxpoac.envs.rocksample import rocksample
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,6 +56,10 @@ TASKS = {
     ),
     "hse": Task(vector_tasks.hse, lambda _: {"steps": 200_000}),
     "rich-lock": Task(vector_tasks.rich_lock),
+    "ending-t-maze": Task(mazes.ending_t_maze),
+    "heaven-hell": Task(mazes.heaven_hell),
+    "rocksample": Task(rocksample),
+    "battleship": Task(battleship),
 }
 
 

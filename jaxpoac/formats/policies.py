@@ -12,11 +12,14 @@ from jaxpoac.formats import archives
 from jaxpoac.formats.archives import Arrays
 from jaxpoac.formats.files import PathLike, naming
 from jaxpoac.formats.gains import linear_policy_arrays, linear_policy_from_arrays
+from jaxpoac.formats.translated import in_spaces, pop_spaces, space_arrays
+from jaxpoac.memory.translated import is_plain
 from jaxpoac.memory.windows import Windows, windows_of_table
 from jaxpoac.models.tabular import Names
 from jaxpoac.policies.base import Mixture, Policy
 from jaxpoac.policies.gains import LinearPolicy
 from jaxpoac.policies.tables import TablePolicy
+from jaxpoac.policies.translated import TranslatedPolicy
 
 _WINDOW_KEYS = ("observations", "actions", "memory")
 _KINDS = ("table", "mixture", "linear", "linear-mixture", "actor", "actor-mixture")
@@ -32,11 +35,14 @@ def save_policy(
     """Write one policy. `names` are the model's, kept for whoever reads the file."""
     mixed = isinstance(policy, Mixture)
     single = policy.components if isinstance(policy, Mixture) else policy
-    batch = "N " if mixed else ""
+    batch, spaces = "N " if mixed else "", {}
+    if isinstance(single, TranslatedPolicy):
+        single, spaces = single.inner, space_arrays(single.windows)
     # Each kind is read back first, so that a batch of results or a NaN is refused now, and not
     # on the day that the file is opened.
     if isinstance(single, TablePolicy):
-        fields = {"probs": single.probs, **archives.name_arrays(names or Names())}
+        fields: dict[str, Any] = {"probs": single.probs, "fallback": single.fallback}
+        fields |= archives.name_arrays(names or Names())
         fields |= {key: getattr(single.windows, key) for key in _WINDOW_KEYS}
         kind, arrays = "table", {key: np.asarray(v) for key, v in fields.items() if v is not None}
         _table(arrays, None, batch)
@@ -51,14 +57,14 @@ def save_policy(
         kind, arrays = "actor", actors.actor_arrays(single, batch)
     if mixed:
         kind = "mixture" if kind == "table" else f"{kind}-mixture"
-    archives.write_arrays(path, {"kind": kind, **arrays}, overwrite=overwrite)
+    archives.write_arrays(path, {"kind": kind, **arrays, **spaces}, overwrite=overwrite)
 
 
 def load_policy(path: PathLike, env: Env | None = None, *, actor: Any = None) -> Any:
     """Read a policy, checked against `env`.
 
     A file with nothing but `probs` or `gains` needs `env`. A policy trained with the user's own
-    Flax module needs that module as `actor`.
+    Flax module needs that module as `actor`, and one whose `action_mask` is a function needs `env`.
     """
     with naming(path):
         arrays = archives.read_arrays(path)
@@ -68,6 +74,9 @@ def load_policy(path: PathLike, env: Env | None = None, *, actor: Any = None) ->
             raise unknown_name("kind of policy", kind, _KINDS)
         batch = "N " if kind.endswith("mixture") else ""
         policy: Policy
+        spaces = pop_spaces(arrays, env)
+        # Stored spaces have been checked against the environment's already.
+        env = None if spaces else env
         if kind.startswith("actor"):
             from jaxpoac.formats import actors  # loads Flax
 
@@ -80,11 +89,15 @@ def load_policy(path: PathLike, env: Env | None = None, *, actor: Any = None) ->
             policy = _table(arrays, env, batch)
             if env is not None:
                 _check_name_order(archives.stored_names(arrays), family_of(env).names)
+        if env is not None and not is_plain(env.observation_space, env.action_space):
+            spaces = env.observation_space, env.action_space
+        if spaces:
+            policy = in_spaces(policy, *spaces)
         return Mixture(policy) if batch else policy
 
 
 def _table(arrays: Arrays, env: Env | None, batch: str) -> TablePolicy:
-    archives.check_keys(arrays, ["probs"], ("kind", *_WINDOW_KEYS, *archives.NAME_KEYS))
+    archives.check_keys(arrays, ["probs"], ("kind", "fallback", *_WINDOW_KEYS, *archives.NAME_KEYS))
     observations, actions = (_size(arrays, env, key) for key in ("observations", "actions"))
     probs = finite_array("probs", arrays["probs"])
     count = check_shape("probs", probs, {"A": actions}, f"{batch}H W A")["W"]
@@ -98,7 +111,12 @@ def _table(arrays: Arrays, env: Env | None, batch: str) -> TablePolicy:
         windows = Windows(observations, actions, memory)
     # Left in NumPy, where a user's float64 table keeps its digits.
     stored = arrays["probs"] if arrays["probs"].dtype == np.float32 else probs
-    return TablePolicy(stored, windows)  # type: ignore[arg-type]
+    fallback = None
+    if "fallback" in arrays:
+        fallback = finite_array("fallback", arrays["fallback"]).astype(np.float32)
+        if fallback.shape != probs.shape:
+            raise InputError(f"fallback has shape {fallback.shape}, but probs has {probs.shape}.")
+    return TablePolicy(stored, windows, fallback)  # type: ignore[arg-type]
 
 
 def _size(arrays: Arrays, env: Env | None, key: str) -> int:

@@ -5,12 +5,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Int, Shaped
+from jaxtyping import Array, ArrayLike, Bool, Int
 
 from jaxpoac.core.env import Env, Outcome
 from jaxpoac.core.errors import InputError
+from jaxpoac.core.masks import choices
 from jaxpoac.core.pytrees import pytree_dataclass, select_rows, static, take
-from jaxpoac.core.spaces import Box, Discrete, Space
+from jaxpoac.core.spaces import Box, Discrete
 from jaxpoac.core.trajectories import Trajectory
 from jaxpoac.learn.episodes import RoundPlan, choose, round_keys
 from jaxpoac.learn.probes.base import Probe
@@ -53,13 +54,13 @@ class Request:
             return choose(self.probe, self.plan, keys, step, window)
         if jnp.ndim(episode) == 0:
             batch = jax.tree.map(lambda leaf: leaf[None], (window, episode))
-            return self.act(step, *batch)[0]
+            return take(self.act(step, *batch), 0)
         numbers = jnp.asarray(episode, jnp.int32)
         _check_window_count(window, len(numbers))
         # A probe may read an episode's place in the round, so copies stand in for the others.
         rows = jnp.arange(self.episodes, dtype=jnp.int32)
         rows = (rows % len(numbers)).at[numbers].set(rows[: len(numbers)])
-        return self.act(step, take(window, rows))[numbers]
+        return take(self.act(step, take(window, rows)), numbers)
 
 
 def _check_window_count(window: Any, episodes: int) -> None:
@@ -78,7 +79,7 @@ def told_episodes(
     observations = env.observation_space.check(
         "observations", observations, {"steps + 1": request.steps + 1, "episodes": request.episodes}
     )
-    actions = env.action_space.check("actions", actions, axes)
+    told, actions = actions, env.action_space.check("actions", actions, axes)
     rewards = Box(()).check("rewards", rewards, axes)
     for field, given in flags.items():
         if given is not None and not env.can_end:
@@ -89,33 +90,50 @@ def told_episodes(
         given = np.zeros(rewards.shape, bool) if given is None else given
         flags[field] = Discrete(2).check(field, given, axes) != 0
     later = Outcome(take(observations, slice(1, None)), rewards, **flags)
-    episodes = _replay(request, take(observations, 0), actions, later, env.can_end)
-    _check_actions(episodes.action, env.action_space)
+    blanks = env.action_space.blank(), env.observation_space.blank()
+    episodes = _replay(request, take(observations, 0), actions, later, blanks, env.can_end)
+    _check_actions(env, episodes, request.plan, told)
     return episodes
 
 
-def _check_actions(actions: Shaped[Array, "L N ..."], space: Space) -> None:
+def _check_actions(env: Env, episodes: Trajectory, plan: RoundPlan, told: Any) -> None:
     """Faulty observations and rewards get a status, but a faulty action is the caller's slip."""
-    valid = space.contains(actions)
-    if not isinstance(valid, jax.core.Tracer) and not valid.all():
-        index = np.argwhere(~valid)[0].tolist()
-        wanted = "finite" if space.count is None else f"from 0 to {space.count - 1}"
-        raise InputError(f"actions{index} is {actions[tuple(index)]}; actions must be {wanted}.")
+    space, actions = env.action_space, episodes.action
+
+    def require(valid: Bool[Array, "L N"], wanted: str) -> None:
+        if not isinstance(valid, jax.core.Tracer) and not valid.all():
+            step, episode = np.argwhere(~valid)[0].tolist()
+            # What was told may lie outside int32.
+            plain = isinstance(space, Discrete)
+            given = np.asarray(told)[step, episode] if plain else take(take(actions, step), episode)
+            raise InputError(f"actions{[step, episode]} is {given}; actions must be {wanted}.")
+
+    counted = f"from 0 to {space.n - 1}" if isinstance(space, Discrete) else "in their space"
+    require(space.contains(actions), "finite" if space.count is None else counted)
+    if (legal := choices(env.observation_space, episodes.observation)) is not None:
+        taken = jnp.take_along_axis(legal[:-1], space.index(actions)[..., None], axis=-1)[..., 0]
+        require(taken | ~(episodes.live & plan.wanted(len(taken))), "allowed by the action mask")
 
 
-@jax.jit(static_argnums=4)
+@jax.jit(static_argnums=5)
 def _replay(
-    request: Request, first: Any, actions: Array, outcomes: Outcome, can_end: bool
+    request: Request,
+    first: Any,
+    actions: Any,
+    outcomes: Outcome,
+    blanks: tuple[Any, Any],
+    can_end: bool,
 ) -> Trajectory:
-    """A rollout that reads its steps from the arrays, with zeros for the caller's padding."""
+    """A rollout that reads its steps from the arrays, with `blanks` for the caller's padding."""
     told = actions, outcomes
-    wanted = request.plan.wanted(request.steps)
-    actions, outcomes = select_rows(wanted, told, jax.tree.map(jnp.zeros_like, told))
+    padding = blanks[0], Outcome._make((blanks[1], 0, False, False))
+    padding = jax.tree.map(jnp.full_like, told, padding)
+    actions, outcomes = select_rows(request.plan.wanted(request.steps), told, padding)
 
-    def act(step: Int[Array, ""], position: Position) -> Array:
+    def act(step: Int[Array, ""], position: Position) -> Any:
         if not can_end:
-            return actions[step]
-        return select_rows(position.ended, request.act(step, position.carry), actions[step])
+            return take(actions, step)
+        return select_rows(position.ended, request.act(step, position.carry), take(actions, step))
 
     def play(step: Int[Array, ""], *_: Any) -> tuple[None, Outcome]:
         return None, take(outcomes, step)

@@ -55,14 +55,11 @@ def play(env: Env, probe: Probe, plan: RoundPlan, steps: int) -> Trajectory:
 def fault(episodes: Trajectory, plan: RoundPlan, observations: Space) -> Int[Array, ""]:
     """The status that the steps in use deserve."""
     wanted, valid = plan.wanted(len(episodes.reward)), observations.contains(episodes.observation)
-    return jnp.select(
-        [
-            (~valid[1:] & wanted).any() | ~valid[0].all(),
-            (~jnp.isfinite(episodes.reward) & wanted).any(),
-        ],
-        [jnp.int32(Status.INVALID_OBSERVATION), jnp.int32(Status.NONFINITE_REWARD)],
-        jnp.int32(Status.OK),
-    )
+    faults = {Status.INVALID_OBSERVATION: (~valid[1:] & wanted).any() | ~valid[0].all()}
+    if (legal := observations.legal(episodes.observation)) is not None:
+        faults[Status.NO_LEGAL_ACTION] = (~legal[:-1].any(axis=-1) & wanted & episodes.live).any()
+    faults[Status.NONFINITE_REWARD] = (~jnp.isfinite(episodes.reward) & wanted).any()
+    return jnp.select([*faults.values()], [*map(jnp.int32, faults)], jnp.int32(Status.OK))
 
 
 def at_probe(values: Array, horizon: int, later: int = 0) -> Array:
@@ -77,4 +74,5 @@ def probed_samples(episodes: Trajectory, horizon: int) -> Samples:
         for rows in (episodes.carry, ~episodes.ended)
     )
     action, reward = at_probe(episodes.action, horizon), at_probe(episodes.reward, horizon)
-    return Samples(carry[0], action, reward, carry[1], *alive)
+    legal = None if episodes.legal is None else at_probe(episodes.legal, horizon)
+    return Samples(carry[0], action, reward, carry[1], alive[0], alive[1], legal)

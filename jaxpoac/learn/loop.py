@@ -10,6 +10,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Shaped
 from jaxpoac.core.env import Env
 from jaxpoac.core.errors import check_count
 from jaxpoac.core.pytrees import pytree_dataclass, select, static, take
+from jaxpoac.core.spaces import MAX_COUNT
 from jaxpoac.core.status import Status
 from jaxpoac.core.trajectories import Trajectory
 from jaxpoac.learn.asking import Request, told_episodes
@@ -102,7 +103,9 @@ class Learner:
         request, flags = self.ask(state), {"terminated": terminated, "truncated": truncated}
         episodes = told_episodes(self.env, request, observations, actions, rewards, **flags)
         if env_steps is not None and not isinstance(env_steps, jax.core.Tracer):
-            env_steps = check_count("env_steps", np.asarray(env_steps).tolist(), minimum=0)
+            spent = 0 if isinstance(state.env_steps, jax.core.Tracer) else int(state.env_steps)
+            field = f"env_steps, after {spent:,} so far," if spent else "env_steps"
+            env_steps = check_count(field, np.asarray(env_steps).tolist(), 0, MAX_COUNT - spent)
         cost = None if env_steps is None else jnp.int32(env_steps)
         return self._finish_round(state, request.plan, episodes, cost)
 
@@ -197,6 +200,8 @@ class Learner:
         used = active & (env_status == Status.OK)
         if cost is None:
             cost = (episodes.live & plan.wanted(len(episodes.live))).sum(dtype=jnp.int32)
+        # The total stops at the largest int32, where it would wrap.
+        cost = jnp.minimum(cost, MAX_COUNT - state.env_steps)
         env_steps = state.env_steps + jnp.where(active, cost, 0)
         figures = (
             finding.optimistic_value,

@@ -43,6 +43,8 @@ class LQG(Env):
     discount: float = 1.0
     horizon: int | None = static(default=None)
 
+    linear = True
+
     @property
     def states(self) -> int:
         return self.A.shape[-1]
@@ -123,6 +125,8 @@ class LQGSimulator(Env):
     roots: LQG
     discount: Float[Array, ""]
     horizon: int | None = static()
+
+    linear = True
 
     @property
     def actions(self) -> tuple[int]:

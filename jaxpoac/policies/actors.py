@@ -5,8 +5,9 @@ from typing import NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
+from jaxpoac.core.masks import only_legal
 from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.memory.vector_windows import VectorWindows, every_window
 from jaxpoac.policies.base import WindowPolicy
@@ -84,9 +85,13 @@ class ActorPolicy(WindowPolicy):
         return jax.nn.softmax(logits)
 
     def act(
-        self, key: PRNGKeyArray, step: Int[ArrayLike, ""], window: Float[ArrayLike, "*batch D"]
+        self,
+        key: PRNGKeyArray,
+        step: Int[ArrayLike, ""],
+        window: Float[ArrayLike, "*batch D"],
+        legal: Bool[Array, "*batch A"] | None = None,
     ) -> Int[Array, "*batch"]:
-        logits = self.logits(step, window)
+        logits = only_legal(self.logits(step, window), legal)
         action = logits.argmax(axis=-1) if self.greedy else jax.random.categorical(key, logits)
         return action.astype(jnp.int32)
 

@@ -2,10 +2,11 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from jaxpoac.core.errors import InputError
-from jaxpoac.core.pytrees import pytree_dataclass, static
+from jaxpoac.core.masks import only_legal
+from jaxpoac.core.pytrees import pytree_dataclass, static, take
 from jaxpoac.core.sampling import draw, thresholds, uniforms
 from jaxpoac.memory.windows import Windows
 from jaxpoac.policies.base import WindowPolicy
@@ -17,10 +18,16 @@ class TablePolicy(WindowPolicy):
 
     probs: Float[Array, "H W A"]
     windows: Windows = static()
+    fallback: Float[Array, "H W A"] | None = None
+    """Scores that rank the legal actions, where a mask forbids all that `probs` would take."""
 
     @jax.jit
     def act(
-        self, key: PRNGKeyArray, step: Int[ArrayLike, ""], window: Int[ArrayLike, "*batch"]
+        self,
+        key: PRNGKeyArray,
+        step: Int[ArrayLike, ""],
+        window: Int[ArrayLike, "*batch"],
+        legal: Bool[Array, "*batch A"] | None = None,
     ) -> Int[Array, "*batch"]:
         if self.probs.ndim != 3:
             raise InputError(
@@ -28,8 +35,27 @@ class TablePolicy(WindowPolicy):
                 "take one policy with results.pick(index).policy."
             )
         rows = jnp.asarray(window, jnp.int32)
-        table = jnp.asarray(self.probs).at[step].get(mode="clip")
-        return draw(thresholds(table), rows, uniforms(key, rows.shape))
+        table, fallback = jax.tree.map(
+            lambda leaf: jnp.asarray(leaf).at[step].get(mode="clip"), (self.probs, self.fallback)
+        )
+        if legal is None:
+            return draw(thresholds(table), rows, uniforms(key, rows.shape))
+        # Unlike rounded thresholds, a logit of minus infinity is never drawn.
+        probs = among_legal(*take((table, fallback), rows), legal)
+        return jax.random.categorical(key, jnp.log(probs)).astype(jnp.int32)
+
+
+def among_legal(
+    probs: Float[Array, "*batch A"],
+    fallback: Float[Array, "*batch A"] | None,
+    legal: Bool[Array, "*batch A"],
+) -> Float[Array, "*batch A"]:
+    """`probs` given that the action is legal or, if it never is, the best legal ones evenly."""
+    kept = jnp.where(legal, probs, 0)
+    scores = only_legal(jnp.zeros_like(kept) if fallback is None else fallback, legal)
+    best = legal & ~(scores < scores.max(axis=-1, keepdims=True))
+    kept = jnp.where(kept.any(axis=-1, keepdims=True), kept, best.astype(kept.dtype))
+    return kept / kept.sum(axis=-1, keepdims=True)
 
 
 def uniform_policy(windows: Windows, horizon: int) -> TablePolicy:

@@ -88,6 +88,7 @@ def test_params_can_be_mapped_over():
         (" deepsea-BSUITE : Size = 5 ,", 5, (5, 5)),
         ("MemoryChain-bsuite:memory-length=3", 4, (3,)),
         ("CartPole-v1:horizon=30,gravity=5", 30, (4,)),
+        ("CartPole-v1:horizon=30,hide=1+3,discount=0.9", 30, (2,)),
     ],
 )
 def test_options_reach_the_constructor_and_the_params(gymnax, text, horizon, observations):
@@ -106,7 +107,10 @@ def test_options_reach_the_constructor_and_the_params(gymnax, text, horizon, obs
         ("DeepSea-bsuite:deterministic=maybe", "true or false"),
         ("DeepSea-bsuite:size=-1", "could not build DeepSea-bsuite:size=-1"),
         ("CartPole-v1:gravity=nan", "gravity must be a number"),
-        ("CartPole-v1", "--horizon"),
+        ("CartPole-v1:horizon=3,hide=4", "`hide` must be a whole number from 0 to 3"),
+        ("CartPole-v1:horizon=3,hide=0+1+2+3", "Leave at least one"),
+        ("CartPole-v1:horizon=3,hide=speed", "hide lists coordinates"),
+        ("CartPole-v1", "Pass `horizon`"),
     ],
 )
 def test_bad_text_is_refused(gymnax, text, message):

@@ -7,11 +7,13 @@ from jaxpoac.exact.families.base import Family
 from jaxpoac.exact.families.discrete import DiscreteFamily
 from jaxpoac.exact.families.embedded import EmbeddedFamily
 from jaxpoac.exact.families.lqg import LQGFamily
+from jaxpoac.exact.families.maze import MazeFamily
 from jaxpoac.exact.families.psr import PSRFamily
 from jaxpoac.exact.families.tabular import DenseFamily, TabularFamily
 from jaxpoac.models.dynamics import Dynamics
 from jaxpoac.models.embedded import Embedded
 from jaxpoac.models.lqg import LQG
+from jaxpoac.models.maze import Maze
 from jaxpoac.models.psr import PSR, SignedTables
 from jaxpoac.models.tabular import Tabular
 
@@ -22,6 +24,7 @@ FAMILIES: dict[type, type[Family[Any]]] = {
     SignedTables: DiscreteFamily,
     LQG: LQGFamily,
     Embedded: EmbeddedFamily,
+    Maze: MazeFamily,
 }
 
 

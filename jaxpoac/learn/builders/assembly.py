@@ -12,6 +12,8 @@ from jaxpoac.learn.loop import Learner
 from jaxpoac.learn.losses.feasible import mask_bytes
 from jaxpoac.learn.losses.radii import Radius, make_radius
 from jaxpoac.learn.search import Search
+from jaxpoac.learn.translated import TranslatedSearch
+from jaxpoac.memory.translated import TranslatedWindows, is_plain
 
 _OUTPUTS = ("best", "mixture")
 
@@ -22,6 +24,9 @@ def budget_of(search: Search, horizon: int, options: Options) -> Budget:
 
 
 def assemble(env: Env, search: Search, options: Options) -> Learner:
+    if not is_plain(*(spaces := (env.observation_space, env.action_space))):
+        policy = jax.eval_shape(lambda key: search.policy(search.init(key)), jax.random.key(0))
+        search = TranslatedSearch(search, TranslatedWindows(policy.memory, *spaces))
     budget = budget_of(search, env.horizon, options)
     strata = search.probe.strata(env.horizon)
     stepped = budget.batch * len(strata.length) * int(strata.length.max())

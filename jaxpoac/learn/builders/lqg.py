@@ -1,10 +1,13 @@
 """Building a learner for real actions."""
 
+import logging
+
 import jax.numpy as jnp
 
 from jaxpoac.core.checks import nonnegative
 from jaxpoac.core.env import Env
 from jaxpoac.core.errors import InputError, check_count, check_fits
+from jaxpoac.core.spaces import Discrete
 from jaxpoac.learn.builders.assembly import assemble, check_grid_fits, discount_of, radius_of
 from jaxpoac.learn.builders.options import Options
 from jaxpoac.learn.finite.grid import GridSearch
@@ -14,9 +17,12 @@ from jaxpoac.learn.losses.quadratic import QuadraticLoss
 from jaxpoac.learn.probes.design import DesignProbe, optimal_design
 from jaxpoac.learn.quadratic.search import QuadraticSearch
 from jaxpoac.learn.search import Search
+from jaxpoac.memory.translated import vector_sizes
 from jaxpoac.memory.vector_windows import VectorWindows
 from jaxpoac.policies.finite import step_table
 from jaxpoac.policies.quadratics import as_coefficients
+
+_log = logging.getLogger(__name__)
 
 
 def quadratic(env: Env, options: Options) -> Learner:
@@ -60,13 +66,13 @@ def quadratic_grid(env: Env, options: Options) -> Learner:
 
 
 def _windows(env: Env, options: Options) -> VectorWindows:
-    if env.observation_space.count is not None:
+    if isinstance(env.observation_space, Discrete):
         raise InputError("This learner needs real observations and actions, as in an LQG.")
     if len(shape := env.action_space.blank().shape) != 1:
         raise InputError(f"Actions must be vectors, not arrays of shape {shape}.")
     optimal_design(*shape)  # refuses too many dimensions
     memory = check_count("`memory`", options.memory, 0, 1000)
-    return VectorWindows(env.observations, env.actions, memory)
+    return VectorWindows(vector_sizes(env.observation_space), env.actions, memory)
 
 
 def _assembled(
@@ -75,4 +81,9 @@ def _assembled(
     learner, steps = assemble(env, search, options), env.horizon + options.future
     per_sample += 2 * (env.horizon + 1) * steps * (windows.size + windows.action_width)
     check_fits("One round's features", 4 * learner.batch * per_sample, "Lower `batch` or `memory`.")
+    if not env.linear:
+        _log.warning(
+            "For real actions PROVABLE learns linear gains, which suit only linear dynamics with "
+            "quadratic rewards. This environment is not known to have them."
+        )
     return learner

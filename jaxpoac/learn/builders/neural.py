@@ -21,6 +21,7 @@ from jaxpoac.learn.losses.populations import PopulationLoss
 from jaxpoac.learn.neural.search import FeatureSearch, Shapes
 from jaxpoac.learn.neural.slots import HINGES
 from jaxpoac.learn.neural.starts import STARTS
+from jaxpoac.memory.translated import vector_sizes
 from jaxpoac.memory.vector_windows import VectorWindows
 from jaxpoac.policies.actors import DefaultActor
 from jaxpoac.policies.modules import check_module, checked_features, variable_shapes
@@ -57,6 +58,7 @@ def features(env: Env, options: Options) -> Learner:
         windows,
         Shapes(horizon, actions, inputs, size, slots),
         env.can_end,
+        env.observation_space.masked,
     )
 
     # The search keeps every probed step, so the budget fixes the shape of its state.
@@ -87,4 +89,4 @@ def population_grid(env: Env, options: Options) -> Learner:
 
 def _windows(env: Env, options: Options) -> VectorWindows:
     memory = check_count("`memory`", options.memory, 0, 1000)
-    return VectorWindows(env.observations, env.actions, memory)
+    return VectorWindows(vector_sizes(env.observation_space), env.actions, memory)

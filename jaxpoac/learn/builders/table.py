@@ -21,6 +21,7 @@ VECTORS, REAL = "vector observations or a Flax actor", "real actions"
 class Recipe(NamedTuple):
     build: Callable[[Env, Options], Learner]
     own_settings: str
+    honours_masks: bool = False
 
     @property
     def settings(self) -> set[str]:
@@ -37,10 +38,10 @@ _ALL, _FINITE = "search optimism", "search policies critics radius"
 _PROBE, _ACTOR = "future future_policy estimation_policy", "actor optimizer features width"
 _DESIGN, _DISCRIMINATORS = "future action_scale truncation", f"{_PROBE} discriminators span"
 RECIPES = {
-    ("provable", "linear", WINDOWS): Recipe(windows.link_regression, f"{_ALL} {_PROBE}"),
+    ("provable", "linear", WINDOWS): Recipe(windows.link_regression, f"{_ALL} {_PROBE}", True),
     ("provable", "linear", FUTURES): Recipe(windows.future_regression, f"{_ALL} {_PROBE}"),
     ("provable", "linear", VECTORS): Recipe(
-        lambda *given: _neural().features(*given), f"{_ALL} {_ACTOR}"
+        lambda *given: _neural().features(*given), f"{_ALL} {_ACTOR}", True
     ),
     ("provable", "linear", REAL): Recipe(lqg.quadratic, f"{_ALL} {_DESIGN}"),
     ("provable", "grid", WINDOWS): Recipe(windows.window_grid, f"{_FINITE} {_PROBE}"),
@@ -57,7 +58,7 @@ RECIPES = {
     ("disprovable", "grid", FUTURES): Recipe(
         windows.discriminator_grid, f"{_FINITE} {_DISCRIMINATORS}"
     ),
-    ("ucbvi", "linear", WINDOWS): Recipe(windows.ucbvi, "bonus"),
+    ("ucbvi", "linear", WINDOWS): Recipe(windows.ucbvi, "bonus", True),
 }
 
 
@@ -71,7 +72,13 @@ def recipe_for(method: str, env: Env, options: Options) -> tuple[Recipe, str, st
     trains_actor = search == "linear" and options.changed() & set(_ACTOR.split())
     if env.action_space.count is None:
         kind = REAL
-    elif env.observation_space.count is None or trains_actor:
+    elif (
+        env.observation_space.count is None
+        or trains_actor
+        or (
+            (method, search, future) == ("provable", "linear", 1) and windows.outgrown(env, options)
+        )
+    ):
         kind = VECTORS
     else:
         kind = FUTURES if future > 1 else WINDOWS
@@ -89,6 +96,11 @@ def recipe_for(method: str, env: Env, options: Options) -> tuple[Recipe, str, st
 def build_learner(method: str, env: Env, options: Options) -> Learner:
     recipe, search, kind = recipe_for(method, env, options)
     changed = options.changed()
+    if env.observation_space.masked and not recipe.honours_masks:
+        raise InputError(
+            f"`method={method!r}` with `search={search!r}` on {kind} cannot honour an action mask. "
+            "Use `method='provable'` with its default `search` and `future`, or `method='ucbvi'`."
+        )
     if search != "linear" and not changed >= {"policies", "critics"}:
         raise InputError(
             f"`search={search!r}` needs both policies and critics. "

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxpoac.core.checks import nonnegative
 from jaxpoac.core.env import Env
-from jaxpoac.core.errors import InputError, check_fits, choice
+from jaxpoac.core.errors import InputError, check_count, check_fits, choice
 from jaxpoac.learn.builders.assembly import (
     assemble,
     check_chain_fits,
@@ -32,6 +32,7 @@ from jaxpoac.learn.probes.scripted import (
 from jaxpoac.learn.tabular.future_regression import FutureRegression
 from jaxpoac.learn.tabular.link_regression import LinkRegression
 from jaxpoac.learn.tabular.ucbvi import UCBVI, DecodableSearch
+from jaxpoac.memory.translated import vector_sizes
 from jaxpoac.memory.vector_windows import VectorWindows
 from jaxpoac.memory.windows import Windows, make_windows
 from jaxpoac.policies.finite import tabulate_classes, tabulate_discriminators
@@ -44,15 +45,29 @@ from jaxpoac.policies.futures import (
 )
 from jaxpoac.policies.populations import Population, population_table
 
+_MOST_OPERATOR_ENTRIES = 2**24
+
+
+def outgrown(env: Env, options: Options) -> bool:
+    """Whether the observations are a product too large for the link regression's tables.
+
+    Features then do better, because the encoding keeps the product's parts apart.
+    """
+    if isinstance(vector_sizes(env.observation_space), int):
+        return False
+    counts: Any = env.observation_space.count, env.action_space.count
+    windows = Windows(counts[0], counts[1], check_count("`memory`", options.memory, 0, 1000))
+    entries = env.horizon * windows.count * windows.actions * windows.observations**2
+    return entries > _MOST_OPERATOR_ENTRIES
+
 
 def link_regression(env: Env, options: Options) -> Learner:
     windows = _windows(env, options)
     future_scripts(options.future_policy, windows, 1)
     estimation = jnp.asarray(estimation_table(options.estimation_policy, windows), jnp.float32)
     optimism = nonnegative("optimism", options.optimism)
-    search = LinkRegression(
-        discount_of(env), optimism, estimation, windows, env.horizon, env.can_end
-    )
+    traits = env.horizon, env.can_end, env.observation_space.masked
+    search = LinkRegression(discount_of(env), optimism, estimation, windows, *traits)
     return assemble(env, search, options)
 
 
@@ -69,7 +84,9 @@ def future_regression(env: Env, options: Options) -> Learner:
 
 def ucbvi(env: Env, options: Options) -> Learner:
     bonus, windows = nonnegative("bonus", options.bonus), _windows(env, options)
-    return assemble(env, UCBVI(discount_of(env), bonus, windows, env.horizon, env.can_end), options)
+    masked = env.observation_space.masked
+    search = UCBVI(discount_of(env), bonus, windows, env.horizon, env.can_end, masked=masked)
+    return assemble(env, search, options)
 
 
 def decodable(env: Env, options: Options) -> Learner:

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from jaxpoac.core.masks import only_legal
 from jaxpoac.core.pytrees import pytree_dataclass, select, stack, static
 from jaxpoac.core.trajectories import Transitions, discounts
 from jaxpoac.learn.episodes import probed_samples
@@ -50,6 +51,7 @@ class FeatureState(NamedTuple):
     best: Best
     ended: Bool[Array, "H J m 2"] | None
     """Whether each sample's episode was over before its step, and after. None if none can be."""
+    legal: Bool[Array, "H J m A"] | None = None
 
 
 @pytree_dataclass
@@ -65,6 +67,7 @@ class FeatureSearch(Search):
     windows: VectorWindows = static()
     shapes: Shapes = static()
     can_end: bool = static()
+    masked: bool = static(default=False)
 
     name = "features"
     finalist_names = ("latest", "best-played")
@@ -81,7 +84,7 @@ class FeatureSearch(Search):
         return 5 * self.shapes.horizon + 16
 
     def init(self, key: PRNGKeyArray) -> FeatureState:
-        horizon, _, inputs, features, width, groups, batch = self.shapes
+        horizon, actions, inputs, features, width, groups, batch = self.shapes
 
         def zeros(*trailing: int) -> Array:
             return jnp.zeros((horizon, groups, batch, *trailing), jnp.float32)
@@ -98,6 +101,7 @@ class FeatureSearch(Search):
             Trainee(variables, self.optimizer.init(variables["params"])),
             Best((variables, input_map), jnp.float32(-jnp.inf)),
             zeros(2).astype(bool) if self.can_end else None,
+            zeros(actions) == 0 if self.masked else None,
         )
 
     def policy(self, state: FeatureState) -> ActorPolicy:
@@ -125,7 +129,8 @@ class FeatureSearch(Search):
         optimism = jnp.where(elapsed < 1, _BOLD * self.optimism * (1 - elapsed / 2), _CAUTIOUS)
 
         logits = logits_by_step(self.module, state.trainee.variables, inputs)
-        own = propose(design, logits.argmax(axis=-1).astype(jnp.int32).reshape(design.action.shape))
+        logits = only_legal(logits.reshape(*design.action.shape, -1), state.legal)
+        own = propose(design, logits.argmax(axis=-1).astype(jnp.int32))
         start = best_start(start_key, design, own.forecast, optimism, self.shapes.actions)
         copies = start.forecast.optimistic(optimism) > own.forecast.optimistic(optimism)
         leader = select(copies, start, own)
@@ -181,8 +186,9 @@ class FeatureSearch(Search):
         )
         ended = ~jnp.stack([fresh.live, fresh.continues], axis=-1)
         stored = None if state.ended is None else _put(state.ended, index, ended)
+        legal = jax.tree.map(lambda rows, row: _put(rows, index, row), state.legal, fresh.legal)
         return FeatureState(
-            samples, feature_map, packed_inputs, input_map, state.trainee, state.best, stored
+            samples, feature_map, packed_inputs, input_map, state.trainee, state.best, stored, legal
         )
 
     def _design(
@@ -213,7 +219,7 @@ class FeatureSearch(Search):
         # behind the regression. This much pooling keeps that factor below one.
         count = self.shapes.batch * present.sum(dtype=jnp.float32)
         pooling = jnp.minimum(self.shapes.actions * varying / count, 1)
-        design = make_design(samples, present, self.shapes.actions, 1.0, pooling, live)
+        design = make_design(samples, present, self.shapes.actions, 1.0, pooling, live, state.legal)
         return design, (weights * origin[:, 0, 0]).sum(), unit
 
 

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxpoac.core.arithmetic import matmul
+from jaxpoac.core.masks import only_legal
 from jaxpoac.core.pytrees import select, take
 from jaxpoac.learn.neural.value import (
     Design,
@@ -43,7 +44,7 @@ def best_start(
 ) -> Proposal:
     """Half of the starts begin from where the `recent` policy goes, and half from all the data."""
     horizon, _, _, size = design.features.shape
-    pooled_root = inverse_root(gram(design.features.reshape(horizon, -1, size)), 1.0)
+    pooled_root = _pooled_root(design)
 
     def climb(key: PRNGKeyArray, resumes: Array) -> Proposal:
         push = jax.random.normal(key, (horizon, size), jnp.float32)
@@ -69,9 +70,44 @@ def emphasis(weights: Float[Array, "*H J m"], share: Float[Array, "*H J 1"]) -> 
     return jnp.maximum(weights, 0) + _BACKGROUND * share
 
 
+def _pooled_root(design: Design) -> Float[Array, "H ..."]:
+    """For regressions on all the data: one root a step or, under a mask, one for each action.
+
+    An action's regression then covers only the samples where it was legal. Those are not centred,
+    so it has a constant.
+    """
+    horizon, _, _, size = design.features.shape
+    if design.legal is None:
+        return inverse_root(gram(design.features.reshape(horizon, -1, size)), 1.0)
+    rows, present = _with_constant(design.features), design.share > 0
+
+    def of_action(legal: Bool[Array, "H J m"]) -> Float[Array, "H d+1 d+1"]:
+        covered = jnp.where((legal & present)[..., None], rows, 0)
+        return inverse_root(gram(covered.reshape(horizon, -1, size + 1)), 1.0)
+
+    return jax.lax.map(of_action, jnp.moveaxis(design.legal, -1, 0)).swapaxes(0, 1)
+
+
+def _with_constant(features: Float[Array, "... d"]) -> Float[Array, "... d+1"]:
+    return jnp.concatenate([features, jnp.ones_like(features[..., :1])], axis=-1)
+
+
+def _scores(data: Design, root: Array, gains: Float[Array, "A J m"]) -> Float[Array, "A J m"]:
+    """Each action's `gains` at one step, as fitted by the features."""
+    rows = data.features if data.legal is None else _with_constant(data.features)
+    totals = jnp.tensordot(gains, rows, 2, precision="highest")
+    if data.legal is None:
+        slopes = matmul(matmul(totals, root), root.T)
+        scores = jnp.einsum("ad,jmd->ajm", slopes, rows, precision="highest")
+        return scores + data.share.max() * gains.sum(axis=(1, 2), keepdims=True)
+    slopes = matmul(matmul(totals[:, None], root), root.swapaxes(1, 2))[:, 0]
+    scores = jnp.einsum("ad,jmd->ajm", slopes, rows, precision="highest")
+    return only_legal(scores, jnp.moveaxis(data.legal, -1, 0))
+
+
 def _backward(
     design: Design,
-    pooled_root: Float[Array, "H d d"],
+    pooled_root: Float[Array, "H ..."],
     weights: Float[Array, "H J m"],
     tilt: Float[Array, "H d"],
     actions: int,
@@ -90,10 +126,7 @@ def _backward(
         # Regressing weighted advantages on all the data needs no factorisation per start.
         taken = data.action[None] == jnp.arange(actions, dtype=jnp.int32)[:, None, None]
         gains = jnp.where(taken, (emphasis(weights, data.share) * advantage)[None], 0)
-        slopes = matmul(matmul(total(gains, data), pooled), pooled.T)
-        scores = jnp.einsum("ad,jmd->ajm", slopes, data.features, precision="highest")
-        scores += data.share.max() * gains.sum(axis=(1, 2), keepdims=True)
-        greedy = scores.argmax(axis=0).astype(jnp.int32)
+        greedy = _scores(data, pooled, gains).argmax(axis=0).astype(jnp.int32)
 
         outcome = baseline + jnp.where(greedy == data.action, advantage, 0)
         outcome = jnp.where(data.live, outcome, target)

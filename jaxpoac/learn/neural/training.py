@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
+from jaxpoac.core.masks import only_legal
 from jaxpoac.core.sampling import draw, thresholds
 from jaxpoac.learn.neural.starts import Proposal, emphasis
 from jaxpoac.learn.neural.value import Design, forecast
@@ -53,6 +54,7 @@ def train(
         values.reshape(inputs.shape[:2])
         for values in (slope, visited, leader.actions, design.action)
     )
+    legal = None if design.legal is None else design.legal.reshape(*inputs.shape[:2], -1)
     copying = copies & (jnp.arange(_COPYING + _ASCENDING) < _COPYING)
     drawn = _draw(key, jnp.stack([jnp.abs(slope), visited]), copying)
 
@@ -63,7 +65,8 @@ def train(
         )
         action = jnp.where(copying, wanted[steps, rows], taken[steps, rows])
         picks = jax.nn.one_hot(action, logits.shape[-1], dtype=bool)
-        log_prob = jnp.where(picks, jax.nn.log_softmax(logits), 0).sum(axis=-1)
+        allowed = only_legal(logits, None if legal is None else legal[steps, rows])
+        log_prob = jnp.where(picks, jax.nn.log_softmax(allowed), 0).sum(axis=-1)
         gain = jnp.where(copying, log_prob, jnp.sign(slope[steps, rows]) * jnp.exp(log_prob))
         return (_LOGIT_PENALTY * logits.var(axis=-1) - gain).mean(axis=1).sum()
 

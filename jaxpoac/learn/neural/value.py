@@ -29,12 +29,13 @@ class Design(NamedTuple):
     live: Bool[Array, "H J m"]
     """False after an episode's end, where the action changes nothing."""
     importance: Float[Array, "H J m"]
-    """One over the action's frequency in its group."""
+    """One over the action's frequency in its group, among the samples where it was legal."""
     share: Float[Array, "H J 1"]
     """Each sample's weight in a plain mean."""
     pooling: Float[Array, " H"]
     root: Float[Array, "H d d"]
     """`root @ root.T` is the inverse of the regression's normal matrix."""
+    legal: Bool[Array, "H J m A"] | None = None
 
 
 class Forecast(NamedTuple):
@@ -56,6 +57,7 @@ def make_design(
     ridge: Float[ArrayLike, ""],
     pooling: Float[Array, " H"],
     live: Bool[Array, "H J m"] | None = None,
+    legal: Bool[Array, "H J m A"] | None = None,
 ) -> Design:
     """`samples` are `[H,J,m]`, with centred features for windows.
 
@@ -67,8 +69,7 @@ def make_design(
     features = jnp.where(present[None, :, None, None], samples.window, 0)
     filled = present.astype(jnp.float32)[None, :, None]
     share = jnp.tile(filled / (batch * filled.sum()), (horizon, 1, 1))
-    taken = jax.nn.one_hot(samples.action, actions, dtype=jnp.float32)
-    importance = 1 / (taken * taken.mean(axis=2, keepdims=True)).sum(axis=-1)
+    importance = _importance(jax.nn.one_hot(samples.action, actions, dtype=jnp.float32), legal)
     within = pooling[:, None, None]
     normal = (1 - within) * batch * gram(features.mean(axis=2))
     normal += within * gram(features.reshape(horizon, -1, size))
@@ -83,7 +84,23 @@ def make_design(
         share,
         pooling,
         root,
+        legal,
     )
+
+
+def _importance(
+    taken: Float[Array, "H J m A"], legal: Bool[Array, "H J m A"] | None
+) -> Float[Array, "H J m"]:
+    def in_group(values: Float[Array, "H J m A"]) -> Float[Array, "H J m"]:
+        return (taken * values.mean(axis=2, keepdims=True)).sum(axis=-1)
+
+    if legal is None:
+        return 1 / in_group(taken)
+    # A probe that is uniform over the legal actions takes each with one over their number. The
+    # ratio makes an action's weights add up to the samples in which it was legal.
+    offered = legal.astype(jnp.float32)
+    number = offered.sum(axis=-1)
+    return number * in_group(offered) / in_group(taken * number[..., None])
 
 
 def forecast(design: Design, chosen: Float[Array, "H J m"]) -> Forecast:

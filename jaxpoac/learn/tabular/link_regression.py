@@ -12,7 +12,7 @@ from jaxpoac.learn.search import Best, Finding, Round, Search
 from jaxpoac.learn.tabular import annealing, operators, window_model
 from jaxpoac.learn.tabular.sweeps import Candidates, sweep
 from jaxpoac.memory.windows import Windows
-from jaxpoac.policies.tables import TablePolicy, uniform_policy
+from jaxpoac.policies.tables import TablePolicy, among_legal, uniform_policy
 
 _CAUTION = 0.5
 _CURIOSITY, _CURIOUS_SHARE = 1024.0, 0.25
@@ -47,6 +47,7 @@ class LinkRegression(Search):
     windows: Windows = static()
     horizon: int = static()
     can_end: bool = static()
+    masked: bool = static(default=False)
 
     name = "link-regression"
     probe = NoProbe()
@@ -59,7 +60,7 @@ class LinkRegression(Search):
         windows, horizon = self.windows, self.horizon
         actions = jnp.zeros((horizon, windows.count), jnp.int32)
         return LinkState(
-            window_model.empty_window_model(windows, horizon, self.can_end),
+            window_model.empty_window_model(windows, horizon, self.can_end, masked=self.masked),
             operators.empty_regression(windows, horizon),
             annealing.no_returns(windows, horizon),
             playing=uniform_policy(windows, horizon).probs,
@@ -70,7 +71,8 @@ class LinkRegression(Search):
         )
 
     def policy(self, state: LinkState) -> TablePolicy:
-        return TablePolicy(state.playing, self.windows)
+        fallback = state.returns.advantages() if self.masked else None
+        return TablePolicy(state.playing, self.windows, fallback)
 
     def update(
         self, state: LinkState, key: PRNGKeyArray, evidence: Round
@@ -92,7 +94,10 @@ class LinkRegression(Search):
         # About one stray action per episode is the probe, at whichever step it falls.
         stray = min(1 / self.horizon, 0.5)
         intended = self._one_hot(found.actions[..., 1 + appeal.argmax()])
-        optimistic = (1 - stray) * intended + stray * self.estimation[None]
+        straying = self.estimation[None]
+        if (allowed := model.allowed) is not None:
+            straying = among_legal(jnp.broadcast_to(straying, allowed.shape), None, allowed)
+        optimistic = (1 - stray) * intended + stray * straying
 
         progress = jnp.maximum(elapsed - _OPTIMISTIC_SHARE, 0) / (1 - _OPTIMISTIC_SHARE)
         returns = annealing.add_returns(state.returns, steps, fresh.visits, progress)
@@ -116,13 +121,20 @@ class LinkRegression(Search):
 
     def finalists(self, state: LinkState) -> TablePolicy:
         """Greedy for the links, greedy for the returns, best played, greedy for pooled steps."""
+        pooled, advantages = state.model.pooled(self.discount), state.returns.advantages()
         actions = [
             state.cautious_actions,
-            state.returns.advantages().argmax(axis=-1).astype(jnp.int32),
+            advantages.argmax(axis=-1).astype(jnp.int32),
             state.best.policy,
-            window_model.cautious_actions(state.model.pooled(self.discount), self.windows),
+            window_model.cautious_actions(pooled, self.windows),
         ]
-        return TablePolicy(self._one_hot(jnp.stack(actions)), self.windows)
+        fallback = None
+        if self.masked:
+            own, shared = (
+                window_model.cautious_values(model, self.windows) for model in (state.model, pooled)
+            )
+            fallback = jnp.stack([own, advantages, own, shared])
+        return TablePolicy(self._one_hot(jnp.stack(actions)), self.windows, fallback)
 
     def stages(self, before: LinkState, after: LinkState, evidence: Round) -> dict[str, Any]:
         fitted = operators.operators(after.regression, after.model, self.windows)

@@ -13,7 +13,7 @@ With K-step futures, the axes marked O run over futures instead of observations.
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from jaxpoac.core.arithmetic import short_sum
 from jaxpoac.learn.tabular.window_model import Outcomes, WindowModel
@@ -37,6 +37,8 @@ class Operators(NamedTuple):
     root: Float[Array, "H W A O O"]
     ending: Float[Array, "H W A O"] | None
     """The flow out of the episode: whatever reaches no next observation."""
+    allowed: Bool[Array, "H W A"] | None = None
+    """False for the actions that a mask has always forbidden."""
 
 
 def empty_regression(windows: Windows, horizon: int, futures: int | None = None) -> Regression:
@@ -91,6 +93,7 @@ def operators(regression: Regression, model: WindowModel, windows: Windows) -> O
         model.in_units(coefficients[..., -1]) + unexplained * reward[..., None],
         root,
         None if model.outcomes.endings is None else own[None, :, None] - flow.sum(axis=-1),
+        model.allowed,
     )
 
 

@@ -15,6 +15,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxpoac.core.arithmetic import SHORT, matmul, short_sum
+from jaxpoac.core.masks import only_legal
 from jaxpoac.learn.tabular.operators import Operators, own_observation
 from jaxpoac.memory.windows import Windows, at_next_window
 
@@ -76,7 +77,7 @@ def _backward(
     slope = slope.reshape(1, 1, 1, -1)
 
     def back_up(critic: Float[Array, "W K"], step: tuple) -> tuple[Array, Array]:
-        (flow, reward, root, _), mix, push, tie = step
+        (flow, reward, root, _, allowed), mix, push, tie = step
         share, mix = _by_window(mix, windows)[:, None, None], _per_window(mix, windows)
         whitened = _apply(root.swapaxes(-1, -2), mix)
         leverage = short_sum(whitened**2, axis=2)[:, :, None]
@@ -85,6 +86,7 @@ def _backward(
         parts += _apply(root, 2 * slope * share * whitened + jnp.sqrt(share) * push[None, None])
         parts += slope * leverage * (own - 2 * share)
         scores = short_sum(parts * mix, axis=2) + tie[None] * share[:, 0]
+        scores = only_legal(scores, None if allowed is None else allowed[..., None])
         action = scores.argmax(axis=1).astype(jnp.int32)
         chosen = jnp.where(_one_hot(action, windows)[:, :, None], parts, 0)
         by_past = short_sum(chosen, axis=1).reshape(windows.pasts, -1, *mix.shape[2:])
@@ -101,7 +103,7 @@ def _forward(
     windows: Windows,
 ) -> Candidates:
     def advance(occupancy: Float[Array, "W K"], step: tuple) -> tuple[Array, Any]:
-        (flow, reward, root, ending), action = step
+        (flow, reward, root, ending, _), action = step
         mix = _mixes(occupancy, windows)
         share, mix = _by_window(mix, windows)[:, None], _per_window(mix, windows)
         mass = jnp.where(_one_hot(action, windows), _by_window(occupancy, windows)[:, None], 0)

@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxpoac.core.pytrees import pytree_dataclass, static
+from jaxpoac.core.masks import only_legal
+from jaxpoac.core.pytrees import pytree_dataclass, stack, static, take
 from jaxpoac.learn.probes.base import NoProbe
 from jaxpoac.learn.probes.scripted import ScriptedProbe
 from jaxpoac.learn.search import Best, Finding, Round, Search
@@ -29,6 +30,7 @@ class UCBVI(Search):
     windows: Windows = static()
     horizon: int = static()
     can_end: bool = static()
+    masked: bool = static(default=False, kw_only=True)
 
     name = "ucbvi"
     probe = NoProbe()
@@ -40,11 +42,15 @@ class UCBVI(Search):
 
     def init(self, key: PRNGKeyArray) -> UCBVIState:
         uniform = uniform_policy(self.windows, self.horizon).probs
-        model = window_model.empty_window_model(self.windows, self.horizon, self.can_end)
+        model = window_model.empty_window_model(
+            self.windows, self.horizon, self.can_end, masked=self.masked
+        )
         return UCBVIState(model, uniform, Best(uniform, jnp.float32(-jnp.inf)))
 
     def policy(self, state: UCBVIState) -> TablePolicy:
-        return TablePolicy(state.playing, self.windows)
+        # Where a mask forbids the leaders, the legal actions are explored evenly.
+        fallback = jnp.zeros_like(state.playing) if self.masked else None
+        return TablePolicy(state.playing, self.windows, fallback)
 
     def update(
         self, state: UCBVIState, key: PRNGKeyArray, evidence: Round
@@ -56,9 +62,13 @@ class UCBVI(Search):
         steps_left = jnp.arange(self.horizon, 0, -1, dtype=jnp.float32)[:, None, None]
         bonus = jnp.where(visits > 0, self.bonus * jax.lax.rsqrt(visits), steps_left)
         values = window_model.action_values(model, bonus, self.windows)
-        leading = (values == values.max(axis=-1, keepdims=True)).astype(jnp.float32)
+        scores = only_legal(values, model.allowed)
+        leading = (scores == scores.max(axis=-1, keepdims=True)).astype(jnp.float32)
         best = state.best.challenged_by(state.playing, evidence.returns.mean)
-        promise = (model.first_windows() * values[0].max(axis=-1)).sum()
+        promise = (
+            model.first_windows()
+            * window_model.best_on_offer(*take((values, model.availability), 0))
+        ).sum()
         state = UCBVIState(model, leading / leading.sum(axis=-1, keepdims=True), best)
         return state, model.finding(promise, self.discount)
 
@@ -68,7 +78,10 @@ class UCBVI(Search):
     def finalists(self, state: UCBVIState) -> TablePolicy:
         actions = window_model.cautious_actions(state.model, self.windows)
         greedy = jax.nn.one_hot(actions, self.windows.actions, dtype=jnp.float32)
-        return TablePolicy(jnp.stack([greedy, state.best.policy]), self.windows)
+        values = window_model.cautious_values(state.model, self.windows) if self.masked else None
+        return TablePolicy(
+            jnp.stack([greedy, state.best.policy]), self.windows, stack(values, values)
+        )
 
 
 @pytree_dataclass

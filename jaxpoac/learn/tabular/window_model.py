@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxpoac.core.arithmetic import sum_by_cell
+from jaxpoac.core.masks import only_legal
 from jaxpoac.core.trajectories import Samples, discounts
 from jaxpoac.learn.search import Finding
 from jaxpoac.learn.tallies import count_arrivals
@@ -40,6 +41,20 @@ class WindowModel(NamedTuple):
     outcomes: Outcomes
     origin: Float[Array, " H"]
     bounds: Float[Array, "2 H"]
+    offered: Int[Array, "H W A"] | None = None
+    """How many of the visits to a window found each action legal. None without a mask."""
+
+    @property
+    def availability(self) -> Float[Array, "H W A"] | None:
+        """Each action's chance of being legal. In a window not yet seen, any may be."""
+        if self.offered is None:
+            return None
+        visits = self.outcomes.visits.sum(axis=-1, keepdims=True)
+        return jnp.where(visits > 0, self.offered.astype(jnp.float32) / visits, 1)
+
+    @property
+    def allowed(self) -> Bool[Array, "H W A"] | None:
+        return None if (chance := self.availability) is None else chance > 0
 
     @property
     def unit(self) -> Float[Array, ""]:
@@ -83,13 +98,13 @@ class WindowModel(NamedTuple):
         reward += weighted * (self.origin - self.origin[0])[:, None, None]
         reward -= after_endings(endings, self.origin)
         mean = reward.sum(axis=0) / jnp.maximum(weighted.sum(axis=0), 1e-30)
-        arrivals, endings = jax.tree.map(
+        arrivals, endings, offered = jax.tree.map(
             lambda counts: jnp.broadcast_to(counts.sum(axis=0, dtype=jnp.int32), counts.shape),
-            (arrivals, endings),
+            (arrivals, endings, self.offered),
         )
         reward = weights * mean[None] * arrivals.sum(axis=-1).astype(jnp.float32)
         reward += after_endings(endings, jnp.full_like(self.origin, self.origin[0]))
-        return self._replace(outcomes=Outcomes(arrivals, reward, endings))
+        return self._replace(outcomes=Outcomes(arrivals, reward, endings), offered=offered)
 
     def first_windows(self) -> Float[Array, " W"]:
         visits = self.outcomes.visits[0].sum(axis=-1)
@@ -97,15 +112,14 @@ class WindowModel(NamedTuple):
 
 
 def empty_window_model(
-    windows: Windows, horizon: int, can_end: bool, futures: int | None = None
+    windows: Windows, horizon: int, can_end: bool, futures: int | None = None, masked: bool = False
 ) -> WindowModel:
     """Arrivals are counted by next observation, or by each of so many next `futures`."""
     shape = (horizon, windows.count, windows.actions, futures or windows.observations)
     none = jnp.zeros(shape, jnp.int32)
     outcomes = Outcomes(none, jnp.zeros(shape[:3], jnp.float32), none if can_end else None)
-    return WindowModel(
-        outcomes, jnp.zeros(horizon, jnp.float32), jnp.zeros((2, horizon), jnp.float32)
-    )
+    origin, bounds = jnp.zeros(horizon, jnp.float32), jnp.zeros((2, horizon), jnp.float32)
+    return WindowModel(outcomes, origin, bounds, none[..., 0] if masked else None)
 
 
 def observe(
@@ -132,7 +146,11 @@ def observe(
         sum_by_cell(rewards, pair, reward.shape[1:]),
         endings,
     )
-    model = WindowModel(jax.tree.map(jnp.add, model.outcomes, fresh), origin, bounds)
+    offered = model.offered
+    if offered is not None and steps.legal is not None:
+        cell = jnp.arange(len(origin), dtype=jnp.int32)[:, None], steps.window
+        offered = offered.at[cell].add((steps.legal & steps.live[..., None]).astype(jnp.int32))
+    model = WindowModel(jax.tree.map(jnp.add, model.outcomes, fresh), origin, bounds, offered)
     return model, fresh, steps._replace(reward=rewards)
 
 
@@ -148,16 +166,33 @@ def action_values(
     """Optimal action values, in units, if windows were states and `bonus` were reward."""
     frequency, reward = model.means()
 
-    def back_up(later: Float[Array, " W"], step: tuple[Array, Array]) -> tuple[Array, Array]:
-        frequency, reward = step
+    def back_up(later: Float[Array, " W"], step: tuple) -> tuple[Array, Array]:
+        frequency, reward, availability = step
         values = reward + (frequency * at_next_window(later, windows)).sum(axis=-1)
-        return values.max(axis=-1), values
+        return best_on_offer(values, availability), values
 
     last = jnp.zeros(windows.count, jnp.float32)
-    return jax.lax.scan(back_up, last, (frequency, reward + bonus), reverse=True)[1]
+    steps = frequency, reward + bonus, model.availability
+    return jax.lax.scan(back_up, last, steps, reverse=True)[1]
+
+
+def best_on_offer(
+    values: Float[Array, "W A"], availability: Float[Array, "W A"] | None
+) -> Float[Array, " W"]:
+    """The expected value of the best legal action, if each is legal independently of the rest."""
+    if availability is None:
+        return values.max(axis=-1)
+    losses, chances = jax.lax.sort_key_val(-values, availability)
+    none_better = jnp.pad(jnp.cumprod(1 - chances, axis=-1), ((0, 0), (1, 0)), constant_values=1)
+    taken = chances * none_better[:, :-1]
+    return -(taken * losses).sum(axis=-1) / taken.sum(axis=-1)
+
+
+def cautious_values(model: WindowModel, windows: Windows) -> Float[Array, "H W A"]:
+    """Action values with a small charge on cells that have been tried little."""
+    return action_values(model, -0.1 * jax.lax.rsqrt(model.outcomes.visits + 0.1), windows)
 
 
 def cautious_actions(model: WindowModel, windows: Windows) -> Int[Array, "H W"]:
-    """The greedy policy, with a small charge on cells that have been tried little."""
-    charge = 0.1 * jax.lax.rsqrt(model.outcomes.visits + 0.1)
-    return action_values(model, -charge, windows).argmax(axis=-1).astype(jnp.int32)
+    values = only_legal(cautious_values(model, windows), model.allowed)
+    return values.argmax(axis=-1).astype(jnp.int32)

@@ -1,0 +1,44 @@
+"""Hiding coordinates of an observation, which makes a control task partially observable."""
+
+import dataclasses
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from jaxpoac.core.errors import InputError, check_count
+from jaxpoac.core.masks import MaskField, unmasked
+from jaxpoac.core.products import MASK_FIELD, Product
+from jaxpoac.core.spaces import Box, Space, flattened
+
+
+@dataclasses.dataclass(frozen=True)
+class View:
+    """From a member of `whole` to its `kept` flat coordinates.
+
+    A mask may read hidden coordinates, so it is computed first and becomes a field.
+    """
+
+    whole: Space
+    kept: tuple[int, ...]
+
+    def __call__(self, observation: Any) -> Any:
+        values = self.whole.cast(observation)
+        shown = flattened(values, self.whole.blank().shape)[..., np.array(self.kept, np.int32)]
+        legal = self.whole.legal(observation)
+        return shown if legal is None else {MASK_FIELD: legal, "observation": shown}
+
+
+def hiding(whole: Space, hide: Iterable[int], actions: Space) -> tuple[Callable[..., Any], Space]:
+    """The function that drops the coordinates in `hide`, and the space of what is left."""
+    box = unmasked(whole)
+    if not isinstance(box, Box):
+        raise InputError("`hide` needs observations that are one real array.")
+    listed = np.ravel(list(hide) if isinstance(hide, Iterable) else hide).tolist()
+    hidden = {check_count("Each coordinate in `hide`", i, 0, box.width - 1) for i in listed}
+    if not (kept := tuple(sorted(set(range(box.width)) - hidden))):
+        raise InputError(f"`hide` lists all {box.width} coordinates. Leave at least one.")
+    shown: Space = dataclasses.replace(box, shape=(len(kept),))
+    if whole.masked:
+        shown = Product((MASK_FIELD, "observation"), (MaskField(actions.count or 0), shown))
+    return View(whole, kept), shown

@@ -1,0 +1,48 @@
+"""A window policy that acts in the user's own spaces, and only legally."""
+
+import dataclasses
+from typing import Any
+
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+
+from jaxpoac.core.masks import Masked, choices
+from jaxpoac.core.pytrees import pytree_dataclass, static
+from jaxpoac.core.spaces import Space
+from jaxpoac.memory.translated import TranslatedWindows, WindowCarry
+from jaxpoac.policies.base import WindowPolicy
+from jaxpoac.policies.tables import TablePolicy, among_legal
+
+
+@pytree_dataclass
+class TranslatedPolicy(WindowPolicy):
+    inner: Any
+    """A table, an actor or gains. Under a mask, its `act` takes the legal actions too."""
+    windows: TranslatedWindows = static()
+
+    @property
+    def probs(self) -> Float[Array, "H W A"]:
+        """A table's, by the numbers of observations and actions."""
+        return self.inner.probs
+
+    @property
+    def horizon(self) -> int:
+        """An actor's."""
+        return self.inner.horizon
+
+    def act(self, key: PRNGKeyArray, step: Int[ArrayLike, ""], carry: WindowCarry) -> Any:
+        mask = () if carry.legal is None else (carry.legal,)
+        return self.windows.outward(self.inner.act(key, step, carry.window, *mask))
+
+
+def translated(policy: Any, observations: Space, actions: Space) -> TranslatedPolicy:
+    if isinstance(policy, TablePolicy) and isinstance(observations, Masked):
+        # Each window has one mask here, so the table itself can say what is played.
+        latest = jnp.arange(policy.windows.count, dtype=jnp.int32) % policy.windows.observations
+        legal = jnp.broadcast_to(
+            choices(observations, observations.member(latest)),  # type: ignore[arg-type]
+            policy.probs.shape,
+        )
+        probs = among_legal(policy.probs, policy.fallback, legal)
+        policy = dataclasses.replace(policy, probs=probs, fallback=None)
+    return TranslatedPolicy(policy, TranslatedWindows(policy.windows, observations, actions))
