@@ -1,6 +1,6 @@
 """Gymnasium environments as a learner knows them: their spaces, and how to make copies."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.core.spaces import Discrete, Space
 from jaxpoac.envs import gymnasium_sources as sources
 from jaxpoac.envs.functions import checked_declaration
+from jaxpoac.envs.hiding import View, hiding, parse_coordinates
 from jaxpoac.envs.options import call_options, split_options
 from jaxpoac.envs.outside import EndingOutsideEnv
 from jaxpoac.envs.user_code import blaming, find_module, source_digest
@@ -22,6 +23,7 @@ OBSERVATION_FIELD = "observation"
 ADAPTER_OPTIONS: dict[str, type] = {
     "horizon": int,
     "discount": float,
+    "hide": str,
     "action_mask": bool,
     "subprocesses": int,
 }
@@ -34,6 +36,8 @@ class GymnasiumEnv(EndingOutsideEnv):
     """An environment to copy, a function that makes one, or a vector environment to borrow."""
     info_mask: bool | None = static()
     """Whether the mask comes from `info`. None where no mask was found, nor turned off."""
+    view: View | None = static()
+    """What is left of an observation that has hidden coordinates."""
     subprocesses: int = static()
 
 
@@ -42,6 +46,7 @@ def from_gymnasium(
     *,
     horizon: int | None = None,
     discount: float = 1.0,
+    hide: Iterable[int] | None = None,
     action_mask: bool = True,
     subprocesses: int = 0,
 ) -> GymnasiumEnv:
@@ -49,6 +54,7 @@ def from_gymnasium(
 
     Args:
         horizon: Defaults to the environment's time limit.
+        hide: Flat coordinates to drop from the observation.
         action_mask: Whether to honour an `action_mask` in `info`. It becomes a field of the
             observation.
         subprocesses: How many processes share the copies. With 0, this one steps them.
@@ -66,7 +72,9 @@ def from_gymnasium(
         given_actions, given_observations = spaces_of(env)
         actions = _space("actions", given_actions)
         observations = _space("observations", given_observations)
-        info_mask, mask = False, None
+        view, info_mask, mask = None, False, None
+        if hide is not None:
+            view, observations = hiding(observations, hide, actions)
         if action_mask and not observations.masked:
             mask = first_shown(env, 0)[1].get(MASK_FIELD)
             info_mask = None if mask is None else True  # type: ignore[assignment]
@@ -78,7 +86,7 @@ def from_gymnasium(
     if isinstance(source, gymnasium.Env):
         sources.warn_of_shared_parts(source)
     declaration = checked_declaration(discount, horizon, actions, observations)
-    return GymnasiumEnv(*declaration, source, info_mask, subprocesses)
+    return GymnasiumEnv(*declaration, source, info_mask, view, subprocesses)
 
 
 def spaces_of(env: Any) -> tuple[Any, Any]:
@@ -114,6 +122,11 @@ def gymnasium_identity(text: str, horizon: int | None) -> tuple[str, dict[str, A
     return f"gymnasium:{name}{digest}", dict(source.options) | adapter
 
 
+def as_arguments(options: dict[str, Any]) -> dict[str, Any]:
+    """`ADAPTER_OPTIONS` as the adapters take them."""
+    return options | ({"hide": parse_coordinates(options["hide"])} if "hide" in options else {})
+
+
 def _parse(text: str, horizon: int | None) -> tuple[sources.Registered, dict[str, Any], list[Any]]:
     gymnasium = require("gymnasium", "gymnasium")
     name, options = split_options(text)
@@ -136,7 +149,7 @@ def _parse(text: str, horizon: int | None) -> tuple[sources.Registered, dict[str
             "max_episode_steps", adapter.pop("max_episode_steps")
         )
     adapter |= {} if horizon is None else {"horizon": horizon}
-    return sources.Registered(name, tuple(sorted(own.items()))), adapter, code
+    return sources.Registered(name, tuple(sorted(own.items()))), as_arguments(adapter), code
 
 
 def _space(field: str, space: Any) -> Space:

@@ -35,6 +35,7 @@ class Copies(contextlib.ExitStack):
             self._actions, observations = spaces_of(given)
             self._start = int(observations.start) if renumbered(observations) else 0
             blanks, self._structure = jax.tree.flatten(env.observation_space.blank())
+            self._kept = None if env.view is None else list(env.view.kept)
             self._dtypes = [blank.dtype for blank in blanks]
             self._fields = list(_fields(env, observations))
             self._vector: vectors.Borrowed | vectors.Owned
@@ -70,6 +71,8 @@ class Copies(contextlib.ExitStack):
         leaves = []
         for field, dtype in zip(self._fields, self._dtypes, strict=True):
             values = rows[:, field.columns].reshape(len(rows), *field.shape)
+            if self._kept and dtype == np.float32:
+                values = rows[:, field.columns][:, self._kept]
             if dtype == np.int32:
                 if (broken := values != np.rint(values)).any():
                     raise InputError(
@@ -90,10 +93,11 @@ def _fields(env: GymnasiumEnv, given: Any) -> Iterator[Any]:
     for steps, blank in jax.tree.leaves_with_path(env.observation_space.blank()):
         keys = tuple(step.key if hasattr(step, "key") else step.idx for step in steps)
         path = (0, *keys[1:]) if env.info_mask and nests_under_mask(given) else (0, *keys)
+        shape = blank.shape if env.view is None else given.shape
         if env.info_mask and keys == (MASK_FIELD,):
-            path = MASK_IN_INFO
-        start, stop = stop, stop + math.prod(blank.shape)
-        yield RowField(path, blank.shape, slice(start, stop))
+            path, shape = MASK_IN_INFO, blank.shape
+        start, stop = stop, stop + math.prod(shape)
+        yield RowField(path, shape, slice(start, stop))
 
 
 def _native(space: Any, actions: Any, top: bool = True) -> Any:

@@ -20,7 +20,7 @@ from jaxpoac.core.pytrees import pytree_dataclass, select, stack, static
 from jaxpoac.core.spaces import Discrete, Space
 from jaxpoac.envs.functions import DeclaredEnv, checked_declaration
 from jaxpoac.envs.gymnax_steps import advance, begin
-from jaxpoac.envs.hiding import hiding
+from jaxpoac.envs.hiding import hiding, parse_coordinates
 from jaxpoac.envs.observed_spaces import observed_space
 from jaxpoac.envs.options import parse_options
 from jaxpoac.envs.signatures import change_fault, tracing_fault
@@ -194,21 +194,11 @@ def load_gymnax(text: str, horizon: int | None = None) -> Env:
         own_horizon = given.pop("horizon", None)
         own = {key: given.pop(key) for key in _OWN_OPTIONS.keys() - theirs.keys() if key in given}
         if "hide" in own:
-            own["hide"] = _coordinates(own["hide"])
+            own["hide"] = parse_coordinates(own["hide"])
         if arguments := {key: given.pop(key) for key in for_constructor if key in given}:
             env, params = _make(name, **arguments)
         params = dataclasses.replace(params, **given)
         return from_gymnax(env, params, horizon=own_horizon if horizon is None else horizon, **own)
-
-
-def _coordinates(text: str) -> list[int]:
-    """Commas part the options, so a list is written `1+3`."""
-    try:
-        return [int(part) for part in text.split("+")]
-    except ValueError:
-        raise InputError(
-            f"The option hide lists coordinates, as in hide=1+3, not {text!r}."
-        ) from None
 
 
 @functools.cache

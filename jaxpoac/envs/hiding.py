@@ -1,7 +1,7 @@
 """Hiding coordinates of an observation, which makes a control task partially observable."""
 
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ class View:
         return shown if legal is None else {MASK_FIELD: legal, "observation": shown}
 
 
-def hiding(whole: Space, hide: Iterable[int], actions: Space) -> tuple[Callable[..., Any], Space]:
+def hiding(whole: Space, hide: Iterable[int], actions: Space) -> tuple[View, Space]:
     """The function that drops the coordinates in `hide`, and the space of what is left."""
     box = unmasked(whole)
     if not isinstance(box, Box):
@@ -38,7 +38,19 @@ def hiding(whole: Space, hide: Iterable[int], actions: Space) -> tuple[Callable[
     hidden = {check_count("Each coordinate in `hide`", i, 0, box.width - 1) for i in listed}
     if not (kept := tuple(sorted(set(range(box.width)) - hidden))):
         raise InputError(f"`hide` lists all {box.width} coordinates. Leave at least one.")
-    shown: Space = dataclasses.replace(box, shape=(len(kept),))
+    bounds = box.low, box.high
+    low, high = (bound if len(bound) == 1 else tuple(bound[i] for i in kept) for bound in bounds)
+    shown: Space = dataclasses.replace(box, shape=(len(kept),), low=low, high=high)
     if whole.masked:
         shown = Product((MASK_FIELD, "observation"), (MaskField(actions.count or 0), shown))
     return View(whole, kept), shown
+
+
+def parse_coordinates(text: str) -> list[int]:
+    """Commas part the options, so a list is written `1+3`."""
+    try:
+        return [int(part) for part in text.split("+")]
+    except ValueError:
+        raise InputError(
+            f"The option hide lists coordinates, as in hide=1+3, not {text!r}."
+        ) from None

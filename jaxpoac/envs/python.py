@@ -8,7 +8,7 @@ from typing import Any
 from jaxpoac.core.checks import checked_discount
 from jaxpoac.core.env import MAX_HORIZON, Env
 from jaxpoac.core.errors import InputError, check_count
-from jaxpoac.envs.gymnasium import ADAPTER_OPTIONS, from_gymnasium
+from jaxpoac.envs.gymnasium import ADAPTER_OPTIONS, as_arguments, from_gymnasium
 from jaxpoac.envs.gymnax import from_gymnax
 from jaxpoac.envs.options import call_options, split_options
 from jaxpoac.envs.user_code import UserCall, find_function, find_module, source_digest, split_name
@@ -60,7 +60,7 @@ def _parse(text: str, horizon: int | None) -> tuple[UserCall, dict[str, Any]]:
     own, adapter = call_options(options, find_function(name), ADAPTER_OPTIONS, function, horizon)
     if module.endswith(".py"):
         module = os.path.abspath(os.path.expanduser(module))
-    return UserCall(f"{module}:{function}", tuple(sorted(own.items()))), adapter
+    return UserCall(f"{module}:{function}", tuple(sorted(own.items()))), as_arguments(adapter)
 
 
 def _check_apply(adapter: dict[str, Any], *applicable: str) -> None:

@@ -172,6 +172,26 @@ def test_a_mask_in_info_can_be_ignored():
     assert one_step(Fixed(info={"action_mask": [1]}), action_mask=False).observation == 0
 
 
+def test_hidden_coordinates_are_dropped_with_or_without_a_mask():
+    shown = np.float32([[1, 2], [3, 4]])
+    box = spaces.Box(-shown, shown)
+    assert one_step(Fixed(box, shown), hide=[1, 2]).observation.tolist() == [1, 4]
+    assert from_gymnasium(Fixed(box, shown), horizon=3, hide=[1, 2]).observation_space.high == (
+        1,
+        4,
+    )
+    seen = one_step(Fixed(box, shown, info={"action_mask": [1, 0]}), hide=[0]).observation
+    assert (seen["observation"].tolist(), seen["action_mask"].tolist()) == ([2, 3, 4], [1, 0])
+
+
+def test_a_run_under_a_mask_takes_legal_actions_and_finds_the_best():
+    learner = jaxpoac.provable(from_gymnasium(Walk, horizon=2), batch=64, rounds=12)
+    result = jaxpoac.run_gymnasium(learner, jax.random.key(0))
+    # The highest legal action pays 2, except at place 2.
+    value, error = simulated_value(learner.env, result.policy)
+    assert result.status == 0 and abs(value - 19 / 6) < 3 * error < 0.1
+
+
 def vector(mode):
     return gymnasium.vector.SyncVectorEnv([short_walk] * 3, autoreset_mode=mode)
 

@@ -130,7 +130,9 @@ def test_a_function_may_return_any_kind_of_environment(mine):
     assert jaxpoac.load(f"python:{mine}:pure").horizon == 2
     env = jaxpoac.load(f"python:{mine}:pure:horizon=9,discount=0.5", horizon=5)
     assert (env.horizon, env.discount) == (5, 0.5)
+    assert jaxpoac.load("gymnasium:CartPole-v1:hide=1+3").observations == (2,)
     pytest.importorskip("gymnax")
+    assert jaxpoac.load(f"python:{mine}:sea:hide=0").observations == (8,)
     assert jaxpoac.load(f"python:{mine}:sea:size=4").observations == (4, 4)
 
 
