@@ -189,7 +189,13 @@ def test_a_run_under_a_mask_takes_legal_actions_and_finds_the_best():
     result = jaxpoac.run_gymnasium(learner, jax.random.key(0))
     # The highest legal action pays 2, except at place 2.
     value, error = simulated_value(learner.env, result.policy)
-    assert result.status == 0 and abs(value - 19 / 6) < 3 * error < 0.1
+    assert result.status == 0 and abs(value - (5 / 3 + 4 / 3)) < 3 * error < 0.1
+
+    # A loop may also hand over Gymnasium's observations as they come, without their masks.
+    policy, key = result.policy, jax.random.key(1)
+    carry = policy.windows.first(0)
+    assert policy.act(key, 0, carry) == 2
+    assert policy.act(key, 1, policy.windows.advance(carry, 2, 2)) == 1
 
 
 def vector(mode):
