@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from jaxpoac.formats.loading import load
     from jaxpoac.formats.models import save_model
     from jaxpoac.formats.policies import load_policy, save_policy
-    from jaxpoac.learn.builders.public import disprovable, provable, ucbvi
+    from jaxpoac.learn.builders.public import actor_critic, disprovable, provable, ucbvi
     from jaxpoac.learn.losses.bellman import bellman_errors
     from jaxpoac.learn.losses.discriminators import discriminator_losses
     from jaxpoac.learn.losses.standalone import bellman_loss, optimistic_value
@@ -37,6 +37,7 @@ _HOMES = {
     "Population": "policies.populations",
     "Status": "core.status",
     "Transitions": "core.trajectories",
+    "actor_critic": "learn.builders.public",
     "bellman_errors": "learn.losses.bellman",
     "bellman_loss": "learn.losses.standalone",
     "discriminator_losses": "learn.losses.discriminators",

@@ -3,6 +3,7 @@
 import argparse
 import re
 from pathlib import Path
+from typing import Any, cast
 
 import jax
 
@@ -14,7 +15,7 @@ from jaxpoac.formats.loading import is_task, load, scheme_of
 from jaxpoac.formats.policies import load_policy
 from jaxpoac.formats.runs import POLICY_FILE
 from jaxpoac.formats.sweep_folders import MANIFEST_FILE, POLICIES
-from jaxpoac.policies.base import Mixture
+from jaxpoac.policies.base import Mixture, WindowPolicy
 from jaxpoac.runs.outcomes import baseline_value, exact_value
 
 
@@ -31,7 +32,8 @@ def run(flags: argparse.Namespace) -> Report:
     single = policy.components if isinstance(policy, Mixture) else policy
     # Tables and gains are [...,H,_,_]; an actor says its own horizon.
     horizon = getattr(single, "horizon", None) or jax.tree.leaves(single)[0].shape[-3]
-    memory = single.windows.memory
+    # The actor-critic's memory is no window.
+    memory = cast(Any, single).windows.memory if isinstance(single, WindowPolicy) else None
 
     if model.horizon != horizon:
         # A default horizon is no wish of the user's, so the policy's takes its place.
@@ -49,7 +51,8 @@ def run(flags: argparse.Namespace) -> Report:
         value, error = simulated_value(model, policy)
     uniform = baseline_value(model)
     facts = {"value": value, "standard_error": error, "uniform_value": uniform}
-    title = f"{flags.policy} on {flags.env}: horizon {horizon}, memory {memory}"
+    title = f"{flags.policy} on {flags.env}: horizon {horizon}"
+    title += "" if memory is None else f", memory {memory}"
     how = "exact" if error is None else f"simulated; standard error {error:.2g}"
     rows = [("Value", f"{figure(value)} ({how})")]
     if uniform is not None:

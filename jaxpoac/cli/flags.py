@@ -99,7 +99,11 @@ def _add_learning(parser: _Parser) -> _Parser:
     add("--future", type=count, metavar="K", help="observations ahead that the critic sees (1)")
     add("--steps", type=count, metavar="N", help="environment steps, as in 150k or 2e6 (1M)")
     add("--seed", type=count, metavar="S", default=0, help="the learner's random seed (0)")
-    add("--method", metavar="NAME", help="provable (default), disprovable or ucbvi")
+    add(
+        "--method",
+        metavar="NAME",
+        help="provable, actor-critic, disprovable or ucbvi (one of the first two)",
+    )
     add("--search", metavar="NAME", help="linear (default), grid or chain")
 
     add = parser.add_argument_group("grid search").add_argument
@@ -110,7 +114,7 @@ def _add_learning(parser: _Parser) -> _Parser:
     add("--radius", type=radius, metavar="R", help="studentized (default), bernstein, theorem, 0.1")
 
     add = parser.add_argument_group("fine control").add_argument
-    add("--optimism", type=float, metavar="X", help="linear's exploration weight (1)")
+    add("--optimism", type=float, metavar="X", help="the exploration weight (1)")
     add("--bonus", type=float, metavar="X", help="ucbvi's exploration weight (1)")
     add("--delta", type=float, metavar="P", help="the chance allowed of a wrong bound (0.05)")
     add("--batch", type=count, metavar="N", help="episodes per batch (follows from --steps)")

@@ -128,7 +128,7 @@ def _value_rows(experiment: Experiment, summary: dict[str, Any]) -> Rows:
         rows.append(("Measured", f"{summary['estimate']:.4g}, within [{low:.4g}, {high:.4g}]"))
     labels = {
         "uniform_value": baseline_name(experiment.env),
-        "reference_value": f"Best known, memory {experiment.settings.memory}",
+        "reference_value": f"Best known, memory {experiment.reference_memory}",
         "best_in_grid": "Best in the grid",
     }
     return rows + [

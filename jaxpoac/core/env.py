@@ -36,6 +36,7 @@ class Env(abc.ABC):
     horizon: Any
     discount: Any
 
+    runs_in_jax: ClassVar[bool] = True
     can_end: ClassVar[bool] = False
     """Whether an episode may end before the horizon. If so, `play_batch` says when."""
     linear: ClassVar[bool] = False

@@ -14,6 +14,14 @@ class InputError(ValueError):
     """Input that cannot be used. The message names the field and the cause."""
 
 
+class TooLargeError(InputError):
+    """The work would pass the memory limit."""
+
+
+class TooFewStepsError(InputError):
+    """The budget does not pay for one round."""
+
+
 def unknown_name(kind: str, name: str, known: Collection[str]) -> InputError:
     """The error for a misspelt name, with the nearest known one."""
     by_folded = {option.casefold(): option for option in known}
@@ -68,7 +76,7 @@ def check_fits(what: str, size_bytes: float, remedy: str) -> None:
         # Python integers can outgrow a float.
         digits = math.log10(size_bytes) - 9
         estimate = f"{size_bytes / 1e9:,.1f}" if digits < 9 else f"10^{digits:.0f}"
-        raise InputError(
+        raise TooLargeError(
             f"{what} would need about {estimate} GB, past the limit of {limit / 1e9:g} GB "
             f"(JAXPOAC_MEMORY_GB). {remedy}"
         )

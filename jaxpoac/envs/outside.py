@@ -12,6 +12,8 @@ from jaxpoac.envs.functions import DeclaredEnv, checked_declaration
 
 @pytree_dataclass
 class OutsideEnv(DeclaredEnv):
+    runs_in_jax = False
+
     def reset(self, *arguments: Any, **named: Any) -> NoReturn:
         raise InputError(
             "This simulator runs outside JAX, so a learner cannot step it. Use the learner's "

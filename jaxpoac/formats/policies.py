@@ -22,7 +22,7 @@ from jaxpoac.policies.tables import TablePolicy
 from jaxpoac.policies.translated import TranslatedPolicy
 
 _WINDOW_KEYS = ("observations", "actions", "memory")
-_KINDS = ("table", "mixture", "linear", "linear-mixture", "actor", "actor-mixture")
+_KINDS = ("table", "mixture", "linear", "linear-mixture", "actor", "actor-mixture", "network")
 
 
 def save_policy(
@@ -50,21 +50,27 @@ def save_policy(
         kind, arrays = "linear", linear_policy_arrays(single)
         linear_policy_from_arrays(arrays, None, batch)
     else:
-        from jaxpoac.formats import actors  # loads Flax
+        from jaxpoac.formats import actors, networks  # loads Flax
 
-        if not isinstance(single, actors.ActorPolicy):
+        if isinstance(single, actors.ActorPolicy):
+            kind, arrays = "actor", actors.actor_arrays(single, batch)
+        elif isinstance(single, networks.NetworkPolicy):
+            kind, arrays = "network", networks.network_arrays(single)
+        else:
             raise InputError(f"A {type(single).__name__} cannot be saved as a policy.")
-        kind, arrays = "actor", actors.actor_arrays(single, batch)
     if mixed:
         kind = "mixture" if kind == "table" else f"{kind}-mixture"
     archives.write_arrays(path, {"kind": kind, **arrays, **spaces}, overwrite=overwrite)
 
 
-def load_policy(path: PathLike, env: Env | None = None, *, actor: Any = None) -> Any:
+def load_policy(
+    path: PathLike, env: Env | None = None, *, actor: Any = None, memory: Any = None
+) -> Any:
     """Read a policy, checked against `env`.
 
     A file with nothing but `probs` or `gains` needs `env`. A policy trained with the user's own
     Flax module needs that module as `actor`, and one whose `action_mask` is a function needs `env`.
+    An actor-critic's policy with a cell, or a memory of the user's own, needs the same `memory`.
     """
     with naming(path):
         arrays = archives.read_arrays(path)
@@ -72,6 +78,12 @@ def load_policy(path: PathLike, env: Env | None = None, *, actor: Any = None) ->
         kind = str(archives.stored_scalar(arrays, "kind", implied))
         if kind not in _KINDS:
             raise unknown_name("kind of policy", kind, _KINDS)
+        if kind == "network":
+            from jaxpoac.formats import networks  # loads Flax
+
+            return networks.network_from_arrays(arrays, env, actor, memory)
+        if memory is not None:
+            raise InputError(f"This file holds a {kind} policy, whose memory is a window.")
         batch = "N " if kind.endswith("mixture") else ""
         policy: Policy
         spaces = pop_spaces(arrays, env)

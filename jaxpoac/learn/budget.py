@@ -1,8 +1,9 @@
 """Dividing a budget of environment steps into rounds and batches."""
 
+import logging
 from typing import NamedTuple
 
-from jaxpoac.core.errors import InputError, check_count
+from jaxpoac.core.errors import TooFewStepsError, check_count
 from jaxpoac.learn.race import Race
 from jaxpoac.learn.search import Search
 
@@ -48,6 +49,7 @@ def divide_budget(
             low, high = (middle, high) if size * cost(middle) <= steps else (low, middle - 1)
         return low
 
+    chooses_rounds, batch_floor = rounds is None, batch or _USEFUL_BATCH
     if batch is not None:
         batch = check_count("batch", batch, 2)
     if rounds is not None:
@@ -61,9 +63,15 @@ def divide_budget(
     batch = batch or max(steps // cost(rounds), 2)
     if batch * cost(rounds) > steps:
         what = "one round" if rounds == 1 else f"{rounds:,} rounds"
-        raise InputError(
+        raise TooFewStepsError(
             f"steps is {steps:,}, too few for {what} with a batch of {batch:,}: that takes "
             f"{batch * cost(rounds):,}. Raise `steps`."
         )
     learning, racing = split(rounds)
+    if race and not racing and chooses_rounds:
+        logging.getLogger("jaxpoac").warning(
+            "%s steps leave no round to measure the policy, so it has no estimate. %s would do.",
+            f"{steps:,}",
+            f"{batch_floor * cost(3):,}",
+        )
     return Budget(batch, learning, Race.within(racing, search.finalist_count))

@@ -35,8 +35,68 @@ class LearnerState(NamedTuple):
     history: RoundInfo
 
 
+class Loop:
+    """What every learner does with its `init`, `step` and `result`, whatever a round collects."""
+
+    budget: Any
+    init: Any
+    step: Any
+    result: Any
+
+    @property
+    def rounds(self) -> int:
+        return self.budget.rounds
+
+    @property
+    def batch(self) -> int:
+        return self.budget.batch
+
+    @jax.jit
+    def advance(self, state: Any, count: Int[ArrayLike, ""]) -> Any:
+        """Up to `count` more rounds, with one compilation for every count."""
+        count = jnp.minimum(jnp.asarray(count, jnp.int32), self.rounds - state.round)
+        return jax.lax.fori_loop(0, count, lambda _, state: self.step(state)[0], state)
+
+    @jax.jit
+    def run(self, key: PRNGKeyArray) -> Result:
+        """All rounds, as one compiled program."""
+        state, _ = jax.lax.scan(
+            lambda state, _: (self.step(state)[0], None), self.init(key), length=self.rounds
+        )
+        return self.result(state)
+
+    def _active(self, state: Any) -> Bool[Array, ""]:
+        """A failed search leaves the race to run; a failed environment stops everything."""
+        learning = state.round < self.budget.learning_rounds
+        stopped = jnp.where(learning, Status.EMPTY_FEASIBLE_SET, Status.NONFINITE_REWARD)
+        return (state.round < self.rounds) & (state.status < stopped.astype(jnp.int32))
+
+    def _close_round(
+        self, state: Any, updated: Any, figures: tuple, cost: Array, fault: Array, status: Array
+    ) -> tuple[Any, RoundInfo]:
+        """Record a round. It teaches nothing if it was not needed, or the environment failed."""
+        active = self._active(state)
+        used = active & (fault == Status.OK)
+        # The total stops at the largest int32, where it would wrap.
+        cost = jnp.minimum(cost, MAX_COUNT - state.env_steps)
+        env_steps = state.env_steps + jnp.where(active, cost, 0)
+        info = RoundInfo(env_steps, *(jnp.where(used, figure, jnp.nan) for figure in figures))
+        parts = zip(updated, state, strict=True)
+        state = state._make(
+            old if new is old else select(used, new, old) for new, old in parts
+        )._replace(
+            round=jnp.minimum(state.round + 1, self.rounds),
+            status=jnp.maximum(state.status, jnp.where(active, jnp.maximum(fault, status), 0)),
+            env_steps=env_steps,
+            history=jax.tree.map(
+                lambda rows, row: rows.at[state.round].set(row, mode="drop"), state.history, info
+            ),
+        )
+        return state, take(state.history, state.round - 1)
+
+
 @pytree_dataclass
-class Learner:
+class Learner(Loop):
     """Learning rounds, then a race among the search's finalists. Every method is pure.
 
     A learner is a pytree, so one compilation serves all learners of the same shapes.
@@ -47,14 +107,6 @@ class Learner:
     delta: Float[Array, ""]
     budget: Budget = static()
     mixture: bool = static()
-
-    @property
-    def rounds(self) -> int:
-        return self.budget.rounds
-
-    @property
-    def batch(self) -> int:
-        return self.budget.batch
 
     @jax.jit
     def init(self, key: PRNGKeyArray) -> LearnerState:
@@ -73,9 +125,7 @@ class Learner:
     @jax.jit
     def step(self, state: LearnerState) -> tuple[LearnerState, RoundInfo]:
         """One round. Past the last round, the state stays as it is."""
-        plan = self._plan(state)
-        episodes = play(self.env, self.search.probe, plan, self._longest_episode)
-        return self._finish_round(state, plan, episodes, None)
+        return self._finish_round(state, *self._collect(state), None)
 
     @jax.jit
     def ask(self, state: LearnerState) -> Request:
@@ -110,20 +160,6 @@ class Learner:
         return self._finish_round(state, request.plan, episodes, cost)
 
     @jax.jit
-    def advance(self, state: LearnerState, count: Int[ArrayLike, ""]) -> LearnerState:
-        """Up to `count` more rounds, with one compilation for every count."""
-        count = jnp.minimum(jnp.asarray(count, jnp.int32), self.rounds - state.round)
-        return jax.lax.fori_loop(0, count, lambda _, state: self.step(state)[0], state)
-
-    @jax.jit
-    def run(self, key: PRNGKeyArray) -> Result:
-        """All rounds, as one compiled program."""
-        state, _ = jax.lax.scan(
-            lambda state, _: (self.step(state)[0], None), self.init(key), length=self.rounds
-        )
-        return self.result(state)
-
-    @jax.jit
     def result(self, state: LearnerState) -> Result:
         """The outcome so far. The estimate is NaN until the policy has been measured."""
         index = jnp.arange(self.rounds, dtype=jnp.int32)
@@ -155,12 +191,6 @@ class Learner:
     @property
     def _longest_episode(self) -> int:
         return int(self.search.probe.strata(self.env.horizon).length.max())
-
-    def _active(self, state: LearnerState) -> Bool[Array, ""]:
-        """A failed search leaves the race to run; a failed environment stops everything."""
-        learning = state.round < self.budget.learning_rounds
-        stopped = jnp.where(learning, Status.EMPTY_FEASIBLE_SET, Status.NONFINITE_REWARD)
-        return (state.round < self.rounds) & (state.status < stopped.astype(jnp.int32))
 
     def _plan(self, state: LearnerState) -> RoundPlan:
         horizon, learning_rounds = self.env.horizon, self.budget.learning_rounds
@@ -195,35 +225,21 @@ class Learner:
         )
         updated = updated._replace(return_bounds=returns.bounds)
 
-        active = self._active(state)
-        env_status = fault(episodes, plan, self.env.observation_space)
-        used = active & (env_status == Status.OK)
         if cost is None:
             cost = (episodes.live & plan.wanted(len(episodes.live))).sum(dtype=jnp.int32)
-        # The total stops at the largest int32, where it would wrap.
-        cost = jnp.minimum(cost, MAX_COUNT - state.env_steps)
-        env_steps = state.env_steps + jnp.where(active, cost, 0)
-        figures = (
-            finding.optimistic_value,
-            returns.mean,
-            returns.standard_error,
-            finding.survivors,
-        )
-        info = RoundInfo(env_steps, *(jnp.where(used, figure, jnp.nan) for figure in figures))
-        status = jnp.maximum(env_status, finding.status)
-        changes = ("search", "kept", "standings", "return_bounds")
-        state = state._replace(
-            round=jnp.minimum(state.round + 1, self.rounds),
-            status=jnp.maximum(state.status, jnp.where(active, status, 0)),
-            env_steps=env_steps,
-            history=jax.tree.map(
-                lambda rows, row: rows.at[state.round].set(row, mode="drop"), state.history, info
-            ),
-            **{
-                name: select(used, getattr(updated, name), getattr(state, name)) for name in changes
-            },
-        )
-        return state, take(state.history, state.round - 1)
+        figures = finding.optimistic_value, returns.mean, returns.standard_error, finding.survivors
+        env_status = fault(episodes, plan, self.env.observation_space)
+        return self._close_round(state, updated, figures, cost, env_status, finding.status)
+
+    def _collect(self, state: LearnerState) -> tuple[RoundPlan, Trajectory]:
+        plan = self._plan(state)
+        return plan, play(self.env, self.search.probe, plan, self._longest_episode)
+
+    def _stages(self, state: LearnerState, plan: RoundPlan, episodes: Trajectory) -> dict[str, Any]:
+        returns = self._measure(episodes, plan.switch == self.env.horizon, state.return_bounds)
+        evidence = Round(state.round, self.budget.learning_rounds, episodes, returns)
+        updated, _ = self.search.update(state.search, state.key, evidence)
+        return self.search.stages(state.search, updated, evidence)
 
     def _measure(
         self, episodes: Trajectory, whole: Bool[Array, " N"], bounds: Float[Array, " 2"]

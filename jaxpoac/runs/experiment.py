@@ -4,13 +4,22 @@ Nothing here parses or prints, and nothing depends on the learner's seed.
 """
 
 import dataclasses
+import functools
+import logging
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from jaxpoac.core.env import Env, horizon_of
-from jaxpoac.core.errors import InputError, check_count, choice, if_in_reach
+from jaxpoac.core.errors import (
+    InputError,
+    TooFewStepsError,
+    TooLargeError,
+    check_count,
+    choice,
+    if_in_reach,
+)
 from jaxpoac.envs.tasks import parse_task
 from jaxpoac.exact import (
     classes_from_models,
@@ -29,6 +38,8 @@ from jaxpoac.learn.loop import Learner
 from jaxpoac.policies.finite import FiniteClasses
 from jaxpoac.policies.quadratics import QuadraticClasses
 
+_CHOOSING = {"method", "search", "candidates", "variants", "future", "radius", "rounds", "output"}
+"""With any of these set, the method is not the command's to choose."""
 _MOST_CANDIDATES_FOR_DISCRIMINATORS = 12
 """N candidates give N⁴ discriminators; past this, the closed form over all of them is cheaper."""
 
@@ -39,7 +50,7 @@ class Settings:
 
     env: str
     horizon: int | None = None
-    memory: int | None = None
+    memory: int | str | None = None
     future: int | None = None
     steps: int | None = None
     method: str | None = None
@@ -68,10 +79,55 @@ class Experiment:
         """Whether the classes were built from the environment's own tables."""
         return self.settings.variants is not None
 
+    @property
+    def reference_memory(self) -> int:
+        """The window that the run is compared with: its own, or else what the task needs."""
+        settings = self.settings
+        if isinstance(settings.memory, int):
+            return settings.memory
+        return _task_needs(settings.env, settings.horizon).get("memory", 0)
+
 
 def prepare(settings: Settings) -> Experiment:
     env = load(settings.env, horizon=settings.horizon)
     given = {name: item for name, item in vars(settings).items() if item is not None}
+    if (given.keys() | _task_needs(settings.env, settings.horizon).keys()) & _CHOOSING:
+        return _prepare(env, given)
+    try:
+        usual = _prepare(env, given)
+    except (TooLargeError, TooFewStepsError) as error:
+        why = (
+            "would not fit in memory"
+            if isinstance(error, TooLargeError)
+            else "could not pay for one round"
+        )
+        # A user who has set a size is told that it does not fit.
+        if given.keys() & {"memory", "batch"} or not (other := _actor_critic(env, given, why)):
+            raise
+        return other
+    rounds, search = usual.learner.budget.learning_rounds, usual.learner.search
+    # Optimism gains about one step of depth in a round.
+    if "batch" in given or rounds >= min(env.horizon, search.default_rounds()):
+        return usual
+    return (
+        _actor_critic(env, given, f"would get {rounds} rounds for {env.horizon:,} steps of horizon")
+        or usual
+    )
+
+
+def _actor_critic(env: Env, given: dict[str, Any], why: str) -> Experiment | None:
+    found = if_in_reach(lambda: _prepare(env, given | {"method": "actor-critic"}))
+    if found is not None:
+        _say_once(f"Using the method actor-critic, because provable {why}.")
+    return found
+
+
+@functools.cache
+def _say_once(message: str) -> None:
+    logging.getLogger("jaxpoac").warning(message)
+
+
+def _prepare(env: Env, given: dict[str, Any]) -> Experiment:
     chosen: dict[str, Any] = _completed(given, env) | {"horizon": horizon_of(env)}
     arguments = _options_among(chosen)
     classes = None
@@ -128,7 +184,9 @@ def _completed(given: dict[str, Any], env: Env) -> dict[str, Any]:
         wanted["search"] = "grid"
     wanted |= given
     method = choice("method", wanted.get("method", "provable"), METHODS)
-    if method == "ucbvi":
+    if method == "actor-critic":
+        wanted["memory"] = given.get("memory", "traces")
+    if method in ("ucbvi", "actor-critic"):
         wanted = {name: wanted[name] for name in wanted.keys() - {"search", "future"}}
     recipe, search, _ = recipe_for(method, env, Options(**_options_among(wanted)))
     chosen = vars(DEFAULTS) | wanted | {"method": method, "search": search}

@@ -14,6 +14,7 @@ from jaxpoac.envs.gymnasium_episodes import HostEpisodes, Player, play_episodes
 from jaxpoac.learn.loop import Learner, LearnerState
 from jaxpoac.learn.results import Result
 from jaxpoac.runs.callbacks import Callback, check_callback, round_record
+from jaxpoac.runs.gymnasium_streams import SteppedStreams
 
 
 def run_gymnasium(
@@ -26,11 +27,12 @@ def run_gymnasium(
     """`learner.run` for an environment from `from_gymnasium`. `key` also seeds the simulator.
 
     Args:
-        copies: The most episodes that run side by side, and share the JAX call of each step.
+        copies: The most episodes that run side by side, and share the JAX call of each step. The
+            actor-critic has one copy for each stream instead.
         callback: Called after each round with a dictionary of the figures that it has.
     """
     check_callback(callback)
-    with contextlib.closing(SteppedRun(learner, key, copies)) as run:
+    with contextlib.closing(stepped_run(learner, key, copies)) as run:
         state = run.first
         for index in range(learner.rounds):
             state, info = run.step(state)
@@ -39,12 +41,17 @@ def run_gymnasium(
     return learner.result(state)
 
 
+def stepped_run(learner: Any, key: PRNGKeyArray, copies: int = DEFAULT_COPIES) -> Any:
+    if not isinstance(learner.env, GymnasiumEnv):
+        raise InputError("This learner's environment must come from jaxpoac.from_gymnasium.")
+    whole_episodes = isinstance(learner, Learner)
+    return SteppedRun(learner, key, copies) if whole_episodes else SteppedStreams(learner, key)
+
+
 class SteppedRun:
     """`learner.step` for Gymnasium. A round depends on the key and its state alone."""
 
-    def __init__(self, learner: Learner, key: PRNGKeyArray, copies: int = DEFAULT_COPIES) -> None:
-        if not isinstance(learner.env, GymnasiumEnv):
-            raise InputError("This learner's environment must come from jaxpoac.from_gymnasium.")
+    def __init__(self, learner: Any, key: PRNGKeyArray, copies: int = DEFAULT_COPIES) -> None:
         for_learner, self._key = jax.random.split(key)
         self.learner, self.first = learner, learner.init(for_learner)
         episodes = learner.ask(self.first).episodes

@@ -52,7 +52,7 @@ def reference_values(experiment: Experiment) -> dict[str, float | None]:
     env, settings, classes = experiment.env, experiment.settings, experiment.classes
     # A named task always has a reference. Nobody asked for a file's, so it must come quickly.
     family, only_if_quick = family_of(env), not is_task(settings.env)
-    best = if_in_reach(lambda: family.reference_value(settings.memory or 0, only_if_quick))
+    best = if_in_reach(lambda: family.reference_value(experiment.reference_memory, only_if_quick))
     in_grid = None
     if classes is not None and (values := exact_value(env, classes.policies)) is not None:
         in_grid = float(values.max())

@@ -12,10 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxpoac.core.trajectories import Trajectory
-from jaxpoac.learn.episodes import RoundPlan, play
 from jaxpoac.learn.loop import Learner, LearnerState
-from jaxpoac.learn.search import Round
 
 _SAMPLED_ROUNDS = 6
 
@@ -60,19 +57,13 @@ def phase_seconds(
 
 
 @jax.jit
-def _collect(learner: Learner, state: LearnerState) -> tuple[RoundPlan, Trajectory]:
-    plan = learner._plan(state)
-    return plan, play(learner.env, learner.search.probe, plan, learner._longest_episode)
+def _collect(learner: Learner, state: LearnerState) -> tuple:
+    return learner._collect(state)
 
 
-def _stages(
-    learner: Learner, state: LearnerState, plan: RoundPlan, episodes: Trajectory
-) -> OrderedDict[str, Any]:
-    returns = learner._measure(episodes, plan.switch == learner.env.horizon, state.return_bounds)
-    evidence = Round(state.round, learner.budget.learning_rounds, episodes, returns)
-    updated, _ = learner.search.update(state.search, state.key, evidence)
+def _stages(learner: Learner, state: LearnerState, *collected: Any) -> OrderedDict[str, Any]:
     # JAX would sort a plain dictionary.
-    return OrderedDict(learner.search.stages(state.search, updated, evidence))
+    return OrderedDict(learner._stages(state, *collected))
 
 
 @jax.jit(static_argnums=0)

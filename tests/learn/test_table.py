@@ -16,11 +16,12 @@ LOCK = jaxpoac.load("lock:horizon=2,actions=2")
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_builder_takes_the_settings_of_its_recipes_and_passes_each_on(method, monkeypatch):
-    build = getattr(jaxpoac, method)
+    build = getattr(jaxpoac, method.replace("-", "_"))
+    usual = vars(DEFAULTS) | ({"memory": "traces"} if method == "actor-critic" else {})
     _, *arguments = inspect.signature(build).parameters.values()
     settings = set().union(*(row.settings for key, row in RECIPES.items() if key[0] == method))
     assert {item.name: item.default for item in arguments} == {
-        name: getattr(DEFAULTS, name) for name in settings
+        name: usual[name] for name in settings
     }
     monkeypatch.setattr("jaxpoac.learn.builders.public.build_learner", lambda *given: given[2])
     options = build(LOCK, **{name: name for name in settings})

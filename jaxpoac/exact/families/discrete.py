@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from jaxpoac.core.env import Env
+from jaxpoac.core.errors import InputError
 from jaxpoac.exact import ascent, candidates, evaluation, planning, predictive
 from jaxpoac.exact.families.base import Family
 from jaxpoac.models.dynamics import DiscreteModel
 from jaxpoac.models.psr import PSR
+from jaxpoac.policies.base import WindowPolicy
 from jaxpoac.policies.finite import FiniteClasses
 
 Model = TypeVar("Model", bound=DiscreteModel)
@@ -18,6 +20,8 @@ class DiscreteFamily(Family[Model]):
         return predictive.belief_operators(self.model)
 
     def value(self, policy: Any) -> Any:
+        if not isinstance(policy, WindowPolicy) and hasattr(policy, "act"):
+            raise InputError("Only window policies have exact values. Use `simulated_value`.")
         # A Flax actor on discrete windows has a table. Naming its class would load Flax.
         return evaluation.value(self.model, policy.table() if hasattr(policy, "table") else policy)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    memory: int = 0
+    memory: Any = 0
     future: int = 1
     steps: int = 1_000_000
     search: str | None = None

@@ -174,3 +174,38 @@ def ucbvi(
         output=output,
     )
     return build_learner("ucbvi", env, options)
+
+
+def actor_critic(
+    env: Env,
+    *,
+    memory: Any = "traces",
+    steps: int = DEFAULTS.steps,
+    optimism: Float[ArrayLike, ""] = DEFAULTS.optimism,
+    delta: Float[ArrayLike, ""] = DEFAULTS.delta,
+    batch: int | None = None,
+    actor: Any = None,
+    optimizer: Any = None,
+) -> Any:
+    """One network for all steps, for long episodes and long memory. No theorem covers it.
+
+    Args:
+        memory: "traces"; a window's length; a Linen or NNX recurrent cell; an object with `first`
+            and `advance`; or a pair of one of the others and a cell.
+        steps: A cap on environment steps, those that choose and measure the policy included.
+        optimism: The weight of the exploration bonus. At zero no stream explores.
+        delta: The chance allowed of the interval missing.
+        batch: How many streams run side by side: a multiple of 4, and 64 by default.
+        actor: A Linen or NNX module from one input vector to the features that the heads read.
+        optimizer: An Optax optimiser, in place of Muon and Adam at a falling rate.
+    """
+    options = Options(
+        memory=memory,
+        steps=steps,
+        optimism=optimism,
+        delta=delta,
+        batch=batch,
+        actor=actor,
+        optimizer=optimizer,
+    )
+    return build_learner("actor-critic", env, options)

@@ -9,29 +9,37 @@ from jaxpoac.learn.builders import lqg, windows
 from jaxpoac.learn.builders.options import Options
 from jaxpoac.learn.loop import Learner
 
-METHODS = ("provable", "disprovable", "ucbvi")
+METHODS = ("provable", "disprovable", "ucbvi", "actor-critic")
 SEARCHES = ("linear", "grid", "chain")
 """The values of `search`. The first stands for whichever search covers every critic."""
 
 # The kinds of task, as refusals call them.
 WINDOWS, FUTURES = "discrete windows", "discrete windows with a `future` above 1"
 VECTORS, REAL = "vector observations or a Flax actor", "real actions"
+ANY = "any task"
 
 
 class Recipe(NamedTuple):
     build: Callable[[Env, Options], Learner]
     own_settings: str
     honours_masks: bool = False
+    shared_settings: str = "memory steps delta batch rounds output"
 
     @property
     def settings(self) -> set[str]:
-        return {"memory", "steps", "delta", "batch", "rounds", "output", *self.own_settings.split()}
+        return {*self.shared_settings.split(), *self.own_settings.split()}
 
 
 def _neural() -> Any:
     from jaxpoac.learn.builders import neural  # loads Flax
 
     return neural
+
+
+def _actor_critic(env: Env, options: Options) -> Any:
+    from jaxpoac.learn.builders import streams  # loads Flax
+
+    return streams.actor_critic(env, options)
 
 
 _ALL, _FINITE = "search optimism", "search policies critics radius"
@@ -59,6 +67,9 @@ RECIPES = {
         windows.discriminator_grid, f"{_FINITE} {_DISCRIMINATORS}"
     ),
     ("ucbvi", "linear", WINDOWS): Recipe(windows.ucbvi, "bonus", True),
+    ("actor-critic", "linear", ANY): Recipe(
+        _actor_critic, "optimism actor optimizer", True, "memory steps delta batch"
+    ),
 }
 
 
@@ -70,7 +81,9 @@ def recipe_for(method: str, env: Env, options: Options) -> tuple[Recipe, str, st
     search = choice("search", options.search or implied, SEARCHES)
     future = check_count("`future`", options.future, 1, 1000)
     trains_actor = search == "linear" and options.changed() & set(_ACTOR.split())
-    if env.action_space.count is None:
+    if (method, "linear", ANY) in RECIPES:
+        kind = ANY
+    elif env.action_space.count is None:
         kind = REAL
     elif (
         env.observation_space.count is None

@@ -1,0 +1,1 @@
+"""The actor-critic for long episodes, on streams of experience that outlast a round."""

@@ -1,0 +1,134 @@
+"""Memories that need no training, and that a network reads as one vector."""
+
+import dataclasses
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxpoac.core.arithmetic import matmul
+from jaxpoac.core.spaces import Space
+
+_MOST_PRODUCTS = 512
+_WIDE, _SKETCH = 256, 32
+"""Past the first width, observations are traced through so many random projections."""
+_RECENT_FLOATS, _MOST_RECENT = 64, 8
+_FADING = 0.95
+
+
+class TraceCarry(NamedTuple):
+    event: Float[Array, " E"]
+    """The observation, the action that led to it, and their product where that is small."""
+    change: Float[Array, " O"]
+    first: Float[Array, " O"]
+    latch: Float[Array, " E"]
+    """Each entry's latest value other than zero."""
+    total: Float[Array, " E"]
+    recency: Float[Array, " E"]
+    """The latch, fading."""
+    recent: Float[Array, " R"]
+    """The observations and actions of the last few events, latest first."""
+    time: Float[Array, " 1"]
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class Traces:
+    """Running summaries of an episode's events, none of which has a limit to its reach."""
+
+    observations: Space
+    actions: Space
+
+    def first(self, observation: Any) -> TraceCarry:
+        seen = self._seen(observation)
+        event = self._event(seen, jnp.zeros(self.actions.width, jnp.float32))
+        pair = len(seen) + self.actions.width
+        recent = jnp.zeros(pair * min(_RECENT_FLOATS // pair, _MOST_RECENT), jnp.float32)
+        time = jnp.zeros(1, jnp.float32)
+        return TraceCarry(event, jnp.zeros_like(seen), seen, event, event, event, recent, time)
+
+    def advance(self, carry: TraceCarry, action: Any, observation: Any) -> TraceCarry:
+        seen, taken = self._seen(observation), self.actions.encode(action)
+        event, pair = self._event(seen, taken), carry.event[: len(seen) + len(taken)]
+        return TraceCarry(
+            event,
+            seen - pair[: len(seen)],
+            carry.first,
+            jnp.where(event != 0, event, carry.latch),
+            carry.total + event,
+            jnp.where(event != 0, event, _FADING * carry.recency),
+            jnp.concatenate([pair, carry.recent])[: len(carry.recent)],
+            carry.time + 1,
+        )
+
+    def read(self, carry: TraceCarry, observation: Any) -> Float[Array, " D"]:
+        """It begins with the encoded observation, as every memory's vector does."""
+        total = jnp.sign(carry.total) * jnp.log1p(jnp.abs(carry.total))
+        parts = carry._replace(total=total, time=jnp.log1p(carry.time))
+        whole = [self.observations.encode(observation)] * (self.observations.width > _WIDE)
+        return jnp.concatenate([*whole, *parts])
+
+    def _seen(self, observation: Any) -> Float[Array, " O"]:
+        seen = self.observations.encode(observation)
+        return matmul(seen, _sketch(len(seen))) if len(seen) > _WIDE else seen
+
+    def _event(self, seen: Float[Array, " O"], taken: Float[Array, " A"]) -> Float[Array, " E"]:
+        small = self.observations.width * len(taken) <= _MOST_PRODUCTS
+        product = [jnp.outer(taken, seen).ravel()] * (small and self.actions.count is not None)
+        return jnp.concatenate([seen, taken, *product])
+
+
+@functools.cache
+def _sketch(width: int) -> Float[np.ndarray, "width 32"]:
+    """Saved policies depend on these numbers, and NumPy keeps this generator's fixed."""
+    return np.random.RandomState(0).normal(0, _SKETCH**-0.5, (width, _SKETCH)).astype(np.float32)
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class LastSteps:
+    """The observation, and before it the last `length` actions and observations, latest first."""
+
+    observations: Space
+    actions: Space
+    length: int
+
+    def first(self, observation: Any) -> Float[Array, " D"]:
+        past = self.length * (self.actions.width + self.observations.width)
+        return jnp.pad(self.observations.encode(observation), (0, past))
+
+    def advance(self, carry: Float[Array, " D"], action: Any, observation: Any) -> Array:
+        event = self.observations.encode(observation), self.actions.encode(action)
+        return jnp.concatenate([*event, carry])[: len(carry)]
+
+    def read(self, carry: Float[Array, " D"], observation: Any) -> Float[Array, " D"]:
+        return carry
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True, eq=False)
+class OwnMemory:
+    """A user's memory. It is part of the compiled program, so it may be any object."""
+
+    observations: Space
+    own: Any
+
+    def __eq__(self, other: object) -> bool:
+        same = isinstance(other, OwnMemory) and other.own is self.own
+        return same and vars(other)["observations"] == self.observations
+
+    def __hash__(self) -> int:
+        return id(self.own)
+
+    def first(self, observation: Any) -> Any:
+        return jax.tree.map(jnp.asarray, self.own.first(observation))
+
+    def advance(self, carry: Any, action: Any, observation: Any) -> Any:
+        return self.own.advance(carry, action, observation)
+
+    def read(self, carry: Any, observation: Any) -> Float[Array, " D"]:
+        leaves = (jnp.ravel(leaf).astype(jnp.float32) for leaf in jax.tree.leaves(carry))
+        return jnp.concatenate([self.observations.encode(observation), *leaves])
