@@ -13,7 +13,7 @@ from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.core.sampling import uniforms
 from jaxpoac.envs.functions import DeclaredEnv, checked_declaration
 
-_NORTH, _EAST, _SOUTH, _WEST, _SAMPLE, _FIRST_CHECK = range(6)
+NORTH, EAST, SOUTH, WEST, SAMPLE, FIRST_CHECK = range(6)
 _PRIZE = 10.0
 _HALVING_DISTANCE = 20.0
 
@@ -54,17 +54,17 @@ class RockSample(DeclaredEnv, EndingEnv):
             return moved.clip(0, last)
 
         last = jnp.shape(self.rock_bit)[0] - 1
-        row, column = along(rover.row, _SOUTH, _NORTH), along(rover.column, _EAST, _WEST)
-        sampled = jnp.where(action == _SAMPLE, jnp.asarray(self.rock_bit)[row, column], 0)
+        row, column = along(rover.row, SOUTH, NORTH), along(rover.column, EAST, WEST)
+        sampled = jnp.where(action == SAMPLE, jnp.asarray(self.rock_bit)[row, column], 0)
         left = column == last
         gains = (left | (sampled & rover.good > 0)).astype(jnp.float32)
         reward = _PRIZE * (gains - (sampled & ~rover.good > 0).astype(jnp.float32))
 
-        rock = jnp.maximum(action - _FIRST_CHECK, 0)
+        rock = jnp.maximum(action - FIRST_CHECK, 0)
         right = uniform < jnp.asarray(self.accuracy)[row, column, rock]
         reading = 2 * (right == (rover.good >> rock & 1 == 1)).astype(jnp.float32) - 1
         later = Rover(row, column, rover.good & ~sampled)
-        observation = self._observe(later, rock, jnp.where(action >= _FIRST_CHECK, reading, 0))
+        observation = self._observe(later, rock, jnp.where(action >= FIRST_CHECK, reading, 0))
         return later, Outcome(observation, reward, left, jnp.bool_(False))
 
     def _observe(self, rover: Rover, rock: Array, reading: Array) -> Float[Array, " D"]:
@@ -92,5 +92,5 @@ def on_map(size: int, places: Int[np.ndarray, "K 2"], horizon: int, discount: fl
     rock_bit[rows, columns] = 1 << np.arange(rocks)
     row, column = np.indices((size, size))[..., None]
     accuracy = (1 + 2 ** (-np.hypot(row - rows, column - columns) / _HALVING_DISTANCE)) / 2
-    declaration = checked_declaration(discount, horizon, _FIRST_CHECK + rocks, (2 * size + rocks,))
+    declaration = checked_declaration(discount, horizon, FIRST_CHECK + rocks, (2 * size + rocks,))
     return RockSample(*declaration, rock_bit, accuracy.astype(np.float32), rocks)

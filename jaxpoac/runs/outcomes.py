@@ -53,12 +53,15 @@ def reference_values(experiment: Experiment) -> dict[str, float | None]:
     # A named task always has a reference. Nobody asked for a file's, so it must come quickly.
     family, only_if_quick = family_of(env), not is_task(settings.env)
     best = if_in_reach(lambda: family.reference_value(experiment.reference_memory, only_if_quick))
-    in_grid = None
+    uniform, in_grid = baseline_value(env), None
+    if best is not None and uniform is not None:
+        # A heuristic can do worse, as over a very short horizon.
+        best = max(best, uniform)
     if classes is not None and (values := exact_value(env, classes.policies)) is not None:
         in_grid = float(values.max())
         best = None if best is None else max(best, in_grid)
     return {
-        "uniform_value": baseline_value(env),
+        "uniform_value": uniform,
         "reference_value": best,
         "best_in_grid": in_grid,
     }

@@ -9,6 +9,7 @@ import pytest
 
 from jaxpoac import InputError, exact, load
 from jaxpoac.envs.rocksample import Rover, on_map
+from jaxpoac.exact.families import family_of
 
 KEY = jax.random.key(0)
 
@@ -94,3 +95,19 @@ def test_random_shots_last_as_long_as_a_shuffle_says():
 def test_impossible_options_are_refused(text, message):
     with pytest.raises(InputError, match=message):
         load(text)
+
+
+def test_the_reference_for_rocksample_is_the_closed_form_of_one_rock():
+    # One check settles it from either start. A bad reading means leaving at once; a good one
+    # means a move to the rock if need be, a sample, and then leaving.
+    g, right = 0.9, (1 + 2 ** (-1 / 20)) / 2
+    on_it = g * (10 + (10 + 10 * g)) / 2
+    below = g * (10 + g * (10 * (2 * right - 1) + 10 * g)) / 2
+    found = family_of(on_map(2, np.array([[0, 0]]), 10, g)).reference_value(0, False)
+    assert found == pytest.approx((on_it + below) / 2, abs=0.25)
+
+
+def test_the_reference_for_battleship_is_the_optimum_of_the_smallest_board():
+    # No order of shots sinks a ship of two cells among four in fewer than 3 shots on average.
+    found = family_of(load("battleship:size=2")).reference_value(0, False)
+    assert found == pytest.approx(4 - (3 - 1), abs=0.05)

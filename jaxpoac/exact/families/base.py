@@ -93,6 +93,9 @@ class Family(Generic[Model]):
         """The best value known with this memory, against which a learner's is shown."""
         return self.best_memory_policy(memory, certify=False).value
 
+    def reference_name(self, memory: int) -> str:
+        return f"Best known, memory {memory}"
+
     def variants(self, count: int, seed: int) -> list[Any]:
         raise self._lacks("variants")
 

@@ -3,9 +3,12 @@
 from typing import Any
 
 from jaxpoac.core.env import Env
+from jaxpoac.envs.battleship import Battleship
+from jaxpoac.envs.rocksample import RockSample
 from jaxpoac.exact.families.base import Family
 from jaxpoac.exact.families.discrete import DiscreteFamily
 from jaxpoac.exact.families.embedded import EmbeddedFamily
+from jaxpoac.exact.families.heuristic import BattleshipFamily, RockSampleFamily
 from jaxpoac.exact.families.lqg import LQGFamily
 from jaxpoac.exact.families.maze import MazeFamily
 from jaxpoac.exact.families.psr import PSRFamily
@@ -25,6 +28,8 @@ FAMILIES: dict[type, type[Family[Any]]] = {
     LQG: LQGFamily,
     Embedded: EmbeddedFamily,
     Maze: MazeFamily,
+    RockSample: RockSampleFamily,
+    Battleship: BattleshipFamily,
 }
 
 
