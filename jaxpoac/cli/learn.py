@@ -23,7 +23,7 @@ from jaxpoac.runs.callbacks import Callback
 from jaxpoac.runs.experiment import Experiment, Settings, prepare
 from jaxpoac.runs.identity import digest, identity, run_name
 from jaxpoac.runs.outcomes import outcome, pair_count, reference_values, status_of
-from jaxpoac.runs.single import checkpoint_in, finished_record, run_single
+from jaxpoac.runs.single import checkpoint_in, finished_record, holds_run, run_single
 
 
 def run(flags: argparse.Namespace) -> Report:
@@ -31,13 +31,22 @@ def run(flags: argparse.Namespace) -> Report:
     if flags.overwrite and flags.out is None:
         raise InputError("--overwrite has no effect without --out.")
     callback, began = given_callback(flags), time.perf_counter()
-    experiment = prepare(given)
+
+    def name_of(settings: Settings) -> str:
+        return run_name(digest(identity(settings)), seed)
+
+    def saved(settings: Settings) -> bool:
+        return flags.out is not None and holds_run(
+            Path(flags.out), name_of(settings), flags.overwrite
+        )
+
+    experiment = prepare(given, saved)
     settings = dataclasses.asdict(experiment.settings) | {"seed": seed}
     if flags.out is None:
         result, summary = _learn(experiment, flags, None, callback, began)
         return _report(experiment, settings, summary, result.policy, [])
 
-    folder, name = Path(flags.out), run_name(digest(identity(experiment.settings)), seed)
+    folder, name = Path(flags.out), name_of(experiment.settings)
     files = f"{POLICY_FILE} and {RECORD_FILE} in {flags.out}"
     if not flags.overwrite and (record := finished_record(folder, name)):
         policy = load_policy(folder / POLICY_FILE, experiment.env)
@@ -128,7 +137,7 @@ def _value_rows(experiment: Experiment, summary: dict[str, Any]) -> Rows:
         rows.append(("Measured", f"{summary['estimate']:.4g}, within [{low:.4g}, {high:.4g}]"))
     labels = {
         "uniform_value": baseline_name(experiment.env),
-        "reference_value": f"Best known, memory {experiment.reference_memory}",
+        "reference_value": family_of(experiment.env).reference_name(experiment.reference_memory),
         "best_in_grid": "Best in the grid",
     }
     return rows + [

@@ -5,6 +5,7 @@ import hashlib
 import io
 import logging
 import math
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -73,6 +74,12 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     if not {"keys", "points", "launches"} <= manifest.keys():
         raise InputError(f"{path}: This is not the manifest of a sweep.")
     return manifest
+
+
+def saved_points(folder: PathLike) -> list[str]:
+    """The names of the points that a folder holds, if it is a sweep's."""
+    begun = os.path.exists(Path(folder, MANIFEST_FILE))
+    return list(read_manifest(Path(folder))["points"]) if begun else []
 
 
 def write_manifest(folder: Path, manifest: Mapping[str, Any]) -> None:

@@ -6,6 +6,7 @@ Nothing here parses or prints, and nothing depends on the learner's seed.
 import dataclasses
 import functools
 import logging
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -88,7 +89,11 @@ class Experiment:
         return _task_needs(settings.env, settings.horizon).get("memory", 0)
 
 
-def prepare(settings: Settings) -> Experiment:
+def prepare(settings: Settings, saved: Callable[[Settings], bool] = lambda _: False) -> Experiment:
+    """`saved` says whether the output holds work with these completed settings.
+
+    Such work keeps its method, where that is left to choose.
+    """
     env = load(settings.env, horizon=settings.horizon)
     given = {name: item for name, item in vars(settings).items() if item is not None}
     if (given.keys() | _task_needs(settings.env, settings.horizon).keys()) & _CHOOSING:
@@ -96,30 +101,26 @@ def prepare(settings: Settings) -> Experiment:
     try:
         usual = _prepare(env, given)
     except (TooLargeError, TooFewStepsError) as error:
-        why = (
-            "would not fit in memory"
-            if isinstance(error, TooLargeError)
-            else "could not pay for one round"
-        )
         # A user who has set a size is told that it does not fit.
-        if given.keys() & {"memory", "batch"} or not (other := _actor_critic(env, given, why)):
+        if given.keys() & {"memory", "batch"} or not (other := _actor_critic(env, given)):
             raise
-        return other
-    rounds, search = usual.learner.budget.learning_rounds, usual.learner.search
-    # Optimism gains about one step of depth in a round.
-    if "batch" in given or rounds >= min(env.horizon, search.default_rounds()):
-        return usual
-    return (
-        _actor_critic(env, given, f"would get {rounds} rounds for {env.horizon:,} steps of horizon")
-        or usual
-    )
+        too_large = isinstance(error, TooLargeError)
+        why = "would not fit in memory" if too_large else "could not pay for one round"
+    else:
+        rounds, search = usual.learner.budget.learning_rounds, usual.learner.search
+        # Optimism gains about one step of depth in a round.
+        if "batch" in given or rounds >= min(env.horizon, search.default_rounds()):
+            return usual
+        other = _actor_critic(env, given)
+        if other is None or (saved(usual.settings) and not saved(other.settings)):
+            return usual
+        why = f"would get {rounds} rounds for {env.horizon:,} steps of horizon"
+    _say_once(f"Using the method actor-critic, because provable {why}.")
+    return other
 
 
-def _actor_critic(env: Env, given: dict[str, Any], why: str) -> Experiment | None:
-    found = if_in_reach(lambda: _prepare(env, given | {"method": "actor-critic"}))
-    if found is not None:
-        _say_once(f"Using the method actor-critic, because provable {why}.")
-    return found
+def _actor_critic(env: Env, given: dict[str, Any]) -> Experiment | None:
+    return if_in_reach(lambda: _prepare(env, given | {"method": "actor-critic"}))
 
 
 @functools.cache

@@ -39,10 +39,21 @@ def finished_record(folder: Path, run: str) -> dict[str, Any] | None:
     return None
 
 
+def holds_run(folder: Path, run: str, overwrite: bool) -> bool:
+    """Whether this run would be resumed from `folder`, or reused."""
+    return _checkpoint(folder, run).exists() or (
+        not overwrite and bool(finished_record(folder, run))
+    )
+
+
+def _checkpoint(folder: Path, run: str) -> Path:
+    return folder / f"checkpoint-{run}.npz"
+
+
 @contextlib.contextmanager
 def checkpoint_in(folder: Path, run: str, overwrite: bool) -> Iterator[Path]:
     """Hold `folder`, and give this run's checkpoint file, which goes once the block succeeds."""
-    path = folder / f"checkpoint-{run}.npz"
+    path = _checkpoint(folder, run)
     check_run_folder(folder, overwrite=overwrite or path.exists())
     with locked(folder):
         remove_drafts(folder)

@@ -2,12 +2,13 @@
 
 import dataclasses
 from collections import defaultdict
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from jaxpoac.core.errors import InputError, check_count, check_fits
 from jaxpoac.runs import costs
 from jaxpoac.runs.engines import Engine, engine_for
-from jaxpoac.runs.experiment import Experiment, prepare
+from jaxpoac.runs.experiment import Experiment, Settings, prepare
 from jaxpoac.runs.identity import digest, identity, run_name
 from jaxpoac.runs.layout import Layout, on_host, shape_of
 from jaxpoac.runs.outcomes import pair_count
@@ -39,14 +40,17 @@ class Plan(NamedTuple):
     manifest: dict[str, Any]
 
 
-def make_plan(spec: Spec, runs_per_batch: int | None, vectorize: bool | None) -> Plan:
+def make_plan(
+    spec: Spec, runs_per_batch: int | None, vectorize: bool | None, saved: Collection[str] = ()
+) -> Plan:
+    """`saved` names the points that the folder holds already."""
     if runs_per_batch is not None:
         runs_per_batch = check_count("`runs_per_batch`", runs_per_batch)
     points: dict[str, Any] = {}
     by_shape, held = defaultdict(list), 0
     for point in spec.points:
         fresh = has_fresh_task(point)
-        first = _prepared(point, spec.seeds[0], spec)
+        first = _prepared(point, spec.seeds[0], spec, saved)
         known = identity(first.settings, fresh)
         if (name := digest(known)) in points:
             raise InputError(f"The sweep asks twice for the same runs: {describe(point)}.")
@@ -56,7 +60,7 @@ def make_plan(spec: Spec, runs_per_batch: int | None, vectorize: bool | None) ->
         check_fits("This sweep's tasks and classes", held, "Divide it into several sweeps.")
         shape = shape_of(first.learner)
         for seed in spec.seeds:
-            own = _prepared(point, seed, spec) if fresh and seed != spec.seeds[0] else first
+            own = _prepared(point, seed, spec, saved) if fresh and seed != spec.seeds[0] else first
             by_shape[shape_of(own.learner) if fresh else shape].append(Run(name, seed, own))
 
     groups = []
@@ -69,9 +73,12 @@ def make_plan(spec: Spec, runs_per_batch: int | None, vectorize: bool | None) ->
     return Plan(groups, {"keys": keys, "seeds": list(spec.seeds), "points": points})
 
 
-def _prepared(point: Point, seed: int, spec: Spec) -> Experiment:
+def _prepared(point: Point, seed: int, spec: Spec, saved: Collection[str]) -> Experiment:
+    def is_saved(settings: Settings) -> bool:
+        return digest(identity(settings, has_fresh_task(point))) in saved
+
     try:
-        experiment = prepare(settings_of(point, seed, spec.folder))
+        experiment = prepare(settings_of(point, seed, spec.folder), is_saved)
     except InputError as error:
         raise InputError(f"With {describe(point)}: {error}") from None
     return dataclasses.replace(experiment, learner=on_host(experiment.learner))

@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxpoac.core.errors import InputError
 from jaxpoac.formats.files import PathLike
-from jaxpoac.formats.sweep_folders import load_sweep
+from jaxpoac.formats.sweep_folders import load_sweep, saved_points
 from jaxpoac.runs import hosts
 from jaxpoac.runs.batch import CHECKPOINT_SECONDS, Batch
 from jaxpoac.runs.callbacks import Callback, RoundLog, check_callback
@@ -57,7 +57,7 @@ def run_sweep(
     check_callback(callback)
     if not checkpoint_seconds >= 0:
         raise InputError(f"`checkpoint_seconds` must be 0 or more, not {checkpoint_seconds}.")
-    plan = make_plan(read_spec(sweep), runs_per_batch, vectorize)
+    plan = make_plan(read_spec(sweep), runs_per_batch, vectorize, hosts.lead(saved_points, out))
     if not hosts.same_everywhere(digest([plan.manifest, [g.layout.width for g in plan.groups]])):
         raise InputError("The processes were given different sweeps, models or flags.")
     total = sum(len(group.runs) for group in plan.groups)
@@ -90,7 +90,8 @@ def preview_sweep(
     sweep: Source, out: PathLike | None = None, *, runs_per_batch: int | None = None
 ) -> dict[str, Any]:
     """The runs, compilations and memory that `run_sweep` would need. Nothing is written."""
-    plan, finished = make_plan(read_spec(sweep), runs_per_batch, None), set()
+    saved = () if out is None else hosts.lead(saved_points, out)
+    plan, finished = make_plan(read_spec(sweep), runs_per_batch, None, saved), set()
     if out is not None and hosts.lead(Store(Path(out), plan).earlier_manifest):
         finished = set(hosts.lead(lambda: list(load_sweep(out).curves)))
     groups = [_preview(plan, group, finished) for group in plan.groups]
