@@ -8,7 +8,7 @@ import numpy as np
 from jaxpoac.core.errors import InputError, check_count
 from jaxpoac.core.extras import require
 from jaxpoac.core.foreign_spaces import convert_space
-from jaxpoac.core.masks import MaskField
+from jaxpoac.core.masks import OBSERVATION_FIELD, MaskField
 from jaxpoac.core.products import MASK_FIELD, Product
 from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.core.spaces import Discrete, Space
@@ -19,7 +19,6 @@ from jaxpoac.envs.options import call_options, split_options
 from jaxpoac.envs.outside import EndingOutsideEnv
 from jaxpoac.envs.user_code import blaming, find_module, source_digest
 
-OBSERVATION_FIELD = "observation"
 ADAPTER_OPTIONS: dict[str, type] = {
     "horizon": int,
     "discount": float,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxpoac.core.errors import InputError, check_count
-from jaxpoac.core.masks import MaskField, unmasked
+from jaxpoac.core.masks import OBSERVATION_FIELD, MaskField, unmasked
 from jaxpoac.core.products import MASK_FIELD, Product
 from jaxpoac.core.spaces import Box, Space, flattened
 
@@ -26,7 +26,7 @@ class View:
         values = self.whole.cast(observation)
         shown = flattened(values, self.whole.blank().shape)[..., np.array(self.kept, np.int32)]
         legal = self.whole.legal(observation)
-        return shown if legal is None else {MASK_FIELD: legal, "observation": shown}
+        return shown if legal is None else {MASK_FIELD: legal, OBSERVATION_FIELD: shown}
 
 
 def hiding(whole: Space, hide: Iterable[int], actions: Space) -> tuple[View, Space]:
@@ -42,7 +42,7 @@ def hiding(whole: Space, hide: Iterable[int], actions: Space) -> tuple[View, Spa
     low, high = (bound if len(bound) == 1 else tuple(bound[i] for i in kept) for bound in bounds)
     shown: Space = dataclasses.replace(box, shape=(len(kept),), low=low, high=high)
     if whole.masked:
-        shown = Product((MASK_FIELD, "observation"), (MaskField(actions.count or 0), shown))
+        shown = Product((MASK_FIELD, OBSERVATION_FIELD), (MaskField(actions.count or 0), shown))
     return View(whole, kept), shown
 
 

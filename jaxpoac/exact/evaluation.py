@@ -13,8 +13,9 @@ from jaxpoac.memory.windows import windows_of_table
 from jaxpoac.models.dynamics import dynamics_of
 from jaxpoac.policies.base import Mixture
 from jaxpoac.policies.tables import TablePolicy
+from jaxpoac.policies.translated import TranslatedPolicy
 
-Tables = TablePolicy | Float[ArrayLike, "*batch H W A"]
+Tables = TablePolicy | TranslatedPolicy | Float[ArrayLike, "*batch H W A"]
 
 _CHUNK_ENTRIES = 2**20
 
@@ -59,6 +60,7 @@ def checked_policies(
 ) -> tuple[WindowChain, Float[np.ndarray, "B H W A"], tuple[int, ...]]:
     """The policy's chain, its float64 tables on one batch axis, and its own batch shape."""
     model = dynamics_of(model)
+    policy = policy.inner if isinstance(policy, TranslatedPolicy) else policy
     probs = finite_array("policy", policy.probs if isinstance(policy, TablePolicy) else policy)
     if probs.ndim < 3 or probs.size == 0:
         raise InputError(f"policy has shape {probs.shape}; expected [...,H,W,A].")

@@ -16,7 +16,9 @@ from jaxpoac.envs.gymnasium import GymnasiumEnv
 from jaxpoac.envs.gymnasium_copies import DEFAULT_COPIES, Copies
 from jaxpoac.envs.gymnasium_episodes import Player, play_episodes
 from jaxpoac.memory.rollout import rollout
-from jaxpoac.policies.base import Mixture, Policy
+from jaxpoac.memory.translated import is_plain
+from jaxpoac.policies.base import Mixture, Policy, WindowPolicy
+from jaxpoac.policies.translated import TranslatedPolicy, in_spaces
 from jaxpoac.policies.uniform import UniformPolicy
 
 # Episodes are stepped in chunks, so that memory does not grow with their number.
@@ -49,6 +51,10 @@ def simulated_value(
         count = len(jax.tree.leaves(components)[0])
     else:
         components, count = jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], policy), 1
+    spaces = env.observation_space, env.action_space
+    sized = isinstance(components, WindowPolicy) and not isinstance(components, TranslatedPolicy)
+    if sized and not is_plain(*spaces):
+        components = in_spaces(components, *spaces)
     # Every component of a mixture plays the same number of episodes.
     each = max(-(-episodes // count), 2)
     chunk = min(each, _CHUNK, _CHUNK_STEPS // horizon_of(env))

@@ -12,14 +12,14 @@ from jaxpoac.formats import archives
 from jaxpoac.formats.archives import Arrays
 from jaxpoac.formats.files import PathLike, naming
 from jaxpoac.formats.gains import linear_policy_arrays, linear_policy_from_arrays
-from jaxpoac.formats.translated import in_spaces, pop_spaces, space_arrays
+from jaxpoac.formats.translated import pop_spaces, space_arrays
 from jaxpoac.memory.translated import is_plain
 from jaxpoac.memory.windows import Windows, windows_of_table
 from jaxpoac.models.tabular import Names
 from jaxpoac.policies.base import Mixture, Policy
 from jaxpoac.policies.gains import LinearPolicy
 from jaxpoac.policies.tables import TablePolicy
-from jaxpoac.policies.translated import TranslatedPolicy
+from jaxpoac.policies.translated import TranslatedPolicy, in_spaces
 
 _WINDOW_KEYS = ("observations", "actions", "memory")
 _KINDS = ("table", "mixture", "linear", "linear-mixture", "actor", "actor-mixture", "network")

@@ -1,22 +1,19 @@
 """What a policy file adds for structured or masked spaces."""
 
-from typing import Any
-
 from jaxpoac.core.env import Env
-from jaxpoac.core.errors import InputError
-from jaxpoac.core.spaces import Space
+from jaxpoac.core.errors import if_in_reach
+from jaxpoac.core.masks import beside_mask
+from jaxpoac.core.spaces import Discrete, Space
 from jaxpoac.formats import archives
 from jaxpoac.formats.archives import Arrays
 from jaxpoac.formats.spaces import space_from_json, space_to_json
-from jaxpoac.memory.translated import TranslatedWindows, vector_sizes
-from jaxpoac.policies.tables import TablePolicy
-from jaxpoac.policies.translated import TranslatedPolicy, translated
+from jaxpoac.memory.translated import TranslatedWindows, is_plain
 
 _FIELDS = {"observation_space": "observations", "action_space": "actions"}
 
 
 def space_arrays(windows: TranslatedWindows) -> dict[str, str]:
-    return {key: space_to_json(getattr(windows, field)) for key, field in _FIELDS.items()}
+    return {key: space_to_json(getattr(windows, key)) for key in _FIELDS}
 
 
 def pop_spaces(arrays: Arrays, env: Env | None) -> tuple[Space, ...]:
@@ -24,19 +21,13 @@ def pop_spaces(arrays: Arrays, env: Env | None) -> tuple[Space, ...]:
     if not arrays.keys() & _FIELDS.keys():
         return ()
     archives.check_keys(arrays, _FIELDS, arrays)
+    texts = {key: str(arrays.pop(key)) for key in _FIELDS}
+    if env is not None and is_plain(env.observation_space, env.action_space):
+        # A model of a masked simulator has no mask, and the policy's table suits it as it is.
+        stored = if_in_reach(lambda: space_from_json(texts["observation_space"], "observations"))
+        if stored and beside_mask(stored) == Discrete(env.observation_space.count or 0):
+            return ()
     return tuple(
-        space_from_json(str(arrays.pop(key)), field, getattr(env, key, None))
+        space_from_json(texts[key], field, getattr(env, key, None))
         for key, field in _FIELDS.items()
     )
-
-
-def in_spaces(policy: Any, observations: Space, actions: Space) -> TranslatedPolicy:
-    """A policy that was read, if its windows suit these spaces."""
-    seen = observations.count if isinstance(policy, TablePolicy) else vector_sizes(observations)
-    windows = policy.windows
-    if (found := (windows.observations, windows.actions)) != (wanted := (seen, actions.sizes)):
-        raise InputError(
-            f"The policy's observations and actions have sizes {found}, but their spaces need "
-            f"{wanted}."
-        )
-    return translated(policy, observations, actions)

@@ -1,16 +1,14 @@
 """Windows over structured or masked spaces, fed with the user's own observations and actions."""
 
 import dataclasses
-import numbers
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Bool
 
-from jaxpoac.core.masks import choices, unmasked
-from jaxpoac.core.products import MASK_FIELD, Product
+from jaxpoac.core.masks import all_legal, bare_part, choices, unmasked
 from jaxpoac.core.spaces import Box, Discrete, Sizes, Space
 from jaxpoac.memory.vector_windows import VectorWindows
 from jaxpoac.memory.windows import Windows
@@ -21,50 +19,64 @@ class WindowCarry(NamedTuple):
     legal: Bool[Array, "*batch A"] | None
 
 
+def as_carry(carry: WindowCarry | Array) -> WindowCarry:
+    """A window alone allows any action."""
+    return carry if isinstance(carry, WindowCarry) else WindowCarry(carry, None)
+
+
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class TranslatedWindows:
-    """Numbered `windows` get each observation's number, and vector ones its encoding."""
+    """Numbered `windows` get each observation's number, and vector ones its encoding.
+
+    An observation that comes without the mask that an adapter set beside it gives a window alone.
+    """
 
     windows: Windows | VectorWindows
-    observations: Space
-    actions: Space
+    observation_space: Space
+    action_space: Space
 
     @property
     def memory(self) -> int:
         return self.windows.memory
 
-    def first(self, observation: Any) -> WindowCarry:
-        observation = self._whole(observation)
-        window = self.windows.first(self._read(observation))
-        return WindowCarry(window, choices(self.observations, observation))
+    @property
+    def observations(self) -> Sizes:
+        return self.windows.observations
 
-    def advance(self, carry: WindowCarry, action: Any, observation: Any) -> WindowCarry:
-        observation = self._whole(observation)
-        window = self.windows.advance(carry.window, self.inward(action), self._read(observation))
-        return WindowCarry(window, choices(self.observations, observation))
+    @property
+    def actions(self) -> Sizes:
+        return self.windows.actions
+
+    @property
+    def count(self: Any) -> int:
+        """Of numbered windows."""
+        return self.windows.count
+
+    def first(self, observation: Any) -> Any:
+        return self._carry(self.windows.first, observation)
+
+    def advance(self, carry: WindowCarry | Array, action: Any, observation: Any) -> Any:
+        move = functools.partial(self.windows.advance, as_carry(carry).window, self.inward(action))
+        return self._carry(move, observation)
 
     def inward(self, action: Any) -> Array:
         """The user's action as the windows know it: by number, unless it is real."""
-        return action if self.actions.count is None else self.actions.index(action)
+        return action if self.action_space.count is None else self.action_space.index(action)
 
     def outward(self, action: Array) -> Any:
-        return action if self.actions.count is None else self.actions.member(action)
+        return action if self.action_space.count is None else self.action_space.member(action)
 
-    def _whole(self, observation: Any) -> Any:
-        """An observation given without the mask that an adapter set beside it allows any action."""
-        space: Any = self.observations
-        beside = isinstance(space, Product) and space.keys == (MASK_FIELD, "observation")
-        if not beside or not isinstance(observation, numbers.Real | np.ndarray | jax.Array):
-            return observation
-        mask, part = space.parts
-        legal = jnp.ones((*jnp.shape(part.contains(observation)), mask.actions), bool)
-        return {MASK_FIELD: legal, "observation": observation}
+    def _carry(self, move: Callable[[Array], Array], observation: Any) -> WindowCarry | Array:
+        space = self.observation_space
+        if part := bare_part(space, observation):
+            return move(self._read(all_legal(space, part.cast(observation))))
+        return WindowCarry(move(self._read(observation)), choices(space, observation))
 
     def _read(self, observation: Any) -> Array:
+        space = self.observation_space
         if isinstance(self.windows.observations, int):
-            return self.observations.index(observation)
-        space = self.observations
+            return space.index(observation)
         return space.cast(observation) if is_plain(unmasked(space)) else space.encode(observation)
 
 

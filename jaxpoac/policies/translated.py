@@ -6,10 +6,11 @@ from typing import Any
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
+from jaxpoac.core.errors import InputError
 from jaxpoac.core.masks import Masked, choices
 from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.core.spaces import Space
-from jaxpoac.memory.translated import TranslatedWindows, WindowCarry
+from jaxpoac.memory.translated import TranslatedWindows, WindowCarry, as_carry, vector_sizes
 from jaxpoac.policies.base import WindowPolicy
 from jaxpoac.policies.tables import TablePolicy, among_legal
 
@@ -31,6 +32,7 @@ class TranslatedPolicy(WindowPolicy):
         return self.inner.horizon
 
     def act(self, key: PRNGKeyArray, step: Int[ArrayLike, ""], carry: WindowCarry) -> Any:
+        carry = as_carry(carry)
         mask = () if carry.legal is None else (carry.legal,)
         return self.windows.outward(self.inner.act(key, step, carry.window, *mask))
 
@@ -46,3 +48,15 @@ def translated(policy: Any, observations: Space, actions: Space) -> TranslatedPo
         probs = among_legal(policy.probs, policy.fallback, legal)
         policy = dataclasses.replace(policy, probs=probs, fallback=None)
     return TranslatedPolicy(policy, TranslatedWindows(policy.windows, observations, actions))
+
+
+def in_spaces(policy: Any, observations: Space, actions: Space) -> TranslatedPolicy:
+    """A policy that knows only sizes, if its windows suit these spaces."""
+    seen = observations.count if isinstance(policy, TablePolicy) else vector_sizes(observations)
+    windows = policy.windows
+    if (found := (windows.observations, windows.actions)) != (wanted := (seen, actions.sizes)):
+        raise InputError(
+            f"The policy's observations and actions have sizes {found}, but their spaces need "
+            f"{wanted}."
+        )
+    return translated(policy, observations, actions)

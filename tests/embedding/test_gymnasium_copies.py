@@ -196,6 +196,42 @@ def test_a_run_under_a_mask_takes_legal_actions_and_finds_the_best():
     carry = policy.windows.first(0)
     assert policy.act(key, 0, carry) == 2
     assert policy.act(key, 1, policy.windows.advance(carry, 2, 2)) == 1
+    windows = policy.windows
+    assert (windows.observations, windows.actions, windows.count) == (8, 3, 8)
+    assert windows.first([2, 0]).tolist() == [2, 0] and policy.act(key, 1, 2) == 1
+
+    state = learner.init(key)
+    request = learner.ask(state)
+    seen = [np.zeros(request.episodes, int)] * 3
+    taken = [request.act(step, request.windows.first(seen[step])) for step in range(2)]
+    assert learner.tell(state, seen, taken, np.zeros((2, request.episodes)))[0].round == 1
+
+
+def test_tables_pass_between_a_masked_simulator_and_its_model(tmp_path):
+    masked = from_gymnasium(lambda: Fixed(info={"action_mask": [1, 0]}), horizon=1)
+    model = jaxpoac.make_tabular(
+        transition=np.full((2, 2, 2), 0.5),
+        emission=np.eye(2),
+        reward=[[1, 5]] * 2,
+        start=[1, 0],
+        horizon=1,
+    )
+    np.savez(tmp_path / "bare.npz", probs=[[[0.25, 0.75]] * 2])
+    policy = jaxpoac.load_policy(tmp_path / "bare.npz", masked)
+    jaxpoac.save_policy(policy, tmp_path / "masked.npz")
+    plain = jaxpoac.load_policy(tmp_path / "masked.npz", model)
+    assert jaxpoac.exact.value(model, policy) == jaxpoac.exact.value(model, plain) == 4
+    assert simulated_value(masked, plain, episodes=2).value == 1
+
+    barred = jaxpoac.make_env(
+        lambda key: (0, 0),
+        lambda key, state, action: (0, 0, 1.0 * action),
+        horizon=1,
+        actions=2,
+        observations=2,
+        action_mask=lambda seen: np.array([True, False]),
+    )
+    assert simulated_value(barred, plain, episodes=64).value == 0
 
 
 def vector(mode):

@@ -112,7 +112,8 @@ def build_learner(method: str, env: Env, options: Options) -> Learner:
     if env.observation_space.masked and not recipe.honours_masks:
         raise InputError(
             f"`method={method!r}` with `search={search!r}` on {kind} cannot honour an action mask. "
-            "Use `method='provable'` with its default `search` and `future`, or `method='ucbvi'`."
+            "Use `method='provable'` with its default `search` and `future`, or `method='ucbvi'`. "
+            "A mask in Gymnasium's info is ignored with the option action_mask=False."
         )
     if search != "linear" and not changed >= {"policies", "critics"}:
         raise InputError(
