@@ -11,7 +11,7 @@ from jaxpoac.core.checks import checked_discount
 from jaxpoac.core.env import MAX_HORIZON, EndingEnv, Env, Outcome, State
 from jaxpoac.core.errors import InputError, check_count, if_in_reach
 from jaxpoac.core.foreign_spaces import convert_space
-from jaxpoac.core.masks import Masked
+from jaxpoac.core.masks import Masked, beside_mask
 from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.core.spaces import MAX_COUNT, Box, Sizes, Space
 from jaxpoac.envs.observed_spaces import in_types_of
@@ -41,7 +41,7 @@ class DeclaredEnv(Env):
 
     @property
     def observations(self) -> Sizes:
-        return self.declared_observations.sizes
+        return (beside_mask(self.declared_observations) or self.declared_observations).sizes
 
 
 @pytree_dataclass

@@ -94,10 +94,15 @@ class RowEnv(gymnasium.Env):
             row[REWARD:] = 0
             return row, 0.0, False, False, {}
         try:
-            observation, reward, terminated, truncated, info = self.env.step(action)
+            outputs = self.env.step(action)
         except ValueError:
             with _refusing_the_old_api():
                 raise
+        if not isinstance(outputs, tuple | list):
+            raise InputError(f"The environment's step must return five values, not {outputs!r}.")
+        if len(outputs) != 5:
+            raise InputError(_OLD_API)
+        observation, reward, terminated, truncated, info = outputs
         if not isinstance(reward, float | int):
             reward = _number("reward", reward)
         if not (isinstance(terminated, bool) and isinstance(truncated, bool)):

@@ -108,7 +108,9 @@ def from_gymnax(
     If you call `step` yourself, rewards after an episode's end are zero and the observation is
     all zeros or, where observations are counted, one extra value after the last.
     """
-    if not all(hasattr(env, name) for name in ("reset", "step", "action_space")):
+    if isinstance(env, type) or not all(
+        hasattr(env, name) for name in ("reset", "step", "action_space")
+    ):
         raise InputError(f"env must be a gymnax environment, not {env!r}.")
     params = env.default_params if params is None else params
     name = getattr(env, "name", type(env).__name__)

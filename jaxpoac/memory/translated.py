@@ -8,7 +8,15 @@ from typing import Any, NamedTuple
 import jax
 from jaxtyping import Array, Bool
 
-from jaxpoac.core.masks import all_legal, bare_part, choices, unmasked
+from jaxpoac.core.masks import (
+    OBSERVATION_FIELD,
+    all_legal,
+    bare_part,
+    beside_mask,
+    choices,
+    unmasked,
+)
+from jaxpoac.core.products import field_of
 from jaxpoac.core.spaces import Box, Discrete, Sizes, Space
 from jaxpoac.memory.vector_windows import VectorWindows
 from jaxpoac.memory.windows import Windows
@@ -77,7 +85,11 @@ class TranslatedWindows:
         space = self.observation_space
         if isinstance(self.windows.observations, int):
             return space.index(observation)
-        return space.cast(observation) if is_plain(unmasked(space)) else space.encode(observation)
+        if not is_plain(own := _without_mask(space)):
+            return space.encode(observation)
+        return own.cast(
+            field_of(observation, OBSERVATION_FIELD) if beside_mask(space) else observation
+        )
 
 
 def is_plain(*spaces: Space) -> bool:
@@ -87,4 +99,9 @@ def is_plain(*spaces: Space) -> bool:
 
 def vector_sizes(observations: Space) -> Sizes:
     """What vector windows are told of these observations."""
-    return observations.sizes if is_plain(unmasked(observations)) else (observations.width,)
+    return own.sizes if is_plain(own := _without_mask(observations)) else (observations.width,)
+
+
+def _without_mask(observations: Space) -> Space:
+    """A mask, of either kind, changes nothing in how windows read the rest."""
+    return beside_mask(observations) or unmasked(observations)

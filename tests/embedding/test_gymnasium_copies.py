@@ -302,3 +302,38 @@ def test_whoever_steps_the_copies_a_run_is_the_same(builders, assert_same):
     assert not mine.closed and alone.history.measured_return.any()
     with pytest.raises(InputError, match="subprocesses needs an ID, or a function"):
         from_gymnasium(lake(), subprocesses=2)
+
+
+@pytest.mark.parametrize(
+    ("space", "shown", "options"),
+    [
+        (spaces.Discrete(100), 7, {}),
+        (spaces.Discrete(3), 2, {"width": 4}),
+        (spaces.Box(0, 255, (2, 2), np.uint8), np.uint8([[0, 255], [3, 4]]), {}),
+    ],
+)
+def test_a_mask_in_info_changes_neither_the_search_nor_its_windows(space, shown, options, tmp_path):
+    def make():
+        return Fixed(space, shown, info={"action_mask": [0, 1]})
+
+    masked, plain = (from_gymnasium(make, horizon=10, action_mask=on) for on in (True, False))
+    assert masked.observations == plain.observations
+    ours, theirs = (jaxpoac.provable(env, **options).search for env in (masked, plain))
+    assert ours.name == theirs.name
+
+    shapes = jax.eval_shape(lambda key: theirs.policy(theirs.init(key)), jax.random.key(0))
+    policy = jax.tree.map(lambda leaf: np.full(leaf.shape, 0.5, leaf.dtype), shapes)
+    jaxpoac.save_policy(policy, tmp_path / "plain.npz")
+    carry = jaxpoac.load_policy(tmp_path / "plain.npz", masked).memory.first(
+        {"observation": shown, "action_mask": [0, 1]}
+    )
+    np.testing.assert_array_equal(carry.window, policy.windows.first(shown))
+
+
+def test_a_step_that_returns_nothing_is_refused():
+    class Silent(Fixed):
+        def step(self, action):
+            pass
+
+    with pytest.raises(InputError, match="five values, not None"):
+        simulated_value(from_gymnasium(Silent, horizon=1), None, episodes=2)

@@ -158,3 +158,8 @@ def test_a_missing_extra_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "gymnax", None)
     with pytest.raises(InputError, match=r"extra 'gymnax'.* -m pip install gymnax$"):
         load_gymnax("DeepSea-bsuite")
+
+
+def test_a_class_is_refused_in_place_of_its_instance(gymnax):
+    with pytest.raises(jaxpoac.InputError, match="must be a gymnax environment, not <class"):
+        jaxpoac.from_gymnax(gymnax.environments.CartPole, horizon=2)
