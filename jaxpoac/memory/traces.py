@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 from jaxpoac.core.arithmetic import matmul
 from jaxpoac.core.spaces import Space
 
-_MOST_PRODUCTS = 512
+MOST_PRODUCTS = 512
 _WIDE, _SKETCH = 256, 32
 """Past the first width, observations are traced through so many random projections."""
 _RECENT_FLOATS, _MOST_RECENT = 64, 8
@@ -76,7 +76,7 @@ class Traces:
         return matmul(seen, _sketch(len(seen))) if len(seen) > _WIDE else seen
 
     def _event(self, seen: Float[Array, " O"], taken: Float[Array, " A"]) -> Float[Array, " E"]:
-        small = self.observations.width * len(taken) <= _MOST_PRODUCTS
+        small = self.observations.width * len(taken) <= MOST_PRODUCTS
         product = [jnp.outer(taken, seen).ravel()] * (small and self.actions.count is not None)
         return jnp.concatenate([seen, taken, *product])
 

@@ -46,7 +46,9 @@ def network_parts(
         raise InputError(
             f"actor must return a vector of features for one input, not shape {shape}."
         )
-    return reader, Network(trunk, head)
+    return reader, Network(
+        trunk, head, observations.width * (observations.width <= _MOST_PREDICTED)
+    )
 
 
 def _split(memory: Any) -> tuple[Any, Any]:

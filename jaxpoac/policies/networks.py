@@ -30,19 +30,29 @@ class Prediction(NamedTuple):
     values: Float[Array, "N 3"]
     rewards: Float[Array, "N P"]
     """Of each discrete action. Predicting them teaches the trunk sooner than returns do."""
+    observation: Float[Array, "N O"]
+    """The next one, scaled, after the action given. Predicting it makes the trunk a belief."""
 
 
 class Network(nn.Module):
     trunk: nn.Module
     head: Head
+    predicted: int
+    """How many numbers of the next observation it predicts."""
 
     @nn.compact
-    def __call__(self, inputs: Float[Array, " I"]) -> Prediction:
+    def __call__(self, inputs: Float[Array, " I"], action: Any = None) -> Prediction:
         roles, size = len(ROLES), self.head.size
         last = nn.Dense((roles + 1) * size + roles, kernel_init=nn.initializers.zeros, name="last")
-        row = last(self.trunk(inputs).astype(jnp.float32))
+        features = self.trunk(inputs).astype(jnp.float32)
+        row = last(features)
         outputs, values, rewards = jnp.split(row, [roles * size, roles * (size + 1)])
-        return Prediction(outputs.reshape(roles, size), values, rewards)
+        # The action weighs the features, which costs far less than an output for each action.
+        taken = self.head.space.encode(self.head.space.blank() if action is None else action)
+        weights = nn.Dense(len(features), kernel_init=nn.initializers.zeros, name="weights")(taken)
+        mix = nn.Dense(max(self.predicted, 1), kernel_init=nn.initializers.normal(1), name="mix")
+        observation = mix(features * weights)[: self.predicted]
+        return Prediction(outputs.reshape(roles, size), values, rewards, observation)
 
 
 def blank_variables(key: PRNGKeyArray, reader: Reader, network: Network) -> dict[str, Variables]:
@@ -55,9 +65,11 @@ def blank_variables(key: PRNGKeyArray, reader: Reader, network: Network) -> dict
     return variables | {"network": network.init(network_key, inputs)}
 
 
-def predict(network: Network, variables: Variables, inputs: Float[Array, "N I"]) -> Prediction:
+def predict(
+    network: Network, variables: Variables, inputs: Float[Array, "N I"], action: Any = None
+) -> Prediction:
     with jax.default_matmul_precision("highest"):
-        found: Any = jax.vmap(lambda row: network.apply(variables, row))(inputs)
+        found: Any = jax.vmap(network.apply, (None, 0, 0))(variables, inputs, action)
     return found
 
 

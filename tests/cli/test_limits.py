@@ -23,7 +23,7 @@ REFUSALS = {
     "learn tiger --variants 100000": "Lower --variants",
     "learn tiger --search chain --variants 1200": "Lower --variants",
     "learn lqg --variants 100000": "Lower --variants",
-    "learn hse --steps 2000M": "--steps",
+    "learn hse --steps 2000M --method provable": "--steps",
     "learn rich-lock --memory 1000 --steps 100M": "--memory",
     "learn lqg --memory 1000": "--memory",
     "solve tiger --memory 20": "--memory",

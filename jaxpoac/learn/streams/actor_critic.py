@@ -54,6 +54,8 @@ class _Lesson(NamedTuple):
     role: Int[Array, " N"]
     log_chance: Float[Array, " N"]
     targets: Targets
+    observation: Float[Array, "N O"]
+    """The next one, scaled. Zero where the episode ended."""
 
 
 @pytree_dataclass
@@ -112,13 +114,15 @@ class ActorCritic:
         ).scale(vectors)
         hidden = request.cursor.carry.hidden
 
-        def predicted(variables: Any, scaled: Array, hidden: Any, begins: Array) -> Prediction:
+        def predicted(
+            variables: Any, scaled: Array, hidden: Any, begins: Array, action: Any = None
+        ) -> Prediction:
             if hidden is not None:
                 reader = dataclasses.replace(policy.memory, cell_variables=variables["cell"])
                 scaled = jnp.concatenate(
                     [scaled, _through_time(reader, scaled, hidden, begins)], -1
                 )
-            return predict(self.network, variables["network"], _rows(scaled))
+            return predict(self.network, variables["network"], _rows(scaled), _rows(action))
 
         before = _steps(predicted(state.variables, scaled, hidden, steps.ended), shape[1])
         novelty, bonus = state.novelty.after(_rows(vectors[1:]), _rows(scaled[1:]))
@@ -136,7 +140,8 @@ class ActorCritic:
         legal = take(steps.carry.legal, slice(-1))
         outputs = of_role(_rows(before.outputs[:-1]), _rows(role))
         chances = self.network.head.likelihood(outputs, _rows(legal), _rows(steps.action))
-        lesson = _Lesson(legal, steps.action, role, chances.log_chance.reshape(shape), goals)
+        seen = jnp.where(steps.ended[1:, :, None], 0, scaled[1:, :, : self.network.predicted])
+        lesson = _Lesson(legal, steps.action, role, chances.log_chance.reshape(shape), goals, seen)
 
         fading = jnp.stack([progress, cooled, 0 * progress])
         spread = jnp.float32(_FIRST_SPREAD) ** (1 - fading) * _LAST_SPREAD**fading
@@ -150,7 +155,11 @@ class ActorCritic:
 
             def objective(params: Any) -> Float[Array, ""]:
                 found = predicted(
-                    _with(state.variables, params), scaled, take(hidden, chosen), begins
+                    _with(state.variables, params),
+                    scaled,
+                    take(hidden, chosen),
+                    begins,
+                    lesson.action,
                 )
                 return self._loss(found, _rows(lesson), spread, progress < _EXPLORING)
 
@@ -186,7 +195,7 @@ class ActorCritic:
         spread: Float[Array, " 3"],
         imitates: Bool[Array, ""],
     ) -> Float[Array, ""]:
-        head, (legal, action, role, old, goal) = self.network.head, lesson
+        head, (legal, action, role, old, goal, seen) = self.network.head, lesson
         own = head.likelihood(of_role(found.outputs, role), legal, action)
         ratio = jnp.exp((own.log_chance - old).clip(max=10))
         gain = jnp.minimum(
@@ -201,6 +210,7 @@ class ActorCritic:
         copied = head.likelihood(found.outputs[:, GREEDY], legal, action).log_chance
         imitation = 0.1 * surplus**2 - jax.lax.stop_gradient(surplus.clip(max=3)) * copied
         loss += jnp.where(imitates & (role != GREEDY), imitation, 0)
+        loss += ((found.observation - seen) ** 2).sum(axis=1) / max(self.network.predicted, 1)
         misses = (found.rewards - goal.reward[:, None]) ** 2
         return (loss + misses.sum(axis=1, where=head.picks(action))).mean()
 
