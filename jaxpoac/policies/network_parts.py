@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jaxpoac.core.errors import InputError, check_count, choice
 from jaxpoac.core.spaces import Space
 from jaxpoac.memory.readings import Reader, Scaler
-from jaxpoac.memory.traces import LastSteps, OwnMemory, Traces
+from jaxpoac.memory.traces import MOST_PRODUCTS, LastSteps, OwnMemory, Traces
 from jaxpoac.policies.heads import head_for
 from jaxpoac.policies.modules import output_shape
 from jaxpoac.policies.networks import DefaultTrunk, Network
@@ -46,9 +46,9 @@ def network_parts(
         raise InputError(
             f"actor must return a vector of features for one input, not shape {shape}."
         )
-    return reader, Network(
-        trunk, head, observations.width * (observations.width <= _MOST_PREDICTED)
-    )
+    # Where actions and observations are many, predictions crowd out what the policy needs.
+    few = observations.width * actions.width <= MOST_PRODUCTS
+    return reader, Network(trunk, head, observations.width * few)
 
 
 def _split(memory: Any) -> tuple[Any, Any]:
