@@ -20,6 +20,14 @@ def pytree_dataclass(cls: type[Tree]) -> type[Tree]:
     return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True, eq=False)(cls))
 
 
+def named_leaves(tree: Any) -> dict[str, Any]:
+    """Each leaf by its path, as in `search/model/origin`."""
+    return {
+        jax.tree_util.keystr(path, simple=True, separator="/"): leaf
+        for path, leaf in jax.tree.leaves_with_path(tree)
+    }
+
+
 def select(condition: Bool[Array, ""], if_true: Tree, if_false: Tree) -> Tree:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
 

@@ -2,20 +2,20 @@
 
 from typing import Any
 
-import flax.linen as nn
 import jax
 import numpy as np
-from flax.traverse_util import flatten_dict, unflatten_dict
 
 from jaxpoac.core.checks import check_shape, finite_array
 from jaxpoac.core.env import Env
 from jaxpoac.core.errors import InputError, check_count
+from jaxpoac.core.pytrees import named_leaves
 from jaxpoac.core.spaces import Sizes
 from jaxpoac.formats import archives
 from jaxpoac.formats.archives import Arrays
 from jaxpoac.memory.vector_windows import VectorWindows
 from jaxpoac.policies.actors import ActorPolicy, DefaultActor, InputMap
 from jaxpoac.policies.modules import check_module, variable_shapes
+from jaxpoac.policies.nnx import as_linen, module_name
 
 _SETTINGS = ("module", "observations", "actions", "memory", "horizon", "greedy")
 _DEFAULT = "jaxpoac"
@@ -25,10 +25,10 @@ _INPUT_AXES = {"origin": "D", "gain": "D", "projection": "D S", "centre": "S", "
 def actor_arrays(policy: ActorPolicy, batch: str = "") -> Arrays:
     """`batch` is "N " for the components of a mixture."""
     windows, module = policy.windows, policy.module
-    name = _DEFAULT if isinstance(module, DefaultActor) else type(module).__name__
+    name = _DEFAULT if isinstance(module, DefaultActor) else module_name(module)
     settings = (windows.observations, windows.actions, windows.memory, policy.horizon)
     fields: dict[str, Any] = dict(zip(_SETTINGS, (name, *settings, policy.greedy), strict=True))
-    for key, leaf in flatten_dict({"variables": policy.variables}, sep="/").items():
+    for key, leaf in named_leaves({"variables": policy.variables}).items():
         # NumPy's format has no bfloat16.
         fields[key] = leaf.astype(np.float32) if leaf.dtype == jax.numpy.bfloat16 else leaf
     if policy.inputs is not None:
@@ -40,7 +40,7 @@ def actor_arrays(policy: ActorPolicy, batch: str = "") -> Arrays:
 
 
 def actor_from_arrays(
-    arrays: Arrays, env: Env | None, batch: str = "", actor: nn.Module | None = None
+    arrays: Arrays, env: Env | None, batch: str = "", actor: Any = None
 ) -> ActorPolicy:
     """`actor` is the module that was trained, unless that was the default."""
     archives.check_keys(arrays, _SETTINGS, arrays)
@@ -60,22 +60,24 @@ def actor_from_arrays(
             f"This policy's actor is a {name!r} module, whose code is not in the file. "
             "Load it in Python, with load_policy(path, actor=module)."
         )
-    module = DefaultActor(actions) if actor is None else actor
+    module = DefaultActor(actions) if actor is None else as_linen(actor)
 
     inputs, sizes = _input_map(arrays, batch, {"H": horizon, "D": windows.size})
     size = sizes.get("S", windows.size)
     check_module("actor", module, size, (actions,))
-    shapes = flatten_dict({"variables": variable_shapes(module, size)}, sep="/")
+    # The module gives the tree, since a variable's own name may hold a slash, or it may be boxed.
+    blank = variable_shapes(module, size)
+    shapes = named_leaves({"variables": blank})
     optional = ("kind", *_SETTINGS, *(f"inputs/{key}" for key in _INPUT_AXES))
     archives.check_keys(arrays, shapes, optional)
-    leaves = {}
+    leaves = []
     for key, single in shapes.items():
         array = finite_array(key, arrays[key])
         lead = (sizes.setdefault("N", len(np.atleast_1d(array))), horizon) if batch else (horizon,)
         if array.shape != (wanted := (*lead, *single.shape)):
             raise InputError(f"{key} has shape {array.shape}, but the actor needs {wanted}.")
-        leaves[key] = array.astype(single.dtype)
-    variables = unflatten_dict(leaves, sep="/")["variables"]
+        leaves.append(array.astype(single.dtype))
+    variables = jax.tree.unflatten(jax.tree.structure(blank), leaves)
     greedy = bool(archives.stored_scalar(arrays, "greedy"))
     return ActorPolicy(variables, inputs, module, windows, horizon, greedy)
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from jaxpoac.core.errors import InputError
+from jaxpoac.core.pytrees import named_leaves
 from jaxpoac.formats import archives
 from jaxpoac.formats.files import FileError, OtherVersionError, naming
 
@@ -29,14 +29,6 @@ class Checkpoint(NamedTuple):
     leaves: Sequence[np.ndarray]
     versions: str
     """Those of the algorithm that played these rounds, as in "2" or "1+2"."""
-
-
-def named_leaves(state: Any) -> dict[str, Any]:
-    """Each leaf by its path, as in `search/model/origin`."""
-    return {
-        jax.tree_util.keystr(path, simple=True, separator="/"): leaf
-        for path, leaf in jax.tree.leaves_with_path(state)
-    }
 
 
 def versions_after(saved: Checkpoint | None, version: int) -> str:

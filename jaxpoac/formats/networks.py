@@ -9,9 +9,9 @@ import numpy as np
 from jaxpoac.core.checks import finite_array
 from jaxpoac.core.env import Env
 from jaxpoac.core.errors import InputError, check_count
+from jaxpoac.core.pytrees import named_leaves
 from jaxpoac.formats import archives
 from jaxpoac.formats.archives import Arrays
-from jaxpoac.formats.checkpoints import named_leaves
 from jaxpoac.formats.spaces import space_to_json
 from jaxpoac.formats.translated import pop_spaces
 from jaxpoac.memory.traces import LastSteps, Traces

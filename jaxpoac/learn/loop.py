@@ -1,6 +1,6 @@
 """The one learning loop: plan a round, play it, and hand the episodes to the search."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -19,10 +19,12 @@ from jaxpoac.learn.episodes import RoundPlan, fault, play
 from jaxpoac.learn.race import Standings, first_standings
 from jaxpoac.learn.results import Result, RoundInfo, empty_history, value_interval
 from jaxpoac.learn.search import Finding, Measurement, Round, Search
+from jaxpoac.learn.states import State
 from jaxpoac.policies.base import Mixture, Policy
 
 
-class LearnerState(NamedTuple):
+@pytree_dataclass
+class LearnerState(State):
     key: PRNGKeyArray
     round: Int[Array, ""]
     status: Int[Array, ""]
@@ -81,10 +83,12 @@ class Loop:
         cost = jnp.minimum(cost, MAX_COUNT - state.env_steps)
         env_steps = state.env_steps + jnp.where(active, cost, 0)
         info = RoundInfo(env_steps, *(jnp.where(used, figure, jnp.nan) for figure in figures))
-        parts = zip(updated, state, strict=True)
-        state = state._make(
-            old if new is old else select(used, new, old) for new, old in parts
-        )._replace(
+        changes = {
+            name: select(used, new, old)
+            for name, old in vars(state).items()
+            if (new := getattr(updated, name)) is not old
+        }
+        state = state._replace(**changes)._replace(
             round=jnp.minimum(state.round + 1, self.rounds),
             status=jnp.maximum(state.status, jnp.where(active, jnp.maximum(fault, status), 0)),
             env_steps=env_steps,

@@ -46,9 +46,13 @@ def check_module(field: str, module: Any, size: int, *shapes: tuple) -> None:
     """Refuse a module that does not take one window to an array of one of these shapes."""
     import flax.linen as nn
 
+    from jaxpoac.policies.nnx import module_name
+
     if not isinstance(module, nn.Module):
-        raise InputError(f"{field} must be an instance of flax.linen.Module, not {module!r}.")
-    name = f"{field} ({type(module).__name__})"
+        raise InputError(
+            f"{field} must be an instance of flax.linen.Module or nnx.Module, not {module!r}."
+        )
+    name = f"{field} ({module_name(module)})"
     shape = output_shape(
         name, lambda row: module.apply(module.init(jax.random.key(0), row), row), size
     )
@@ -61,10 +65,15 @@ def checked_features(features: Any, window_size: int) -> tuple[Any, int]:
     """The features as a pytree that gives a flat vector, and that vector's size."""
     import flax.linen as nn
 
+    from jaxpoac.policies.nnx import FromNNX, as_linen
+
     if features is None:
         return None, window_size
     partial = jax.tree_util.Partial
-    if isinstance(features, tuple) and len(features) == 2 and isinstance(features[0], nn.Module):
+    if isinstance(module := as_linen(features), FromNNX):
+        # An NNX module has its variables already, so `init` draws nothing.
+        features = partial(lambda window: module.init_with_output(jax.random.key(0), window)[0])
+    elif isinstance(features, tuple) and len(features) == 2 and isinstance(features[0], nn.Module):
         features = partial(features[0].apply, features[1])
     elif isinstance(features, nn.Module) and features.scope is None:
         raise InputError("features is a module without variables. Pass (module, variables).")

@@ -7,33 +7,39 @@ import jax
 from flax import nnx
 
 
-class _Same:
-    """Compared by identity, and opaque to Linen."""
+class _Snapshot:
+    """An NNX module as it is now, opaque to Linen.
+
+    Compilations are shared by equal snapshots, so one taken after the module has changed differs.
+    """
 
     def __init__(self, module: nnx.Module) -> None:
-        self.module = module
+        self.module = nnx.clone(module)
+        self.graph, state = nnx.split(self.module)
+        self.leaves = [id(leaf) for leaf in jax.tree.leaves(state)]
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Same) and other.module is self.module
+        return (
+            isinstance(other, _Snapshot)
+            and other.leaves == self.leaves
+            and other.graph == self.graph
+        )
 
     def __hash__(self) -> int:
-        return id(self.module)
+        return hash(tuple(self.leaves))
 
 
 class FromNNX(nn.Module):
     """Its parameters start at the instance's own values. The instance is never changed."""
 
-    source: _Same
+    source: _Snapshot
 
     @nn.compact
     def __call__(self, *inputs: Any) -> Any:
         parts: Any = nnx.split(self.source.module, nnx.Param, ...)
         graph, params, rest = parts
         params = jax.tree.map_with_path(
-            lambda path, leaf: self.param(
-                jax.tree_util.keystr(path, simple=True, separator="."), lambda _: leaf
-            ),
-            params,
+            lambda path, leaf: self.param(_name(path), lambda _: leaf), params
         )
         return nnx.merge(graph, params, rest, copy=True)(*inputs)
 
@@ -45,4 +51,20 @@ class FromNNX(nn.Module):
 
 def as_linen(module: Any) -> Any:
     """Anything but an NNX module is returned as it is."""
-    return FromNNX(_Same(module)) if isinstance(module, nnx.Module) else module
+    return FromNNX(_Snapshot(module)) if isinstance(module, nnx.Module) else module
+
+
+def as_linen_variables(variables: Any) -> Any:
+    """An NNX state of parameters as the variables of `FromNNX`. Anything else stays as it is."""
+    if not isinstance(variables, nnx.State):
+        return variables
+    return {"params": {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(variables)}}
+
+
+def module_name(module: nn.Module) -> str:
+    """That of the user's own class."""
+    return type(module.source.module if isinstance(module, FromNNX) else module).__name__
+
+
+def _name(path: tuple) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator=".")

@@ -18,9 +18,10 @@ _AT_ONCE = 16
 
 @pytree_dataclass
 class Population:
-    """A Linen module of one window, and its variables stacked `[members]` or `[members, H]`.
+    """A Flax module of one window, and its variables stacked `[members]` or `[members, H]`.
 
-    A policy gives a logit per action, and a critic one number.
+    A policy gives a logit per action, and a critic one number. The variables of an NNX module are
+    `nnx.state(members, nnx.Param)`.
     """
 
     module: Any = static()
@@ -43,11 +44,14 @@ class Population:
 
 def checked_population(field: str, given: Any, windows: VectorWindows, horizon: int) -> Population:
     """`given` with a step axis. `field` is "policies" or "critics"."""
+    from jaxpoac.policies.nnx import as_linen, as_linen_variables  # loads NNX
+
     if not isinstance(given, Population):
         raise InputError(
             f"With vector observations, {field} must be a Population(module, variables), "
             f"not a {type(given).__name__}."
         )
+    given = Population(as_linen(given.module), as_linen_variables(given.variables))
     outputs = [(windows.actions,)] if field == "policies" else [(), (1,)]
     check_module(f"The module of {field}", given.module, windows.size, *outputs)
     single = variable_shapes(given.module, windows.size)
@@ -55,7 +59,8 @@ def checked_population(field: str, given: Any, windows: VectorWindows, horizon: 
     structure: Any = jax.tree.structure(given.variables)
     if structure != jax.tree.structure(single) or not leaves:
         raise InputError(
-            f"The variables of {field} must be stacked copies of what the module's init returns."
+            f"The variables of {field} must be stacked copies of what the module's init returns, "
+            "or of nnx.state(module, nnx.Param)."
         )
     for lead in (jnp.shape(leaves[0])[:1], (*jnp.shape(leaves[0])[:1], horizon)):
         wanted = [(*lead, *leaf.shape) for leaf in jax.tree.leaves(single)]

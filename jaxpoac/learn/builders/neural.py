@@ -14,10 +14,12 @@ from jaxpoac.learn.builders.assembly import (
     discount_of,
     radius_of,
 )
+from jaxpoac.learn.builders.optimizers import checked_optimizer
 from jaxpoac.learn.builders.options import Options
 from jaxpoac.learn.finite.grid import GridSearch
 from jaxpoac.learn.loop import Learner
 from jaxpoac.learn.losses.populations import PopulationLoss
+from jaxpoac.learn.neural.optimizers import ByStep
 from jaxpoac.learn.neural.search import FeatureSearch, Shapes
 from jaxpoac.learn.neural.slots import HINGES
 from jaxpoac.learn.neural.starts import STARTS
@@ -25,6 +27,7 @@ from jaxpoac.memory.translated import vector_sizes
 from jaxpoac.memory.vector_windows import VectorWindows
 from jaxpoac.policies.actors import DefaultActor
 from jaxpoac.policies.modules import check_module, checked_features, variable_shapes
+from jaxpoac.policies.nnx import as_linen, module_name
 from jaxpoac.policies.populations import checked_population
 
 # One instance, so that learners with the default share their compilations.
@@ -33,12 +36,7 @@ _ADAM = optax.adam(0.02)
 
 def features(env: Env, options: Options) -> Learner:
     windows, horizon = _windows(env, options), env.horizon
-    actions, actor, optimizer, width = (
-        windows.action_width,
-        options.actor,
-        options.optimizer,
-        options.width,
-    )
+    actions, actor, width = windows.action_width, as_linen(options.actor), options.width
     function, size = checked_features(options.features, windows.size)
     narrow = max(64, 1024 // horizon) if width is None else check_count("width", width)
     slots = size if function is not None and width is None else min(size, narrow)
@@ -46,15 +44,13 @@ def features(env: Env, options: Options) -> Learner:
     actor = DefaultActor(actions) if actor is None else actor
     check_module("actor", actor, inputs, (actions,))
     if "params" not in variable_shapes(actor, inputs):
-        raise InputError(f"actor ({type(actor).__name__}) has no parameters to train.")
-    if not isinstance(optimizer, optax.GradientTransformation | None):
-        raise InputError(f"optimizer must be like optax.adam(0.01), not {optimizer!r}.")
+        raise InputError(f"actor ({module_name(actor)}) has no parameters to train.")
     search = FeatureSearch(
         function,
         discount_of(env),
         nonnegative("optimism", options.optimism),
         actor,
-        optimizer or _ADAM,
+        _ADAM if options.optimizer is None else ByStep(checked_optimizer(options.optimizer)),
         windows,
         Shapes(horizon, actions, inputs, size, slots),
         env.can_end,

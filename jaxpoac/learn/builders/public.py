@@ -58,8 +58,8 @@ def provable(
         future_policy: What acts during a future: `[A]`, `[O,A]`, `[K-1,O,A]`, or `[J,K-1,O,A]`
             for a uniform mixture of J such policies. Uniform by default.
         estimation_policy: What acts at the probed step: `[A]` or `[W,A]`. Uniform by default.
-        actor: A Flax Linen module from one standardised window to a logit per action.
-        optimizer: The actor's Optax optimiser; Adam by default.
+        actor: A Linen or NNX module from one standardised window to a logit per action.
+        optimizer: The Optax optimiser of each step's actor; Adam by default.
         features: What critics are linear in: a function of a window, or a Linen module and its
             frozen variables as a pair. By default the window, and its distances from 16 planes.
         width: How many varying coordinates of the features a step keeps apart. Any more are

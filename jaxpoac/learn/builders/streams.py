@@ -8,8 +8,9 @@ import optax
 
 from jaxpoac.core.checks import nonnegative
 from jaxpoac.core.env import Env
-from jaxpoac.core.errors import InputError, check_fits
+from jaxpoac.core.errors import check_fits
 from jaxpoac.learn.builders.assembly import delta_of, discount_of
+from jaxpoac.learn.builders.optimizers import checked_optimizer
 from jaxpoac.learn.builders.options import Options
 from jaxpoac.learn.streams.actor_critic import EPOCHS, MINIBATCHES, ActorCritic
 from jaxpoac.learn.streams.learner import StreamLearner
@@ -28,10 +29,10 @@ def actor_critic(env: Env, options: Options) -> StreamLearner:
     )
     floats = (STEPS + 1) * budget.batch * (reader.scaler.mean.size + 4 * network.head.size)
     check_fits("One round's steps", 24 * floats, "Lower `batch` or `memory`.")
-    if not isinstance(options.optimizer, optax.GradientTransformation | optax.MultiSteps | None):
-        raise InputError(f"optimizer must be like optax.adam(0.01), not {options.optimizer!r}.")
-    optimizer: Any = options.optimizer or _default_optimizer(
-        budget.learning_rounds * EPOCHS * MINIBATCHES
+    optimizer = checked_optimizer(
+        _default_optimizer(budget.learning_rounds * EPOCHS * MINIBATCHES)
+        if options.optimizer is None
+        else options.optimizer
     )
     optimism = nonnegative("optimism", options.optimism)
     search = ActorCritic(

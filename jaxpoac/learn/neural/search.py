@@ -6,7 +6,6 @@ from typing import NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxpoac.core.masks import only_legal
@@ -14,6 +13,7 @@ from jaxpoac.core.pytrees import pytree_dataclass, select, stack, static
 from jaxpoac.core.trajectories import Transitions, discounts
 from jaxpoac.learn.episodes import probed_samples
 from jaxpoac.learn.neural import slots
+from jaxpoac.learn.neural.optimizers import StackedOptimizer
 from jaxpoac.learn.neural.starts import best_start, propose
 from jaxpoac.learn.neural.training import Trainee, logits_by_step, train
 from jaxpoac.learn.neural.value import Design, make_design
@@ -63,7 +63,7 @@ class FeatureSearch(Search):
     discount: Float[Array, ""]
     optimism: Float[Array, ""]
     module: nn.Module = static()
-    optimizer: optax.GradientTransformation = static()
+    optimizer: StackedOptimizer = static()
     windows: VectorWindows = static()
     shapes: Shapes = static()
     can_end: bool = static()

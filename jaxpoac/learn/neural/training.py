@@ -9,7 +9,9 @@ import optax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxpoac.core.masks import only_legal
+from jaxpoac.core.pytrees import take
 from jaxpoac.core.sampling import draw, thresholds
+from jaxpoac.learn.neural.optimizers import StackedOptimizer
 from jaxpoac.learn.neural.starts import Proposal, emphasis
 from jaxpoac.learn.neural.value import Design, forecast
 from jaxpoac.policies.modules import Variables, apply_rows
@@ -34,7 +36,7 @@ def logits_by_step(
 def train(
     key: PRNGKeyArray,
     module: nn.Module,
-    optimizer: optax.GradientTransformation,
+    optimizer: StackedOptimizer,
     trainee: Trainee,
     inputs: Float[Array, "H N S"],
     design: Design,
@@ -58,29 +60,32 @@ def train(
     copying = copies & (jnp.arange(_COPYING + _ASCENDING) < _COPYING)
     drawn = _draw(key, jnp.stack([jnp.abs(slope), visited]), copying)
 
-    def loss(params: Any, rows: Array, copying: Array) -> Float[Array, ""]:
-        steps = jnp.arange(len(rows))[:, None]
-        logits = logits_by_step(
-            module, {**trainee.variables, "params": params}, inputs[steps, rows]
-        )
-        action = jnp.where(copying, wanted[steps, rows], taken[steps, rows])
+    steps = jnp.arange(len(inputs), dtype=jnp.int32)
+
+    def loss(params: Any, step: Array, rows: Array, copying: Array) -> Float[Array, ""]:
+        """Of one step's parameters, on that step's minibatch."""
+        variables = {**take(trainee.variables, step), "params": params}
+        logits = apply_rows(module, variables, inputs[step, rows])
+        action = jnp.where(copying, wanted[step, rows], taken[step, rows])
         picks = jax.nn.one_hot(action, logits.shape[-1], dtype=bool)
-        allowed = only_legal(logits, None if legal is None else legal[steps, rows])
+        allowed = only_legal(logits, None if legal is None else legal[step, rows])
         log_prob = jnp.where(picks, jax.nn.log_softmax(allowed), 0).sum(axis=-1)
-        gain = jnp.where(copying, log_prob, jnp.sign(slope[steps, rows]) * jnp.exp(log_prob))
-        return (_LOGIT_PENALTY * logits.var(axis=-1) - gain).mean(axis=1).sum()
+        gain = jnp.where(copying, log_prob, jnp.sign(slope[step, rows]) * jnp.exp(log_prob))
+        return (_LOGIT_PENALTY * logits.var(axis=-1) - gain).mean()
 
-    def descend(carry: tuple, step: tuple[Array, Array, Array]) -> tuple[tuple, None]:
-        (params, state, average), (rows, copying, rate) = carry, step
+    def descend(carry: tuple, update: tuple[Array, Array, Array]) -> tuple[tuple, None]:
+        (params, state, average), (rows, copying, rate) = carry, update
 
-        def objective(params: Any) -> Float[Array, ""]:
-            return loss(params, rows, copying)
+        def loss_at(params: Any, step: Array) -> Float[Array, ""]:
+            return loss(params, step, rows[step], copying)
 
-        value, gradient = jax.value_and_grad(objective)(params)
-        # Optax mixes its step count with floats. The extra arguments serve line searches.
-        with jax.numpy_dtype_promotion("standard"):
-            updates, state = optax.with_extra_args_support(optimizer).update(
-                gradient, state, params, value=value, grad=gradient, value_fn=objective
+        losses, gradient = jax.vmap(jax.value_and_grad(loss), (0, 0, 0, None))(
+            params, steps, rows, copying
+        )
+        # Optax mixes its step count with floats.
+        with jax.numpy_dtype_promotion("standard"), jax.default_matmul_precision("highest"):
+            updates, state = optimizer.update(
+                gradient, state, params, losses=losses, loss_at=loss_at
             )
         params = optax.apply_updates(params, updates)
         average = jax.tree.map(

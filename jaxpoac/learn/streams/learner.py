@@ -1,6 +1,6 @@
 """The loop on streams: learning rounds, a heat among four finalists, and the winner's measure."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,7 @@ from jaxpoac.core.spaces import Box, Discrete
 from jaxpoac.core.status import Status
 from jaxpoac.learn.loop import Loop
 from jaxpoac.learn.results import Result, RoundInfo, empty_history, margin
+from jaxpoac.learn.states import State
 from jaxpoac.learn.streams.actor_critic import ActorCritic, Training
 from jaxpoac.learn.streams.collection import (
     Cursor,
@@ -30,7 +31,8 @@ _FAVOURITE = 1
 _MOST_HAZARD = 0.05
 
 
-class StreamState(NamedTuple):
+@pytree_dataclass
+class StreamState(State):
     key: PRNGKeyArray
     round: Int[Array, ""]
     status: Int[Array, ""]
