@@ -24,6 +24,13 @@ class State:
     def _replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)  # type: ignore[type-var]
 
+    # Users' programs may unpack a state as they would a NamedTuple.
+    def _asdict(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    def __getitem__(self, index: int | slice) -> Any:
+        return tuple(vars(self).values())[index]
+
 
 def _to_arrays(state: State) -> dict[str, Any]:
     return {

@@ -74,6 +74,8 @@ def _cell_outputs(reader: Reader, size: int) -> int:
     def run() -> tuple[Any, Any]:
         hidden, row = reader.blank_hidden(), jnp.zeros(size, jnp.float32)
         variables = reader.cell.init(jax.random.key(0), hidden[0], row)
+        if "params" not in variables:
+            raise InputError("It has no parameters to train.")
         carry, output = dataclasses.replace(reader, cell_variables=variables).recur(hidden, row)
         return hidden[0], (carry, output)
 
