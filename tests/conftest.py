@@ -1,3 +1,4 @@
+import itertools
 from pathlib import Path
 
 import jax
@@ -24,3 +25,11 @@ def quick_compilation():
     jax.config.update("jax_disable_most_optimizations", True)
     yield
     jax.config.update("jax_disable_most_optimizations", before)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def few_compiled_programs(modules=itertools.count(1)):  # noqa: B008
+    """Each takes memory maps, and a process that passes Linux's limit on those crashes."""
+    yield
+    if next(modules) % 12 == 0:
+        jax.clear_caches()
