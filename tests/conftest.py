@@ -1,9 +1,14 @@
 import itertools
+import os
 from pathlib import Path
 
 import jax
 import pytest
 from hypothesis import settings
+
+if jax.__version__.startswith("0.10."):
+    # Compiling is most of the tests' time, and XLA's older code generator takes a third less.
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")

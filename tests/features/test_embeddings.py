@@ -65,8 +65,8 @@ def test_only_the_true_link_has_zero_loss_under_any_roll_in(name):
         switch = np.ones(count, np.int32)
         plan = RoundPlan(jax.random.key(seed), threshold_policy(seed)[0], switch, switch + 1)
         played = jax.jit(play, static_argnums=3)(MODEL, UniformProbe(3), plan, 2)
-        now, later = (np.asarray(jax.vmap(features)(played.window[h])) for h in (1, 2))
-        probs = policy.probabilities(1, played.window[1])
+        now, later = (np.asarray(jax.vmap(features)(played.carry[h])) for h in (1, 2))
+        probs = policy.probabilities(1, played.carry[1])
         for scale, is_link in ((1.0, True), (0.5, False)):
             values = scale * now @ weights[1], later @ weights[2]
             loss = np.asarray(bellman_loss(probs, played.action[1], played.reward[1], *values))
