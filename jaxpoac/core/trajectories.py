@@ -33,7 +33,8 @@ class Trajectory(NamedTuple):
     """N episodes side by side, with the step along the first axis.
 
     After its end, an episode repeats its last observation and earns nothing. Its actions are
-    still drawn, so that a probe's have the same law in every episode.
+    still drawn, so that a probe's have the same law in every episode. A stream does not wait: its
+    row after an end is the first of the next episode.
     """
 
     observation: Any
