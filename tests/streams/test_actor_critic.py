@@ -136,6 +136,13 @@ def test_its_state_grows_with_neither_the_horizon_nor_the_budget():
     assert size(20, 100_000) == size(100_000, 50_000_000)
 
 
+def test_wide_observations_are_traced_through_a_sketch_and_not_predicted():
+    learner = learner_for(corridor(observations=300))
+    state = state_shapes(learner)
+    assert state.search.scaler.mean.size < 2 * 300 and learner.search.network.predicted == 0
+    assert tree_bytes(jax.eval_shape(learner.step, state)[0]) == tree_bytes(state)
+
+
 def test_it_lowers_for_accelerators_under_vmap():
     learner = learner_for(corridor())
     export = jax.export.export(

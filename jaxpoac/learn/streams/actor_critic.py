@@ -236,8 +236,10 @@ def _with(variables: dict[str, Any], params: dict[str, Any]) -> dict[str, Any]:
 
 
 def _rows(tree: Any) -> Any:
-    return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), tree)
+    return jax.tree.map(lambda leaf: leaf.reshape(len(leaf) * leaf.shape[1], *leaf.shape[2:]), tree)
 
 
 def _steps(tree: Any, streams: int) -> Any:
-    return jax.tree.map(lambda leaf: leaf.reshape(-1, streams, *leaf.shape[1:]), tree)
+    return jax.tree.map(
+        lambda leaf: leaf.reshape(len(leaf) // streams, streams, *leaf.shape[1:]), tree
+    )
