@@ -25,6 +25,15 @@ def zeros(request):
     }
 
 
+@pytest.fixture
+def optimised():
+    """Unoptimised, two programs can round the same arithmetic differently."""
+    jax.config.update("jax_disable_most_optimizations", False)
+    yield
+    jax.config.update("jax_disable_most_optimizations", True)
+
+
+@pytest.mark.usefixtures("optimised")
 @pytest.mark.parametrize("name", ["linear", "grid", "ucbvi"])
 def test_the_same_episodes_reach_the_same_state(builders, lock, assert_same, name):
     inside, outside = builders[name](lock), builders[name](OUTSIDE)
