@@ -1,0 +1,1 @@
+"""The actor-critic on the field's benchmarks, beside a recurrent PPO."""
