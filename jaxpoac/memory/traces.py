@@ -15,7 +15,7 @@ from jaxpoac.core.spaces import Space
 MOST_PRODUCTS = 512
 _WIDE, _SKETCH = 256, 32
 """Past the first width, observations are traced through so many random projections."""
-_RECENT_FLOATS, _MOST_RECENT = 64, 8
+_RECENT_FLOATS, _MOST_RECENT = 192, 8
 _FADING = 0.95
 
 

@@ -30,10 +30,10 @@ EPOCHS, MINIBATCHES = 2, 4
 MOST_DISCOUNT = 0.99
 _GREEDY_SHARE, _CURIOUS_SHARE = 5 / 16, 3 / 16
 """Of the streams. The rest are optimistic."""
-_EXPLORING, _COOLING = 0.6, (0.4, 0.95)
+_EXPLORING, _COOLING = 0.45, (0.35, 0.75)
 """Shares of the run: when curiosity and imitation stop, and over which optimism fades."""
 _BONUS = 0.03
-_FIRST_SPREAD, _LAST_SPREAD = (0.05, 0.1, 0.02), 0.01
+_FIRST_SPREAD, _LAST_SPREAD = (0.01, 0.1, 0.02), 0.003
 _CLIP = 0.2
 
 
