@@ -23,14 +23,14 @@ PUBLIC = {
     """,
     "exact": """
         best_memory_policy classes_from_models core_tests discriminators_from_models link_functions
-        link_residual model_variants occupancy optimal_value simulated_value theorems to_psr
-        uniform_value value
+        link_residual model_variants occupancy optimal_value simulated_value solve theorems
+        to_psr uniform_value value
     """,
     "sweep": "join_processes load_sweep preview_sweep run_sweep write_report",
     "geometry": """
-        Verdict best_anchors boundary_polynomials certify_optimum contains contains_exactly
-        contains_fully_observable fully_observable landscape optimum_by_start parametric_system
-        picture prepare tables value_line values zonotope
+        Verdict best_anchors best_stationary_policy boundary_polynomials certify_optimum contains
+        contains_exactly contains_fully_observable fully_observable landscape optimum_by_start
+        parametric_system picture prepare tables value_line values zonotope
     """,
     "Learner": "advance ask batch init result rounds run step tell",
     "Result": "env_steps estimate finalist history interval pick policy status",

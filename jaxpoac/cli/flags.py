@@ -36,10 +36,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     learn = _add_learning(_add_env(command("learn", "learn a policy from interaction")))
     _add_out(learn, "write policy.npz and run.json here, or resume from here")
     learn.add_argument("--overwrite", action="store_true", help="write even if --out is not empty")
-    solve = _add_env(command("solve", "compute the best value from the model"))
-    solve.add_argument(
-        "--memory", type=count, metavar="M", help="the best policy with this memory, not with all"
-    )
+    _add_solve(_add_env(command("solve", "compute the best value from the model")))
     evaluate = _add_env(command("evaluate", "compute a saved policy's value"))
     evaluate.add_argument("policy", metavar="POLICY", help="a policy file, or a folder from --out")
     _add_env(command("inspect", "show a model's sizes, names and diagnostics"))
@@ -86,8 +83,8 @@ def _add_env(parser: _Parser) -> _Parser:
     parser.add_argument(
         "env",
         metavar="ENV",
-        help="a .POMDP or .npz file, a task such as lock:noise=0.3, gymnax:ID, gymnasium:ID, "
-        "or python:MODULE:FUNCTION, which runs that code",
+        help="a .POMDP, .pomdpx or .npz file, a task such as lock:noise=0.3, gymnax:ID, "
+        "gymnasium:ID, or python:MODULE:FUNCTION, which runs that code",
     )
     parser.add_argument("--horizon", type=count, metavar="H", help="steps in an episode")
     return parser
@@ -130,6 +127,19 @@ def _add_out(parser: _Parser, summary: str) -> None:
     add("--callback", metavar="MODULE:FUNCTION", help="call this with each round's figures")
 
 
+def _add_solve(parser: _Parser) -> None:
+    add = parser.add_argument
+    add("--memory", type=count, metavar="M", help="the best policy with this memory, not with all")
+    add(
+        "--out", metavar="POLICY", help="write the policy: .npz, or with no horizon .alpha, .policy"
+    )
+    add("--overwrite", action="store_true", help="replace an existing --out file")
+
+    add = parser.add_argument_group("bounds, for a discount below 1 and no horizon").add_argument
+    add("--seconds", type=seconds, metavar="T", help="stop after this long, or at Ctrl-C (10)")
+    add("--precision", type=float, metavar="E", help="or once the bounds are this close (0.001)")
+
+
 def _add_sweep(parser: _Parser) -> None:
     add = parser.add_argument
     add("sweep", metavar="SWEEP.toml", help="env, seeds and the flags of learn; a list is an axis")
@@ -152,7 +162,7 @@ def _add_profile(parser: _Parser) -> None:
 
 def _add_geometry(parser: _Parser) -> None:
     add = parser.add_argument
-    add("env", metavar="ENV", help="a .POMDP or .npz file, or a task such as tiger")
+    add("env", metavar="ENV", help="a model file, or a task such as tiger")
     add("--discount", type=float, metavar="G", help="below 1; replaces the model's own")
     add("--memory", type=count, metavar="M", default=0, help="past steps that the policy sees (0)")
     add("--runs", type=count, metavar="N", default=50, help="runs of policy gradient (50)")

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from jaxpoac.cli.output import Report, Rows, figure
-from jaxpoac.cli.policy_view import baseline_name, policy_section
-from jaxpoac.cli.progress import progress_bar
+from jaxpoac.cli.policy_view import baseline_name, horizon_words, policy_section
+from jaxpoac.cli.progress import progress_bar, solver_bar
 from jaxpoac.core.errors import InputError, check_seed
 from jaxpoac.core.status import Status
 from jaxpoac.envs.user_code import blaming, find_function
+from jaxpoac.exact.discounted.solver import SECONDS
 from jaxpoac.exact.families import family_of
 from jaxpoac.formats.policies import load_policy
 from jaxpoac.formats.runs import POLICY_FILE, RECORD_FILE, algorithm_record, save_run
@@ -78,7 +79,8 @@ def given_callback(flags: argparse.Namespace) -> Callback | None:
 
 
 def title(settings: dict[str, Any]) -> str:
-    return "{env}: {method}, horizon {horizon}, memory {memory}, seed {seed}".format(**settings)
+    span = horizon_words(settings["horizon"])
+    return "{env}: {method}, {}, memory {memory}, seed {seed}".format(span, **settings)
 
 
 def _learn(
@@ -103,7 +105,9 @@ def _learn(
         )
     seconds = time.perf_counter() - began
     survivors = result.history.survivors[np.isfinite(result.history.survivors)]
-    return result, outcome(experiment, result, reference_values(experiment)) | {
+    with solver_bar(SECONDS) as show_bounds:
+        references = reference_values(experiment, show_bounds)
+    return result, outcome(experiment, result, references) | {
         **algorithm_record(result, versions),
         "pairs": pair_count(experiment),
         "survivors": int(survivors[-1]) if len(survivors) else None,
@@ -140,9 +144,14 @@ def _value_rows(experiment: Experiment, summary: dict[str, Any]) -> Rows:
         "reference_value": family_of(experiment.env).reference_name(experiment.reference_memory),
         "best_in_grid": "Best in the grid",
     }
-    return rows + [
-        (labels[key], figure(summary[key])) for key in labels if summary[key] is not None
-    ]
+    bounded = summary.get("upper") is not None
+    if bounded:
+        del labels["reference_value"]
+    rows += [(labels[key], figure(summary[key])) for key in labels if summary[key] is not None]
+    if bounded:
+        span = f"{figure(summary['lower'])} to {figure(summary['upper'])}"
+        rows.append(("Optimum", f"from {span} (solved for up to {SECONDS:g} seconds)"))
+    return rows
 
 
 def _run_rows(experiment: Experiment, summary: dict[str, Any], status: Status) -> Rows:

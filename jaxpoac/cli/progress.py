@@ -1,6 +1,7 @@
 """A progress bar on standard error, or now and then a line where that is a log."""
 
 import contextlib
+import math
 import time
 from collections.abc import Callable, Iterator
 
@@ -26,7 +27,7 @@ def progress_bar(unit: str) -> Iterator[Callable[..., None]]:
     )
     task, logged = bar.add_task("", total=None), time.monotonic()
 
-    def show(done: float, total: int, note: str = "") -> None:
+    def show(done: float, total: int | None, note: str = "") -> None:
         nonlocal logged
         bar.update(task, completed=done, total=total, description=note)
         if not bar.live.is_started:
@@ -37,3 +38,13 @@ def progress_bar(unit: str) -> Iterator[Callable[..., None]]:
 
     with contextlib.ExitStack() as stack:
         yield show
+
+
+@contextlib.contextmanager
+def solver_bar(seconds: float) -> Iterator[Callable[[float, float, float], None]]:
+    """Gives the `progress` of `jaxpoac.exact.solve`."""
+    total = math.ceil(seconds) if math.isfinite(seconds) else None
+    with progress_bar("Solving, second") as show:
+        yield lambda done, lower, upper: show(
+            min(done, seconds), total, f"the optimum is from {lower:.6g} to {upper:.6g}"
+        )

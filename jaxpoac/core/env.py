@@ -1,6 +1,8 @@
 """What a learner may ask of an environment: reset it, and step it."""
 
 import abc
+import dataclasses
+import math
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -12,6 +14,7 @@ from jaxpoac.core.spaces import Sizes, Space, as_space
 
 State = Any
 MAX_HORIZON = 100_000
+_NEGLIGIBLE = 1e-6
 
 
 class Outcome(NamedTuple):
@@ -117,3 +120,30 @@ def horizon_of(env: Env) -> int:
     if env.horizon is None:
         raise InputError("This model has no horizon. Pass `horizon`.")
     return int(env.horizon)
+
+
+def is_endless(env: Env) -> bool:
+    """Whether a value is an infinite discounted sum. Refuses one that has no limit."""
+    if env.horizon is None and not env.discount < 1:
+        raise InputError("This model has no horizon, and its discount is 1. Pass `horizon`.")
+    return env.horizon is None
+
+
+def fading_steps(discount: float) -> float:
+    """After how many steps the discount has made rewards negligible."""
+    if discount >= 1:
+        return math.inf
+    return math.ceil(math.log(_NEGLIGIBLE) / math.log(max(discount, 1e-9)))
+
+
+def simulator_with_horizon(env: Env) -> Env:
+    """`env.simulator()`. If it is endless, its episodes stop once rewards are negligible."""
+    simulator: Any = env.simulator()
+    if not is_endless(env):
+        return simulator
+    if (steps := fading_steps(float(env.discount))) > MAX_HORIZON:
+        raise InputError(
+            f"With no horizon and a discount of {float(env.discount):.10g}, an episode would take "
+            f"{steps:,} steps; the limit is {MAX_HORIZON:,}. Pass `horizon`."
+        )
+    return dataclasses.replace(simulator, horizon=steps)

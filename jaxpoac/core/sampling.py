@@ -1,23 +1,47 @@
 """Categorical draws by inverse CDF: one uniform number each, whatever the outcome count."""
 
 import functools
+import itertools
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, UInt32
+
+from jaxpoac.core.pytrees import pytree_dataclass, static
 
 # Past this many outcomes, bisection beats comparing against the whole row.
 _BISECT_FROM = 5
+_CHUNK = 2**22
 _ROTATIONS, _PARITY = ((17, 29, 16, 24), (13, 15, 26, 6)), 0x1BD11BDA
 
 
 def thresholds(probs: Float[ArrayLike, "*rows K"]) -> Float[Array, "*rows K"]:
-    """Cumulative probabilities, for `draw`."""
-    cumulative = jnp.cumsum(jnp.asarray(probs, jnp.float32), axis=-1)
+    """Cumulative probabilities, for `draw`. An outcome of probability zero is never drawn."""
+    probs = jnp.asarray(probs, jnp.float32)
+    cumulative = jnp.cumsum(probs, axis=-1)
+    if probs.shape[-1] >= _BISECT_FROM:
+        # XLA adds longer rows as a tree, so neighbouring sums round differently and can fall.
+        cumulative = jax.lax.cummax(jnp.where(probs == 0, 0, cumulative), probs.ndim - 1)
     total = cumulative[..., -1:]
     # Rounding must never let a draw land on a trailing outcome of probability zero.
     return jnp.where(cumulative >= total, 2.0, cumulative / total)
+
+
+def large_thresholds(probs: Float[np.ndarray, "H S A S"]) -> Float[Array, "H S A S"]:
+    """`thresholds`, with no second copy of a table that fills much of the memory."""
+    table, size = jnp.zeros(probs.shape, jnp.float32), max(_CHUNK // probs[0, 0].size, 1)
+    for step, first in itertools.product(range(len(probs)), range(0, probs.shape[1], size)):
+        table = _fill(table, probs[step, None, first : first + size], (step, first, 0, 0))
+        table.block_until_ready()
+    return table
+
+
+@functools.partial(jax.jit, donate_argnums=0)
+def _fill(table: Array, probs: Array, corner: tuple[int, ...]) -> Array:
+    return jax.lax.dynamic_update_slice(table, thresholds(probs), corner)
 
 
 @functools.partial(jax.jit, static_argnums=1)
@@ -71,3 +95,36 @@ def draw(
     for bit in reversed(range((outcomes - 1).bit_length())):
         found += passed(jnp.minimum(found + (1 << bit), outcomes) - 1) << bit
     return found
+
+
+@pytree_dataclass
+class SparseThresholds:
+    """The `thresholds` of each row's nonzero entries, end to end."""
+
+    starts: Int[Array, " rows+1"]
+    outcomes: Int[Array, " E"]
+    cumulative: Float[Array, " E"]
+    longest: int = static()
+    width: int = static()
+
+    @classmethod
+    def of(cls, rows: Any) -> "SparseThresholds":
+        """`rows` is a SciPy CSR array with no empty row."""
+        lengths, cumulative = np.diff(rows.indptr), np.empty(rows.nnz, np.float32)
+        for length in np.unique(lengths):
+            places = rows.indptr[:-1][lengths == length, None] + np.arange(length)
+            sums = rows.data[places].cumsum(axis=1)
+            cumulative[places] = sums / sums[:, -1:]
+        arrays = np.int32(rows.indptr), np.int32(rows.indices), cumulative
+        starts, outcomes, sums = map(jnp.asarray, arrays)
+        return cls(starts, outcomes, sums, int(lengths.max()), rows.shape[1])
+
+    def draw(
+        self, row: Int[Array, "*batch"], uniform: Float[Array, "*batch"]
+    ) -> Int[Array, "*batch"]:
+        found, end = (self.starts.at[row + side].get(mode="clip") for side in (0, 1))
+        for bit in reversed(range((self.longest - 1).bit_length())):
+            # A row's last threshold is exactly 1, which no uniform number passes.
+            threshold = self.cumulative.at[jnp.minimum(found + (1 << bit), end) - 1]
+            found += (threshold.get(mode="clip") <= uniform).astype(jnp.int32) << bit
+        return self.outcomes.at[found].get(mode="clip")

@@ -1,6 +1,7 @@
 """What needs a model, in float64: evaluation, planning, link functions and the theorems."""
 
 from jaxpoac.exact import theorems
+from jaxpoac.exact.discounted.solver import solve
 from jaxpoac.exact.evaluation import occupancy
 from jaxpoac.exact.families import (
     best_memory_policy,
@@ -27,6 +28,7 @@ __all__ = [
     "occupancy",
     "optimal_value",
     "simulated_value",
+    "solve",
     "theorems",
     "to_psr",
     "uniform_value",

@@ -1,6 +1,6 @@
 """The best policy of a given memory length, by coordinate ascent from many starts."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -28,7 +28,7 @@ _PLANNING_EFFORT = 0.05
 class MemoryOptimum(NamedTuple):
     """`value` is exact for `policy`. If `certified`, no policy with this memory does better."""
 
-    policy: TablePolicy
+    policy: Any
     value: float
     certified: bool
     certificate: str
@@ -49,7 +49,9 @@ def best_memory_policy(
     # A PSR has no state whose sight would bound the value.
     bounded = not model.signed
     if not bounded:
-        bound.value, bound.tolerance = np.inf, 1e-11 * horizon * np.abs(model.reward_at(0)).max()
+        sizes = np.abs(model.reward_at(0)).max(axis=0)
+        least = sizes.min(where=sizes > 0, initial=sizes.max())
+        bound.value, bound.tolerance = np.inf, 1e-11 * horizon * least
     if starts is None:
         starts = affordable_starts(chain, _DEFAULT_STARTS)
     rng = np.random.default_rng(check_count("seed", seed, 0))
@@ -61,7 +63,7 @@ def best_memory_policy(
     elif certify and bounded and (better := better_policies(chain, bound, best)) is not None:
         choices = better[0] if len(better) else choices
         certificate = "enumeration"
-    elif certify and best >= _global_optimum(model) - bound.tolerance:
+    elif certify and best >= _global_optimum(model) - bound.tolerance - 1e-11 * abs(best):
         certificate = "meets the global optimum"
     probs = chain.one_hot(choices).astype(np.float32)
     policy = TablePolicy(probs, chain.windows)  # type: ignore[arg-type]

@@ -75,7 +75,7 @@ def rank_bound(model: Env, memory: int) -> int:
     """Table 1's (OA)^M·S. Where the last action shapes the observation, it counts as state."""
     model = dynamics_of(model)
     pasts = (model.observations * model.actions) ** check_count("`memory`", memory, 0, 1000)
-    return int(model.states * max(pasts, model.actions if model.emission.ndim == 3 else 1))
+    return int(model.states * max(pasts, model.actions if model.emits_by_action else 1))
 
 
 def bilinear_rank(model: Env, memory: int) -> int:

@@ -5,24 +5,31 @@ from jaxtyping import Bool, Float
 
 from jaxpoac.exact.work import WorkLimit, product_work
 
-_TOLERANCE = 1e-10
-"""A vector goes if it never wins by more than this share of the vectors' spread."""
+_TOLERANCE, _ROUNDING = 1e-10, 1e-14
+"""A vector goes if others match it in each state, but for these shares of its own shortfall from
+the best there, and of that best. A tolerance shared by all would grow with any huge penalty."""
 _CHUNK_ENTRIES = 2**19
 
 
 def prune(vectors: Float[np.ndarray, "N S"], limit: WorkLimit) -> Float[np.ndarray, "n S"]:
     """A subset with the same upper envelope over beliefs."""
     limit.spend(50_000 + 20 * vectors.size)
+    top = vectors.max(axis=0)
+    # What the safest vector beats everywhere must not set the scale.
+    safest = (vectors - top).min(axis=1).argmax()
+    stays = (vectors > vectors[safest]).any(axis=1)
+    stays[safest] = True
+    if len(vectors := vectors[stays]) == 1:
+        return vectors
     spread = np.ptp(vectors, axis=0)
-    if not spread.any():
-        return vectors[:1]
-    scaled = (vectors - vectors.min(axis=0))[:, spread > 0] / spread.max()
+    scaled = (vectors - top)[:, spread > 0] / spread.max()
+    noise = _ROUNDING * np.abs(top)[spread > 0] / spread.max()
     kept = np.unique(scaled.argmax(axis=0))
     pending = np.setdiff1d(np.arange(len(vectors)), kept)
     while len(pending):
         entries = len(pending) * (len(kept) + scaled.shape[1] ** 2)
         chunks = np.array_split(pending, min(1 + entries // _CHUNK_ENTRIES, len(pending)))
-        games = [_play(scaled[chunk], scaled[kept], limit) for chunk in chunks]
+        games = [_play(scaled[chunk], scaled[kept], noise, limit) for chunk in chunks]
         beaten, witnesses = map(np.concatenate, zip(*games, strict=True))
         pending, witnesses = pending[~beaten], witnesses[~beaten]
         if len(pending):
@@ -35,11 +42,14 @@ def prune(vectors: Float[np.ndarray, "N S"], limit: WorkLimit) -> Float[np.ndarr
 
 
 def _play(
-    vectors: Float[np.ndarray, "N S"], rivals: Float[np.ndarray, "n S"], limit: WorkLimit
+    vectors: Float[np.ndarray, "N S"],
+    rivals: Float[np.ndarray, "n S"],
+    noise: Float[np.ndarray, " S"],
+    limit: WorkLimit,
 ) -> tuple[Bool[np.ndarray, " N"], Float[np.ndarray, "N S"]]:
     """Whether a mixture of rivals beats each vector in all states, or else where it does best.
 
-    Entries lie in [0, 1]. This is a matrix game with positive payoffs `2 + vector - rival`,
+    Entries lie in [-1, 0]. This is a matrix game with positive payoffs `2 + vector - rival`,
     solved for all vectors at once by the revised simplex method: maximise the sum of y, subject
     to `y @ payoffs <= 1`. A vector counts as beaten only once the mixture has been checked
     directly, so a numerical failure can keep a useless vector but never lose a useful one.
@@ -54,10 +64,12 @@ def _play(
         own, in_play = vectors[active], basis >= 0
         levels = np.maximum(inverse.sum(axis=2), 0)
         prices = np.einsum("nb,nbs->ns", in_play, inverse)
-        mixture = levels * in_play
+        mixture = levels * (in_play & (levels > _ROUNDING))
         total = mixture.sum(axis=1)
         lead = total[:, None] * own - np.einsum("nb,nbs->ns", mixture, rivals[basis])
-        beaten[active] = lead.max(axis=1) < _TOLERANCE * total
+        beaten[active] = (total > 0) & (lead <= total[:, None] * (noise - _TOLERANCE * own)).all(
+            axis=1
+        )
         witnesses[active] = prices
 
         rival = (prices @ rivals.T).argmax(axis=1)

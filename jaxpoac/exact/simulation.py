@@ -1,6 +1,7 @@
 """A seeded Monte Carlo value, for environments and policies that have no exact one."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxpoac.core.env import Env, horizon_of
+from jaxpoac.core.env import Env, horizon_of, is_endless, simulator_with_horizon
 from jaxpoac.core.errors import InputError, check_count
 from jaxpoac.core.pytrees import take
 from jaxpoac.envs.gymnasium import GymnasiumEnv
@@ -24,7 +25,9 @@ from jaxpoac.policies.uniform import UniformPolicy
 # Episodes are stepped in chunks, so that memory does not grow with their number.
 _CHUNK, _CHUNK_STEPS = 2048, 2**24
 _EPISODES = 2**15
-_STEPPED_STEPS = 2**17
+_STEPPED_STEPS, _ENDLESS_STEPS = 2**17, 9e6
+_WORK = 1e12
+"""Multiplications, for a policy that says how many a step takes."""
 
 
 class SimulatedValue(NamedTuple):
@@ -37,11 +40,16 @@ def simulated_value(
 ) -> SimulatedValue:
     """The mean return over at least `episodes` episodes. None stands for uniform actions.
 
-    The default is 32,768 episodes or, for Gymnasium, from 64 to 1,024 by the horizon.
+    The default is 32,768 episodes or, for Gymnasium, from 64 to 1,024 by the horizon. With no
+    horizon, or a belief policy, it falls as far as 256 to keep the work in bounds.
     """
     stepped = isinstance(env, GymnasiumEnv)
-    if episodes is None:
-        episodes = _affordable(env, _STEPPED_STEPS, 1024) if stepped else _EPISODES
+    steps = _ENDLESS_STEPS if is_endless(env) else math.inf
+    env, steps = simulator_with_horizon(env), min(steps, _WORK / getattr(policy, "work", 1))
+    if episodes is None and stepped:
+        episodes = _affordable(env, _STEPPED_STEPS, 1024)
+    elif episodes is None:
+        episodes = int(np.clip(steps / env.horizon, 256, _EPISODES))
     episodes = check_count("episodes", episodes, 2, 10**8)
     key = jax.random.key(check_count("seed", seed, 0))
     if policy is None:
@@ -60,7 +68,7 @@ def simulated_value(
     chunk = min(each, _CHUNK, _CHUNK_STEPS // horizon_of(env))
     keys = jax.random.split(key, (-(-each // chunk), count))
     play: Any = _stepped_returns if stepped else _returns
-    returns = np.asarray(play(env.simulator(), components, keys, chunk, horizon_of(env)), float)
+    returns = np.asarray(play(env, components, keys, chunk, horizon_of(env)), float)
     if not np.isfinite(returns).all():
         raise InputError("The environment gave a NaN or infinite reward.")
     variance = returns.var(axis=(0, 2), ddof=1).mean()
@@ -69,7 +77,8 @@ def simulated_value(
 
 def measured_uniform_value(env: Env) -> float:
     """Nobody asked for this figure, so long episodes are fewer."""
-    episodes = None if isinstance(env, GymnasiumEnv) else _affordable(env, _CHUNK_STEPS, _EPISODES)
+    by_default = isinstance(env, GymnasiumEnv) or is_endless(env)
+    episodes = None if by_default else _affordable(env, _CHUNK_STEPS, _EPISODES)
     return simulated_value(env, None, episodes=episodes).value
 
 

@@ -18,13 +18,16 @@ class StateBound:
         self.action_values = np.empty((horizon, model.states, model.actions))
         # Rounded rows may sum to a little over one, and the bound must still hold.
         emitted = model.later_emission().sum(axis=2)
-        values = np.zeros(model.states)
+        values, sizes = np.zeros((2, model.states))
         for step in reversed(range(horizon)):
             reward = model.discount**step * model.reward_at(step)
-            future = model.pull_each(step, (emitted * values)[:, None])[:, 0].T
+            later = emitted[:, None] * np.stack([values, sizes])
+            future, sizes = model.pull_each(step, later).transpose(1, 2, 0)
             self.action_values[step] = reward + future
             values = self.action_values[step].max(axis=1)
+            best = np.arange(model.states), self.action_values[step].argmax(axis=1)
+            sizes = (np.abs(reward) + sizes)[best]
         first = model.first_emission().T * model.start
         self.value = float((first @ self.action_values[0]).max(axis=1).sum())
-        self.tolerance = 1e-11 * float(np.abs(self.action_values).max())
-        """Values closer than this differ by rounding alone."""
+        self.tolerance = 1e-11 * float(model.start @ sizes)
+        """Values closer than this differ by rounding alone. Avoidable penalties do not count."""

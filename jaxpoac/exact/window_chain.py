@@ -106,8 +106,12 @@ class WindowChain:
         self, step: int, arrival: Float[np.ndarray, "B K A S"]
     ) -> Float[np.ndarray, "B K A S"]:
         """The same, from the return after `step` given the next state."""
-        future = _per_action(self.model.pull_each, step, arrival)
-        return self.model.reward_at(step).T + self.model.discount * future
+        return self.model.reward_at(step).T + self.model.discount * self.pulled(step, arrival)
+
+    def pulled(
+        self, step: int, arrival: Float[np.ndarray, "B K A S"]
+    ) -> Float[np.ndarray, "B K A S"]:
+        return _per_action(self.model.pull_each, step, arrival)
 
     def values(
         self, action_values: Float[np.ndarray, "#B K A S"], probs: Float[np.ndarray, "#B W A"]

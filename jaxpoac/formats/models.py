@@ -1,4 +1,4 @@
-"""Model files: `.POMDP` and `.npz`, told apart by their suffix in any letter case."""
+"""Model files: `.POMDP`, `.pomdpx` and `.npz`, told apart by their suffix in any letter case."""
 
 from pathlib import Path
 
@@ -10,13 +10,14 @@ from jaxpoac.formats import archives
 from jaxpoac.formats.files import PathLike, atomic_write, naming
 from jaxpoac.formats.pomdp_reader import parse_pomdp
 from jaxpoac.formats.pomdp_writer import pomdp_lines
+from jaxpoac.formats.pomdpx_reader import read_pomdpx
 
 # Each word of a text becomes several Python objects.
 _MEMORY_PER_BYTE = 40
 
 
 def is_model_path(path: PathLike) -> bool:
-    return Path(path).suffix.lower() in (".pomdp", ".npz")
+    return Path(path).suffix.lower() in (".pomdp", ".pomdpx", ".npz")
 
 
 def read_model(path: PathLike) -> Env:
@@ -25,6 +26,8 @@ def read_model(path: PathLike) -> Env:
             size = Path(path).stat().st_size
             what = f"Reading {size / 1e6:,.0f} MB of text"
             check_fits(what, _MEMORY_PER_BYTE * size, "An .npz file of the model needs far less.")
+            if Path(path).suffix.lower() == ".pomdpx":
+                return read_pomdpx(path)
             # Old files have comments in any encoding; only comments may hold such bytes.
             return parse_pomdp(Path(path).read_text(encoding="utf-8-sig", errors="replace"))
         arrays = archives.read_arrays(path)
@@ -44,12 +47,14 @@ def save_model(model: Env, path: PathLike, *, overwrite: bool = False) -> None:
     """Write a tabular model or an LQG, or refuse if the format cannot hold all of it."""
     with naming(path):
         as_archive = _is_archive(path)
+        if Path(path).suffix.lower() == ".pomdpx":
+            raise InputError("POMDPX is read but not written. Use .npz or .POMDP.")
     family = family_of(model)
     if as_archive and family.file_form:
         arrays = {**family.arrays(), "discount": model.discount, "horizon": model.horizon}
         arrays |= archives.name_arrays(family.names) if family.file_form.named else {}
         archives.write_arrays(path, arrays, overwrite=overwrite)
-    elif not as_archive and (tables := family.as_tabular()) is not None:
+    elif not as_archive and (tables := family.as_dynamics()) is not None:
         with atomic_write(path, overwrite=overwrite) as file:
             file.writelines(f"{line}\n".encode() for line in pomdp_lines(tables))
     elif family.file_form:
@@ -73,5 +78,5 @@ def _form_of(arrays: archives.Arrays) -> FileForm:
 
 def _is_archive(path: PathLike) -> bool:
     if not is_model_path(path):
-        raise InputError("A model file's name ends in .POMDP or .npz.")
+        raise InputError("A model file's name ends in .POMDP, .pomdpx or .npz.")
     return Path(path).suffix.lower() == ".npz"

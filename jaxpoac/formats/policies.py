@@ -1,5 +1,7 @@
-"""Policy files: `.npz` archives whose `kind` says how to read the rest."""
+"""Policy files: `.npz` archives whose `kind` says how to read the rest, or lists of vectors."""
 
+import dataclasses
+import zipfile
 from typing import Any
 
 import numpy as np
@@ -10,19 +12,25 @@ from jaxpoac.core.errors import InputError, unknown_name
 from jaxpoac.exact.families import family_of
 from jaxpoac.formats import archives
 from jaxpoac.formats.archives import Arrays
+from jaxpoac.formats.beliefs import belief_arrays, belief_from_arrays
 from jaxpoac.formats.files import PathLike, naming
 from jaxpoac.formats.gains import linear_policy_arrays, linear_policy_from_arrays
 from jaxpoac.formats.translated import pop_spaces, space_arrays
+from jaxpoac.formats.vector_files import holds_vectors, read_vectors, write_vectors
 from jaxpoac.memory.translated import is_plain
 from jaxpoac.memory.windows import Windows, windows_of_table
 from jaxpoac.models.tabular import Names
 from jaxpoac.policies.base import Mixture, Policy
+from jaxpoac.policies.beliefs import BeliefPolicy
 from jaxpoac.policies.gains import LinearPolicy
-from jaxpoac.policies.tables import TablePolicy
+from jaxpoac.policies.tables import StationaryPolicy, TablePolicy
 from jaxpoac.policies.translated import TranslatedPolicy, in_spaces
 
 _WINDOW_KEYS = ("observations", "actions", "memory")
-_KINDS = ("table", "mixture", "linear", "linear-mixture", "actor", "actor-mixture", "network")
+_KINDS = (
+    *("table", "mixture", "linear", "linear-mixture", "actor", "actor-mixture"),
+    *("network", "stationary", "belief"),
+)
 
 
 def save_policy(
@@ -33,19 +41,26 @@ def save_policy(
     names: Names | None = None,
 ) -> None:
     """Write one policy. `names` are the model's, kept for whoever reads the file."""
+    if isinstance(policy, BeliefPolicy) and holds_vectors(path):
+        return write_vectors(policy, path, overwrite)
     mixed = isinstance(policy, Mixture)
     single = policy.components if isinstance(policy, Mixture) else policy
-    batch, spaces = "N " if mixed else "", {}
+    batch, spaces = "N " if mixed else "", dict[str, Any]()
     if isinstance(single, TranslatedPolicy):
         single, spaces = single.inner, space_arrays(single.windows)
     # Each kind is read back first, so that a batch of results or a NaN is refused now, and not
     # on the day that the file is opened.
-    if isinstance(single, TablePolicy):
-        fields: dict[str, Any] = {"probs": single.probs, "fallback": single.fallback}
+    if isinstance(single, TablePolicy | StationaryPolicy):
+        fields = {"probs": single.probs, "fallback": getattr(single, "fallback", None)}
         fields |= archives.name_arrays(names or Names())
         fields |= {key: getattr(single.windows, key) for key in _WINDOW_KEYS}
-        kind, arrays = "table", {key: np.asarray(v) for key, v in fields.items() if v is not None}
-        _table(arrays, None, batch)
+        kind = "table" if isinstance(single, TablePolicy) else "stationary"
+        arrays = {key: np.asarray(v) for key, v in fields.items() if v is not None}
+        _table(arrays, None, batch, kind)
+    elif isinstance(single, BeliefPolicy):
+        kind, arrays = "belief", belief_arrays(single)
+        belief_from_arrays(arrays, None)
+        spaces = archives.name_arrays(dataclasses.replace(names or Names(), states=None))
     elif isinstance(single, LinearPolicy):
         kind, arrays = "linear", linear_policy_arrays(single)
         linear_policy_from_arrays(arrays, None, batch)
@@ -60,6 +75,8 @@ def save_policy(
             raise InputError(f"A {type(single).__name__} cannot be saved as a policy.")
     if mixed:
         kind = "mixture" if kind == "table" else f"{kind}-mixture"
+    if kind not in _KINDS:
+        raise InputError(f"A mixture of {type(single).__name__} cannot be saved.")
     archives.write_arrays(path, {"kind": kind, **arrays, **spaces}, overwrite=overwrite)
 
 
@@ -68,13 +85,17 @@ def load_policy(
 ) -> Any:
     """Read a policy, checked against `env`.
 
-    A file with nothing but `probs` or `gains` needs `env`. A policy trained with the user's own
-    Flax module needs that module as `actor`, and one whose `action_mask` is a function needs `env`.
+    An `.alpha` or `.policy` file needs `env`, as does one with nothing but `probs` or `gains`, or
+    whose `action_mask` is a function. The user's own Flax module must be given again as `actor`.
     An actor-critic's policy with a cell, or a memory of the user's own, needs the same `memory`.
     """
     with naming(path):
+        # An archive may have any name.
+        if holds_vectors(path) and not zipfile.is_zipfile(path):
+            return read_vectors(path, env)
         arrays = archives.read_arrays(path)
-        implied = "linear" if "gains" in arrays else "table"
+        stationary = np.ndim(arrays.get("probs", 0)) == 2
+        implied = "linear" if "gains" in arrays else "stationary" if stationary else "table"
         kind = str(archives.stored_scalar(arrays, "kind", implied))
         if kind not in _KINDS:
             raise unknown_name("kind of policy", kind, _KINDS)
@@ -83,7 +104,7 @@ def load_policy(
 
             return networks.network_from_arrays(arrays, env, actor, memory)
         if memory is not None:
-            raise InputError(f"This file holds a {kind} policy, whose memory is a window.")
+            raise InputError(f"This file holds a {kind} policy, which brings its own memory.")
         batch = "N " if kind.endswith("mixture") else ""
         policy: Policy
         spaces = pop_spaces(arrays, env)
@@ -98,21 +119,25 @@ def load_policy(
         elif kind.startswith("linear"):
             policy = linear_policy_from_arrays(arrays, env, batch)
         else:
-            policy = _table(arrays, env, batch)
+            belief = kind == "belief"
+            policy = belief_from_arrays(arrays, env) if belief else _table(arrays, env, batch, kind)
             if env is not None:
                 _check_name_order(archives.stored_names(arrays), family_of(env).names)
         if env is not None and not is_plain(env.observation_space, env.action_space):
             spaces = env.observation_space, env.action_space
+        if spaces and kind in ("stationary", "belief"):
+            raise InputError(f"A {kind} policy needs counted observations and actions, unmasked.")
         if spaces:
             policy = in_spaces(policy, *spaces)
         return Mixture(policy) if batch else policy
 
 
-def _table(arrays: Arrays, env: Env | None, batch: str) -> TablePolicy:
+def _table(arrays: Arrays, env: Env | None, batch: str, kind: str) -> Policy:
     archives.check_keys(arrays, ["probs"], ("kind", "fallback", *_WINDOW_KEYS, *archives.NAME_KEYS))
     observations, actions = (_size(arrays, env, key) for key in ("observations", "actions"))
     probs = finite_array("probs", arrays["probs"])
-    count = check_shape("probs", probs, {"A": actions}, f"{batch}H W A")["W"]
+    axes = "W A" if kind == "stationary" else f"{batch}H W A"
+    count = check_shape("probs", probs, {"A": actions}, axes)["W"]
     check_distributions("probs", probs)
     windows = windows_of_table(count, observations, actions)
     memory = archives.stored_count(arrays, "memory", minimum=0)
@@ -123,6 +148,8 @@ def _table(arrays: Arrays, env: Env | None, batch: str) -> TablePolicy:
         windows = Windows(observations, actions, memory)
     # Left in NumPy, where a user's float64 table keeps its digits.
     stored = arrays["probs"] if arrays["probs"].dtype == np.float32 else probs
+    if kind == "stationary":
+        return StationaryPolicy(stored, windows)  # type: ignore[arg-type]
     fallback = None
     if "fallback" in arrays:
         fallback = finite_array("fallback", arrays["fallback"]).astype(np.float32)

@@ -1,45 +1,69 @@
 """Reading Cassandra's `.POMDP` format."""
 
+import contextlib
 import dataclasses
+import gc
 import math
-import re
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
+from scipy.sparse import eye_array, vstack
 
-from jaxpoac.core.checks import ROW_SUM_TOLERANCE
+from jaxpoac.core.checks import ROW_SUM_TOLERANCE, finite_array
 from jaxpoac.core.errors import InputError, check_fits, unknown_name
-from jaxpoac.formats.files import check_version
-from jaxpoac.formats.pomdp_rewards import RewardEntry, expected_rewards
+from jaxpoac.formats import pomdp_notes
+from jaxpoac.formats.pomdp_rewards import expected_rewards
 from jaxpoac.formats.pomdp_syntax import DECLARATIONS, ENTRIES, Statement, Word, is_name, statements
-from jaxpoac.models.tabular import Names, Tabular, make_tabular
+from jaxpoac.formats.writes import Writes, as_index
+from jaxpoac.models.dynamics import Dynamics, Names
+from jaxpoac.models.sparse import SparseTabular, best_form, check_pairs, suits_dense
+from jaxpoac.models.tabular import checked_terms, make_tabular
 
-_STAMP = re.compile(r"#\s*jaxpoac\s+format=([0-9]{1,9})\b(?:[ \t]+horizon=([0-9]{1,99})\b)?")
+_SHORT_ROW = 4
+"""So few numbers are quicker to write one by one than as an array."""
 _TOLERANCE = ROW_SUM_TOLERANCE * (1 + 1e-9)
 
 
-def parse_pomdp(text: str) -> Tabular:
+@contextlib.contextmanager
+def _without_cycle_collection() -> Iterator[None]:
+    """Words form no cycles, and searching millions of them for one takes a third of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_cycle_collection()
+def parse_pomdp(text: str) -> Dynamics:
     """The model that `text` describes. Without an `observations` line, the state is observed."""
-    stamp = _STAMP.search(text)
-    if stamp:
-        check_version(int(stamp[1]))
+    horizon, true_names = pomdp_notes.stamped_horizon(text), pomdp_notes.noted_names(text)
     preamble, entries = _sections(text)
     states, actions = (_axis(preamble[field]) for field in ("states", "actions"))
     hidden = "observations" in preamble
     observations = _axis(preamble["observations"]) if hidden else _Axis("observation", 1, {})
-    shown = observations if hidden else states
-    size = 8 * actions.size * states.size * (states.size + observations.size + 3)
-    sizes = f"{states.size:,} states, {actions.size:,} actions and {shown.size:,} observations"
-    check_fits(f"A model of {sizes}", size, "Its tables are held dense.")
+    shown, axes = observations if hidden else states, (actions, states, states, observations)
+    title = (
+        f"A model of {states.size:,} states, {actions.size:,} actions and "
+        f"{shown.size:,} observations"
+    )
 
     discount, sign = _discount(preamble["discount"]), _sign(preamble["values"])
     start = _start(preamble.get("start"), states)
-    transition = _Probabilities("T", (actions, states, states), start)
-    emission = _Probabilities("O", (actions, states, observations), start)
-    rewards = []
+    if not hidden and (noted := pomdp_notes.noted_start(text)):
+        stated, start = start, _start(noted, states)
+        if stated[start.argmax()] != 1:
+            raise noted.keyword.refuse("This comment and 'start:' disagree. Remove one of them.")
+    rewards = Writes([axis.size for axis in axes], title)
+    transition = _Probabilities("T", axes[:3], start, title)
+    emission = _Probabilities("O", (actions, states, observations), start, title)
     for entry in entries:
         if entry.keyword.text == "R":
-            rewards.append(_reward(entry, (actions, states, states, observations), hidden))
+            _write_reward(rewards, entry, axes, hidden)
         elif entry.keyword.text == "T":
             transition.write(entry)
         elif hidden:
@@ -47,17 +71,24 @@ def parse_pomdp(text: str) -> Tabular:
         else:
             raise entry.keyword.refuse("An O: entry needs an 'observations:' line before it.")
 
-    moves = transition.checked()
-    signals = emission.checked() if hidden else np.ones_like(emission.table)
-    return make_tabular(
-        transition=moves.swapaxes(0, 1),
-        emission=signals if hidden else np.eye(states.size),
-        reward=sign * expected_rewards(rewards, moves, signals).T + 0.0,  # no negative zeros
-        start=start,
-        discount=discount,
-        horizon=int(stamp[2]) if stamp and stamp[2] else None,
-        names=Names(states.names, actions.names, shown.names),
-    )
+    cells = actions.size * states.size * (states.size + observations.size)
+    dense = suits_dense(cells, transition.writes.nonzeros() + emission.writes.nonzeros())
+    if dense:
+        check_fits(title, 8 * cells, "Few of its probabilities are zero, so it is held dense.")
+    moves = transition.checked(dense)
+    signals = emission.checked(dense) if hidden else np.ones((moves.shape[0], 1))
+    reward = sign * expected_rewards(rewards, moves, signals).T + 0.0  # no negative zeros
+    spelt = ([true_names.get(n, n) for n in axis.index_of] for axis in (states, actions, shown))
+    names = Names(*(tuple(words) or None for words in spelt))
+    if dense:
+        moves, signals = (rows.reshape(actions.size, states.size, -1) for rows in (moves, signals))
+        tables = moves.swapaxes(0, 1), signals if hidden else np.eye(states.size), reward, start
+        return best_form(make_tabular(*tables, discount=discount, horizon=horizon, names=names))
+    if not hidden:
+        signals = vstack([eye_array(states.size, format="csr")] * actions.size)
+    sizes = {"S": states.size, "A": actions.size, "O": shown.size}
+    terms, reward = checked_terms(sizes, discount, horizon, names), finite_array("reward", reward)
+    return SparseTabular(moves, signals, reward, start, *terms, start_emits=not hidden)
 
 
 def _sections(text: str) -> tuple[dict[str, Statement], list[Statement]]:
@@ -72,6 +103,9 @@ def _sections(text: str) -> tuple[dict[str, Statement], list[Statement]]:
             raise statement.keyword.refuse(f"'{field}' has no value.")
         else:
             preamble[field] = statement
+            # Sizes are judged at once, since the rest may be long.
+            sizes = {key: _axis(preamble[key]).size for key in DECLARATIONS[2:] if key in preamble}
+            check_pairs(**sizes)
     for field in DECLARATIONS:
         if field not in preamble and field != "observations":
             line = entries[0].keyword.line if entries else 1
@@ -84,6 +118,7 @@ class _Axis:
     kind: str
     size: int
     index_of: dict[str, int]
+    _found: dict[str, int | None] = dataclasses.field(default_factory=lambda: {"*": None})
 
     @property
     def names(self) -> tuple[str, ...] | None:
@@ -94,8 +129,11 @@ class _Axis:
 
     def find(self, word: Word) -> int | None:
         """The index that `word` stands for, or None for the wildcard."""
-        if word.text == "*":
-            return None
+        if word.text not in self._found:
+            self._found[word.text] = self._index(word)
+        return self._found[word.text]
+
+    def _index(self, word: Word) -> int:
         index = self.index_of.get(word.text)
         if index is None and (index := word.whole_number()) is None:
             raise word.refuse(unknown_name(self.kind, word.text[:80], self.index_of))
@@ -164,35 +202,44 @@ def _start(statement: Statement | None, states: _Axis) -> Float[np.ndarray, " S"
 class _Probabilities:
     """The T or O table, with the line that last wrote to each row."""
 
-    def __init__(self, keyword: str, axes: tuple[_Axis, ...], start: Float[np.ndarray, " S"]):
-        self.keyword, self.axes, self.start = keyword, axes, start
-        self.table = np.zeros([axis.size for axis in axes])
-        self.lines = np.zeros(self.table.shape[:2], np.int32)
+    def __init__(
+        self, keyword: str, axes: tuple[_Axis, ...], start: Float[np.ndarray, " S"], title: str
+    ) -> None:
+        self.keyword, self.axes = keyword, axes
+        self.writes = Writes([axis.size for axis in axes], title)
+        self.lines = np.zeros(self.writes.shape[:2], np.int32)
+        self.start = np.flatnonzero(start), start[start != 0]
 
     def write(self, entry: Statement) -> None:
-        cells = tuple(slice(None) if i is None else i for i in _indices(entry, self.axes))
-        shape = self.table.shape[len(cells) :]
+        given, writes = _indices(entry, self.axes), self.writes
+        shape = writes.shape[len(given) :]
+        places = (*given, *[None] * len(shape))
         shorthand = entry.body[0].text if len(entry.body) == 1 else None
         if shorthand == "uniform" and shape:
-            self.table[cells] = 1 / shape[-1]
+            writes.write(places, 1 / shape[-1])
         elif shorthand == "identity" and self.keyword == "T" and len(shape) == 2:
-            self.table[cells] = np.eye(shape[0], dtype=bool)
+            writes.write(places, 0.0)
+            writes.write((*given, *[np.arange(shape[0])] * 2), np.ones(shape[0]))
         elif shorthand == "reset" and self.keyword == "T" and len(shape) == 1:
-            self.table[cells] = self.start
+            writes.write(places, 0.0)
+            writes.write((*given, self.start[0]), self.start[1])
         elif shorthand in ("uniform", "identity", "reset"):
             raise entry.keyword.refuse(
                 f"'{shorthand}' cannot stand here. 'uniform' fills a row or a matrix, "
                 "'identity' a T matrix and 'reset' a T row."
             )
         else:
-            self.table[cells] = _probabilities(entry, shape)
-        self.lines[cells[:2]] = entry.keyword.line
+            _write(writes, given, _probabilities(entry, shape))
+        row = given[:2]
+        self.lines[as_index(row) if None in row else row] = entry.keyword.line
 
-    def checked(self) -> Float[np.ndarray, "A S K"]:
-        sums = self.table.sum(axis=-1)
+    def checked(self, dense: bool) -> Any:
+        """With a row for each action and state."""
+        rows = self.writes.dense().reshape(self.lines.size, -1) if dense else self.writes.rows()
+        sums = rows.sum(axis=1).reshape(self.lines.shape)
         wrong = np.abs(sums - 1) > _TOLERANCE
         if not wrong.any():
-            return self.table
+            return rows
         action, state = row = divmod(int(wrong.argmax()), wrong.shape[1])
         name = f"'{self.keyword}: {self.axes[0].label(action)} : {self.axes[1].label(state)}'"
         if not self.lines[row]:
@@ -203,11 +250,23 @@ class _Probabilities:
         )
 
 
-def _reward(entry: Statement, axes: tuple[_Axis, ...], hidden: bool) -> RewardEntry:
-    indices = _indices(entry, axes)
-    if hidden and len(indices) == 1:
+def _write_reward(rewards: Writes, entry: Statement, axes: tuple[_Axis, ...], hidden: bool) -> None:
+    given = _indices(entry, axes)
+    if hidden and len(given) == 1:
         raise entry.keyword.refuse("An R: entry names at least an action and a state.")
-    return RewardEntry(indices, _numbers(entry, tuple(axis.size for axis in axes[len(indices) :])))
+    _write(rewards, given, _numbers(entry, rewards.shape[len(given) :]))
+
+
+def _write(writes: Writes, given: tuple[int | None, ...], values: Any) -> None:
+    """`values` fills the axes after those `given`."""
+    rest = range(len(given), len(writes.shape))
+    if len(rest) == 1 and len(values) <= _SHORT_ROW:
+        for index, value in enumerate(values.tolist()):
+            writes.write((*given, index), value)
+    elif rest:
+        writes.write_block((*given, *[None] * len(rest)), rest, values)
+    else:
+        writes.write(given, values)
 
 
 def _indices(entry: Statement, axes: tuple[_Axis, ...]) -> tuple[int | None, ...]:
@@ -217,7 +276,7 @@ def _indices(entry: Statement, axes: tuple[_Axis, ...]) -> tuple[int | None, ...
             f"{entry.keyword.text}: takes at most {len(axes)} positions. "
             f"Remove the colon before {extra}."
         )
-    return tuple(axis.find(word) for axis, word in zip(axes, entry.positions, strict=False))
+    return tuple(map(_Axis.find, axes, entry.positions))
 
 
 def _numbers(statement: Statement, shape: tuple[int, ...]) -> float | Float[np.ndarray, "..."]:
@@ -227,7 +286,7 @@ def _numbers(statement: Statement, shape: tuple[int, ...]) -> float | Float[np.n
         head = f"{keyword.text}: {' : '.join(word.text for word in positions)}".rstrip()
         wanted = f"{' by '.join(map(str, shape))} numbers" if shape else "one number"
         raise keyword.refuse(f"'{head}' needs {wanted}, but has {len(numbers)}.")
-    return np.reshape(numbers, shape) if shape else numbers[0]
+    return np.array(numbers).reshape(shape) if shape else numbers[0]
 
 
 def _probabilities(

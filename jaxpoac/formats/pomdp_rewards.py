@@ -1,70 +1,37 @@
 """Expected rewards from `R:` entries, without the whole table R[a,s,s',o]."""
 
-import itertools
-from collections import defaultdict
-from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
+from scipy.sparse import coo_array, csr_array
 
-_BLOCK_CELLS = 2**21
+from jaxpoac.core.ragged import members_of
+from jaxpoac.formats.writes import Writes
 
-
-class RewardEntry(NamedTuple):
-    """`values` for the cells at `indices` (None is a wildcard), filling the axes after them."""
-
-    indices: tuple[int | None, ...]
-    values: float | Float[np.ndarray, "..."]
-
-    def along(self, axis: int) -> int | None:
-        return self.indices[axis] if axis < len(self.indices) else None
-
-    def varies(self, axis: int) -> bool:
-        return axis >= len(self.indices) or self.indices[axis] is not None
+_BLOCK_CELLS = 2**18
 
 
-def expected_rewards(
-    entries: Sequence[RewardEntry],
-    transition: Float[np.ndarray, "A S S"],
-    emission: Float[np.ndarray, "A S O"],
-) -> Float[np.ndarray, "A S"]:
-    """Replay the entries in order on one block of (action, state) rows at a time.
+def expected_rewards(rewards: Writes, moves: Any, signals: Any) -> Float[np.ndarray, "A S"]:
+    """`moves` and `signals`, dense or sparse, have a row for each action and state.
 
-    An axis on which no entry varies has length one, so the usual file needs one small block.
+    Only transitions that can happen are looked up, and observations only where an entry names one.
     """
-    actions, states, _ = transition.shape
-    by_state, by_arrival, by_observation = (
-        any(entry.varies(axis) for entry in entries) for axis in (1, 2, 3)
-    )
-    if not by_observation:
-        emission = emission.sum(axis=-1, keepdims=True)
-    rows = max(1, _BLOCK_CELLS // emission[0].size)
-    steps = (max(1, rows // states), rows if by_state else states)
-
-    by_block = defaultdict(list)
-    for order, entry in enumerate(entries):
-        block = (
-            None if (index := entry.along(axis)) is None else index // steps[axis]
-            for axis in (0, 1)
+    actions, states, _, observations = rewards.shape
+    emitted, signals = signals.sum(axis=1), csr_array(signals)
+    expected = np.zeros(actions * states)
+    height = max(_BLOCK_CELLS * len(expected) // max(moves.size, 1), 1)
+    for first in range(0, len(expected), height):
+        block = coo_array(moves[first : first + height])
+        action, state = np.divmod(first + block.row.astype(np.int64), states)
+        cells, arrival = (action, state, block.col), action * states + block.col
+        earned = rewards.at((*cells, None))[0] * emitted[arrival]
+        special = np.flatnonzero(rewards.may_vary_last(cells))
+        for part in np.array_split(special, 1 + len(special) * observations // _BLOCK_CELLS):
+            owner, entry = members_of(signals.indptr, arrival[part])
+            paid = rewards.at((*(axis[part][owner] for axis in cells), signals.indices[entry]))[0]
+            earned[part] = np.bincount(owner, paid * signals.data[entry], len(part))
+        expected[first : first + height] = np.bincount(
+            block.row, earned * block.data, block.shape[0]
         )
-        by_block[tuple(block)].append(order)
-
-    expected = np.zeros((actions, states))
-    for a, s in itertools.product(range(0, actions, steps[0]), range(0, states, steps[1])):
-        here = np.s_[a : a + steps[0], s : s + steps[1]]
-        height, width = expected[here].shape
-        table = np.zeros(
-            (height, width if by_state else 1, states if by_arrival else 1, emission.shape[-1])
-        )
-        blocks = itertools.product((None, a // steps[0]), (None, s // steps[1]))
-        for order in sorted(order for block in blocks for order in by_block[block]):
-            indices, values = entries[order]
-            cells = (
-                slice(None) if index is None else index - offset
-                for index, offset in zip(indices, (a, s, 0, 0), strict=False)
-            )
-            table[tuple(cells)] = values
-        on_arrival = np.einsum("asto,ato->ast", table, emission[here[0]])
-        expected[here] = np.einsum("ast,ast->as", transition[here], on_arrival)
-    return expected
+    return expected.reshape(actions, states)

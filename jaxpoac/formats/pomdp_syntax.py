@@ -1,5 +1,7 @@
 """The words and statements of a `.POMDP` file, apart from what they mean."""
 
+import io
+import itertools
 import math
 import re
 from collections.abc import Iterator
@@ -10,10 +12,12 @@ from jaxpoac.core.errors import InputError, unknown_name
 DECLARATIONS = ("discount", "values", "states", "actions", "observations")
 ENTRIES = ("T", "O", "R")
 _KEYWORDS = (*DECLARATIONS, "start", *ENTRIES)
+_NO_POSITION = {":", "", *_KEYWORDS}
 _RESERVED = {*_KEYWORDS, "uniform", "identity", "reset", "include", "exclude", "reward", "cost"}
 
 _NAME = re.compile(r"[^\W\d_][\w-]*")
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_LOOSE_SIGN = re.compile(r"(?<!\S)([-+])\s+(?=[0-9.])")
 _COUNT = re.compile(r"[0-9]{1,100}")
 
 
@@ -51,37 +55,37 @@ def is_name(text: str) -> bool:
 
 
 def statements(text: str) -> Iterator[Statement]:
-    words = _words(text)
-    # Two blanks at the end make every look-ahead safe.
-    texts = [word.text for word in words] + ["", ""]
+    """Each is given before the rest of the text is looked at."""
+    # Blanks after the end make every look-ahead safe.
+    words = itertools.chain(_words(text), itertools.repeat(Word("", 0)))
+    word, ahead = next(words), next(words)
 
-    def opens_start_set(at: int) -> bool:
-        return texts[at] == "start" and texts[at + 1] in ("include", "exclude")
+    def opens_start_set() -> bool:
+        return word.text == "start" and ahead.text in ("include", "exclude")
 
-    at = 0
-    while at < len(words):
-        keyword = words[at]
-        if opens_start_set(at):
-            at += 1
-            keyword = Word(f"start {texts[at]}", keyword.line)
+    while word.text:
+        keyword = word
+        if opens_start_set():
+            keyword, ahead = Word(f"start {ahead.text}", keyword.line), next(words)
         elif keyword.text not in _KEYWORDS:
             raise _not_a_statement(keyword)
-        if texts[at + 1] != ":":
+        if ahead.text != ":":
             raise keyword.refuse(f"Expected a colon after {keyword}.")
-        at += 1
-        positions = []
-        while keyword.text in ENTRIES and texts[at] == ":":
-            if texts[at + 1] in (":", "", *_KEYWORDS):
-                raise words[at].refuse("Expected a name, an index or * after the colon.")
-            positions.append(words[at + 1])
-            at += 2
-        first = at = at + (not positions)
-        while texts[at] and texts[at + 1] != ":" and not opens_start_set(at):
-            at += 1
+        word, ahead, positions, body = ahead, next(words), [], []
+        while keyword.text in ENTRIES and word.text == ":":
+            if ahead.text in _NO_POSITION:
+                raise word.refuse("Expected a name, an index or * after the colon.")
+            positions.append(ahead)
+            word, ahead = next(words), next(words)
+        if not positions:
+            word, ahead = ahead, next(words)
+        while word.text and ahead.text != ":" and not opens_start_set():
+            body.append(word)
+            word, ahead = ahead, next(words)
         # Say what stopped the body before blaming the body for its length.
-        if texts[at] and texts[at] not in _KEYWORDS:
-            raise _not_a_statement(words[at])
-        yield Statement(keyword, positions, words[first:at])
+        if word.text and word.text not in _KEYWORDS:
+            raise _not_a_statement(word)
+        yield Statement(keyword, positions, body)
 
 
 def _not_a_statement(word: Word) -> InputError:
@@ -90,11 +94,13 @@ def _not_a_statement(word: Word) -> InputError:
     return word.refuse(f"Expected a statement such as 'states:' or 'T:', not {word}.")
 
 
-def _words(text: str) -> list[Word]:
-    words = []
-    for number, line in enumerate(text.split("\n"), start=1):
+def _words(text: str) -> Iterator[Word]:
+    def of_line(number: int, line: str) -> list[Word]:
         code = line.partition("#")[0].replace(":", " : ").replace("*", " * ")
-        # A sign may stand apart from its number.
-        code = re.sub(r"(?<!\S)([-+])\s+(?=[0-9.])", r"\1", code)
-        words += [Word(part, number) for part in code.split()]
-    return words
+        if "-" in code or "+" in code:
+            code = _LOOSE_SIGN.sub(r"\1", code)
+        # A file has millions of words, and this takes half as long as `Word(part, number)`.
+        return [tuple.__new__(Word, (part, number)) for part in code.split()]
+
+    lines = io.StringIO(text, newline="\n")
+    return itertools.chain.from_iterable(map(of_line, itertools.count(1), lines))

@@ -10,10 +10,12 @@ from jaxpoac.geometry.membership import Verdict, contains
 from jaxpoac.geometry.observable import contains_fully_observable, value_line
 from jaxpoac.geometry.pictures import picture
 from jaxpoac.geometry.polynomials import boundary_polynomials
+from jaxpoac.geometry.stationary import best_stationary_policy
 
 __all__ = [
     "Verdict",
     "best_anchors",
+    "best_stationary_policy",
     "boundary_polynomials",
     "certify_optimum",
     "contains",

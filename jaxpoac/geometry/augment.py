@@ -44,6 +44,11 @@ def prepare(
         discount=float(factor),
         horizon=None,
     )
+    return over_windows(model, memory, remember_actions)
+
+
+def over_windows(model: Tabular, memory: int, remember_actions: bool = True) -> Tabular:
+    """As `prepare`, for a model whose rows sum to one. It keeps its own first observation."""
     if memory:
         return _with_windows(model, memory, remember_actions)
     return _with_last_action(model) if model.emission.ndim == 3 else model

@@ -151,13 +151,17 @@ def _run_all(
     return jax.tree.map(np.asarray, _ascend(scaled, starts, key, optimizer, steps))
 
 
-def _check_size(model: Tables, runs: int, steps: int) -> None:
-    states, (observations, actions) = len(model.reward), model.policy_shape
+def check_states(states: int) -> None:
     if states > MAX_STATES:
         raise InputError(
             f"Policy gradient solves a dense system at every step and is limited to {MAX_STATES} "
             f"states; this model has {states:,}, counting any memory and last action."
         )
+
+
+def _check_size(model: Tables, runs: int, steps: int) -> None:
+    check_states(len(model.reward))
+    observations, actions = model.policy_shape
     size = 8 * runs * (3 * (steps + 2) * observations * actions + 4 * model.transition.size)
     check_fits(f"{runs:,} runs of policy gradient", size, "Use fewer runs.")
 

@@ -40,12 +40,15 @@ class Dynamics(DiscreteModel):
 
     How it stores its transitions is its own affair. With `emission[S,O]` the start state emits the
     first observation. With `emission[A,S,O]`, indexed by the action taken and the state reached,
-    the first observation is always 0.
+    the first observation shows only the `visible` part of the state.
     """
 
     emission: Float[np.ndarray, "*A S O"]
     start: Float[np.ndarray, " S"]
     names: Names = Names()
+    visible: int = 1
+    """How many values the fully observed variables have. They lead a state's and an observation's
+    index, so with none, the first observation is always 0."""
 
     signed: ClassVar[bool] = False
     """Whether "chances" may be negative. Then only what is linear in the belief has a meaning."""
@@ -115,10 +118,19 @@ class Dynamics(DiscreteModel):
         """How many numbers the transitions take, for estimates of work."""
         return self.states * self.actions * self.states
 
+    @property
+    def emits_by_action(self) -> bool:
+        return self.emission.ndim == 3
+
+    def first_observations(self) -> Int[np.ndarray, " S"]:
+        """In each state of a model that `emits_by_action`."""
+        seen = np.arange(self.states) // (self.states // self.visible)
+        return seen * (self.observations // self.visible)
+
     def first_emission(self) -> Float[np.ndarray, "S O"]:
         if self.emission.ndim == 2:
             return self.emission
-        return np.broadcast_to(np.eye(1, self.observations), self.emission.shape[1:])
+        return (self.first_observations()[:, None] == np.arange(self.observations)).astype(float)
 
     def later_emission(self) -> Float[np.ndarray, "A S O"]:
         return np.broadcast_to(self.emission, (self.actions, self.states, self.observations))

@@ -17,8 +17,10 @@ from jaxpoac.core.checks import (
 from jaxpoac.core.env import MAX_HORIZON, Env
 from jaxpoac.core.errors import InputError, check_count
 from jaxpoac.core.pytrees import pytree_dataclass, static
-from jaxpoac.core.sampling import draw, thresholds, uniforms
+from jaxpoac.core.sampling import draw, large_thresholds, thresholds, uniforms
 from jaxpoac.models.dynamics import DenseDynamics, Names
+
+_LARGE_ENTRIES = 2**24
 
 
 class TabularState(NamedTuple):
@@ -32,13 +34,22 @@ class Tabular(DenseDynamics):
 
     `transition` and `reward` may have a leading step axis; past its end the last step repeats.
     With `emission[S,O]` the start state emits the first observation. With `emission[A,S,O]`,
-    indexed by the action taken and the state reached, the first observation is always 0.
+    indexed by the action taken and the state reached, the first observation shows only the
+    `visible` part of the state.
     """
 
     names: Names = static(default=Names())
+    visible: int = static(default=1)
 
     def simulator(self) -> "TabularSimulator":
-        return _simulator(dataclasses.replace(self, names=Names()))
+        model, table = dataclasses.replace(self, names=Names()), self.transition
+        if not isinstance(table, np.ndarray) or table.size < _LARGE_ENTRIES:
+            return _simulator(model)
+        # One state's rows stand in for the table, which is converted a piece at a time.
+        stand_in = _simulator(dataclasses.replace(model, transition=table[..., :1, :, :]))
+        with jax.ensure_compile_time_eval():
+            transition = large_thresholds(table if table.ndim == 4 else table[None])
+        return dataclasses.replace(stand_in, transition=transition)
 
     def reset(self, key: PRNGKeyArray) -> tuple[TabularState, Int[Array, ""]]:
         return self.simulator().reset(key)
@@ -73,6 +84,15 @@ def make_tabular(
         if isinstance(table, np.ndarray):
             check_distributions(field, table)
 
+    return Tabular(
+        transition, emission, reward, start, *checked_terms(sizes, discount, horizon, names)
+    )
+
+
+def checked_terms(
+    sizes: dict[str, int], discount: float, horizon: int | None, names: Names | None
+) -> tuple[float, int | None, Names]:
+    """What a model has besides its tables, whose axes have these `sizes`."""
     discount = checked_discount(discount)
     if horizon is not None:
         horizon = check_count("horizon", horizon, maximum=MAX_HORIZON)
@@ -83,8 +103,7 @@ def make_tabular(
         given = getattr(names, field)
         if given is not None and not len(given) == len(set(given)) == sizes[axis]:
             raise InputError(f"The names of the {field} must be {sizes[axis]} distinct words.")
-    horizon = horizon or sizes.get("H")
-    return Tabular(transition, emission, reward, start, discount, horizon, names)
+    return discount, horizon or sizes.get("H"), names
 
 
 @pytree_dataclass
@@ -146,7 +165,7 @@ class TabularSimulator(Env):
 def _simulator(model: Tabular) -> TabularSimulator:
     states, actions, observations = model.states, model.actions, model.observations
     return TabularSimulator(
-        transition=thresholds(model.transition).reshape(-1, states, actions, states),
+        transition=thresholds(model.transition).reshape(-1, *model.transition.shape[-3:]),
         first_emission=thresholds(model.first_emission()),
         emission=jnp.broadcast_to(thresholds(model.emission), (actions, states, observations)),
         reward=jnp.asarray(model.reward, jnp.float32).reshape(-1, states, actions),

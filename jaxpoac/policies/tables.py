@@ -45,6 +45,23 @@ class TablePolicy(WindowPolicy):
         return jax.random.categorical(key, jnp.log(probs)).astype(jnp.int32)
 
 
+@pytree_dataclass
+class StationaryPolicy(WindowPolicy):
+    """One table for every step, so it has no horizon."""
+
+    probs: Float[Array, "W A"]
+    windows: Windows = static()
+
+    def over(self, steps: int) -> TablePolicy:
+        """The same policy, with a horizon."""
+        return TablePolicy(self.probs[None].repeat(steps, axis=0), self.windows)
+
+    def act(
+        self, key: PRNGKeyArray, step: Int[ArrayLike, ""], window: Int[ArrayLike, "*batch"]
+    ) -> Int[Array, "*batch"]:
+        return self.over(1).act(key, 0, window)
+
+
 def among_legal(
     probs: Float[Array, "*batch A"],
     fallback: Float[Array, "*batch A"] | None,

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxpoac.core.env import Env, horizon_of
+from jaxpoac.core.env import Env, horizon_of, is_endless
 from jaxpoac.core.errors import (
     InputError,
     TooFewStepsError,
@@ -98,6 +98,10 @@ def prepare(settings: Settings, saved: Callable[[Settings], bool] = lambda _: Fa
     given = {name: item for name, item in vars(settings).items() if item is not None}
     if (given.keys() | _task_needs(settings.env, settings.horizon).keys()) & _CHOOSING:
         return _prepare(env, given)
+    if is_endless(env):
+        experiment = _prepare(env, given | {"method": "actor-critic"})
+        _say_once("Using the method actor-critic, because there is no horizon.")
+        return experiment
     try:
         usual = _prepare(env, given)
     except (TooLargeError, TooFewStepsError) as error:
@@ -129,7 +133,9 @@ def _say_once(message: str) -> None:
 
 
 def _prepare(env: Env, given: dict[str, Any]) -> Experiment:
-    chosen: dict[str, Any] = _completed(given, env) | {"horizon": horizon_of(env)}
+    chosen: dict[str, Any] = _completed(given, env) | {"horizon": env.horizon}
+    if chosen["method"] != "actor-critic":
+        horizon_of(env)
     arguments = _options_among(chosen)
     classes = None
     if chosen.get("search", "linear") != "linear":
@@ -224,7 +230,7 @@ def _candidate_models(folder: Path, env: Env) -> list[Any]:
         visible = (path for path in folder.iterdir() if not path.name.startswith("."))
         paths = sorted(filter(is_model_path, visible))
         if not paths:
-            raise InputError("This folder holds no .POMDP or .npz file.")
+            raise InputError("This folder holds no model file.")
     models = [load(path, horizon=env.horizon) for path in paths]
     for path, model in zip(paths, models, strict=True):
         for field in ("actions", "observations", "discount"):

@@ -1,19 +1,21 @@
 """The figures that `learn` and `sweep` give for a finished run."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from jaxpoac.core.env import Env
+from jaxpoac.core.env import Env, is_endless
 from jaxpoac.core.errors import if_in_reach
 from jaxpoac.core.status import Status
-from jaxpoac.exact import simulated_value, uniform_value, value
+from jaxpoac.exact import simulated_value, solve, uniform_value, value
 from jaxpoac.exact.families import family_of
 from jaxpoac.exact.simulation import measured_uniform_value
 from jaxpoac.formats.loading import is_task
 from jaxpoac.learn.results import Result
 from jaxpoac.runs.experiment import Experiment
+
+_ENDLESS_EPISODES = 4096
 
 
 def outcome(
@@ -21,7 +23,10 @@ def outcome(
 ) -> dict[str, Any]:
     exact, best = exact_value(experiment.env, result.policy), references["reference_value"]
     status, worth = Status(int(result.status)), result.estimate if exact is None else exact
-    if np.isnan(worth) and not status.environment_fault:
+    if is_endless(experiment.env) and not status:
+        # The learner can afford few such long episodes: too few to set beside the solver's bounds.
+        worth = simulated_value(experiment.env, result.policy, episodes=_ENDLESS_EPISODES).value
+    elif np.isnan(worth) and not status.environment_fault:
         # Too few rounds left none for measuring. These episodes choose nothing.
         worth = simulated_value(experiment.env, result.policy).value
     return {
@@ -47,9 +52,19 @@ def baseline_value(env: Env) -> float | None:
     return if_in_reach(lambda: measured_uniform_value(env)) if exact is None else exact
 
 
-def reference_values(experiment: Experiment) -> dict[str, float | None]:
-    """The uniform policy's value, the best found with this memory, and the best in the grid."""
+def reference_values(
+    experiment: Experiment, progress: Callable[[float, float, float], None] | None = None
+) -> dict[str, float | None]:
+    """The uniform policy's value, the best found with this memory, and the best in the grid.
+
+    With no horizon, the reference is the solver's lower bound, and `progress` is the solver's.
+    """
     env, settings, classes = experiment.env, experiment.settings, experiment.classes
+    if is_endless(env):
+        found = if_in_reach(lambda: solve(env, progress=progress))
+        lower, upper = (None, None) if found is None else found[:2]
+        references = {"uniform_value": baseline_value(env), "reference_value": lower}
+        return references | {"best_in_grid": None, "lower": lower, "upper": upper}
     # A named task always has a reference. Nobody asked for a file's, so it must come quickly.
     family, only_if_quick = family_of(env), not is_task(settings.env)
     best = if_in_reach(lambda: family.reference_value(experiment.reference_memory, only_if_quick))

@@ -34,13 +34,11 @@ def test_solve_shows_a_small_policy_by_name(say):
     assert re.search(r"cue-south east corridor +east", say("solve", "t-maze", "--memory", 2)[1])
 
 
-def test_a_file_without_a_horizon_can_be_inspected_but_not_solved(say, ask):
+def test_a_file_without_a_horizon_is_inspected_over_ten_steps(ask):
     facts = ask("inspect", GREENHOUSE)
     assert [facts[key] for key in ("states", "actions", "observations")] == [2, 2, 2]
     assert (facts["discount"], facts["names"]["actions"]) == (0.9, ["wait", "water"])
     assert (facts["horizon"], facts["diagnostic_horizon"]) == (None, 10)
-    status, _, err = say("solve", GREENHOUSE)
-    assert status == 2 and "--horizon" in err
 
 
 def test_inspect_diagnoses_emissions_and_links(ask):

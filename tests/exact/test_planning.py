@@ -119,3 +119,23 @@ def test_effort_limits_the_work():
         optimal_value(random_pomdp(), effort=1e-4)
     with pytest.raises(InputError, match="effort"):
         optimal_value(tiger(), effort=0)
+
+
+def _with_a_barred_action(seed, penalty, states, horizon):
+    rng = np.random.default_rng(seed)
+    transition, emission = rng.dirichlet([0.5] * 3, (3, 4)), rng.dirichlet([0.7] * 3, (4, 3))
+    reward, start = rng.uniform(0, 10, (3, 4)), np.full(3, 1 / 3)
+    reward[states, 3] = penalty
+    without = make_tabular(transition[:, :3], emission[:3], reward[:, :3], start, horizon=horizon)
+    return make_tabular(transition, emission, reward, start, horizon=horizon), without
+
+
+@pytest.mark.parametrize("penalty", [-1e9, -1e12, -1e20])
+@pytest.mark.parametrize("states", [[0, 1, 2], [1]])
+def test_a_huge_penalty_on_a_useless_action_changes_no_optimum(penalty, states):
+    for seed in range(3):
+        model, without = _with_a_barred_action(seed, penalty, states, 7)
+        assert optimal_value(model).value == pytest.approx(optimal_value(without).value, rel=1e-9)
+        model, without = _with_a_barred_action(seed, penalty, states, 3)
+        found, right = (best_memory_policy(own, 0) for own in (model, without))
+        assert found.certified and found.value == pytest.approx(right.value, rel=1e-9)

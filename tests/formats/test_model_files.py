@@ -149,7 +149,7 @@ def test_a_horizon_past_time_varying_tables_is_refused(tmp_path):
     [
         ("lokc:noise=0.3", "Did you mean 'lock'"),
         ("absent.POMDP", "absent.POMDP: No such file"),
-        ("model.txt", "ends in .POMDP or .npz"),
+        ("model.txt", "ends in .POMDP, .pomdpx or .npz"),
     ],
 )
 def test_load_tells_tasks_from_files(env, message):

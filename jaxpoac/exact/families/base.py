@@ -10,7 +10,7 @@ from jaxpoac.core.rows import Rows
 from jaxpoac.core.spaces import Space
 from jaxpoac.exact.ascent import MemoryOptimum
 from jaxpoac.exact.planning import Optimum
-from jaxpoac.models.dynamics import Names
+from jaxpoac.models.dynamics import Dynamics, Names
 from jaxpoac.models.psr import PSR
 from jaxpoac.models.tabular import Tabular
 
@@ -68,6 +68,10 @@ class Family(Generic[Model]):
         assert self.file_form is not None
         keys = (*self.file_form.required, *self.file_form.optional)
         return {key: getattr(self.model, key) for key in keys}
+
+    def as_dynamics(self) -> Dynamics | None:
+        """The same model as true probabilities, however they are stored."""
+        return None
 
     def as_tabular(self) -> Tabular | None:
         """The same model as dense tables of true probabilities, if it has such a form."""

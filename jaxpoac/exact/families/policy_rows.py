@@ -9,7 +9,7 @@ from jaxpoac.core.rows import Rows
 from jaxpoac.exact.evaluation import occupancy
 from jaxpoac.memory.windows import Windows
 from jaxpoac.models.dynamics import Dynamics
-from jaxpoac.policies.tables import TablePolicy
+from jaxpoac.policies.tables import StationaryPolicy, TablePolicy
 
 _MOST_CELLS, _MOST_STEPS, _MOST_ROWS = 10**6, 50, 16
 _RARE = 0.005
@@ -17,6 +17,8 @@ _RARE = 0.005
 
 def policy_rows(model: Dynamics, policy: object) -> Rows:
     """One line for each history that the policy often meets; nothing if that would be long."""
+    if isinstance(policy, StationaryPolicy):
+        return _stationary_rows(model, policy)
     if not isinstance(policy, TablePolicy):
         return []
     probs = np.asarray(policy.probs)
@@ -34,6 +36,17 @@ def policy_rows(model: Dynamics, policy: object) -> Rows:
     ]
 
 
+def _stationary_rows(model: Dynamics, policy: StationaryPolicy) -> Rows:
+    windows, probs = policy.windows, np.asarray(policy.probs)
+    if len(probs) > _MOST_ROWS:
+        return []
+    step, start = windows.memory + 1, " (or the start)" * model.emits_by_action
+    return [
+        (_history(model, windows, step, window) + start * (window == 0), _choice(model, row))
+        for window, row in enumerate(probs)
+    ]
+
+
 def _history(model: Dynamics, windows: Windows, step: int, window: int) -> str:
     pairs = min(step, windows.memory)
     digits = np.unravel_index(
@@ -42,7 +55,7 @@ def _history(model: Dynamics, windows: Windows, step: int, window: int) -> str:
     )
     fields = itertools.cycle(("observations", "actions"))
     words = [model.label(field, int(i)) for field, i in zip(fields, digits, strict=False)]
-    if step == pairs and model.emission.ndim == 3:
+    if step == pairs and model.emits_by_action and model.visible == 1:
         words[0] = "(start)"
     return " ".join(words)
 

@@ -12,16 +12,19 @@ from jaxpoac.exact.families.heuristic import BattleshipFamily, RockSampleFamily
 from jaxpoac.exact.families.lqg import LQGFamily
 from jaxpoac.exact.families.maze import MazeFamily
 from jaxpoac.exact.families.psr import PSRFamily
+from jaxpoac.exact.families.sparse import SparseFamily
 from jaxpoac.exact.families.tabular import DenseFamily, TabularFamily
 from jaxpoac.models.dynamics import Dynamics
 from jaxpoac.models.embedded import Embedded
 from jaxpoac.models.lqg import LQG
 from jaxpoac.models.maze import Maze
 from jaxpoac.models.psr import PSR, SignedTables
+from jaxpoac.models.sparse import SparseTabular
 from jaxpoac.models.tabular import Tabular
 
 FAMILIES: dict[type, type[Family[Any]]] = {
     Tabular: DenseFamily,
+    SparseTabular: SparseFamily,
     Dynamics: TabularFamily,
     PSR: PSRFamily,
     SignedTables: DiscreteFamily,

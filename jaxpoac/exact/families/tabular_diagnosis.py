@@ -66,7 +66,13 @@ def _pass_work(model: Dynamics, memory: int) -> float:
 
 
 def _emission(model: Dynamics, facts: dict[str, Any]) -> tuple[str, str]:
-    rank, smallest, sigma = diagnostics.emission_strength(model)
+    work = model.actions * model.states * model.observations * min(model.observations, model.states)
+    # The figure is central, so it may take longer than the others.
+    found = _attempt(work / 4, diagnostics.emission_strength, model)
+    if isinstance(found, str):
+        facts |= dict.fromkeys(("emission_rank", "smallest_singular_value", "sigma_1"))
+        return "Emission", found
+    rank, smallest, sigma = found
     facts |= {"emission_rank": rank, "smallest_singular_value": smallest, "sigma_1": sigma}
     bound = "at least " if model.observations > model.states else ""
     meaning = (
@@ -74,7 +80,7 @@ def _emission(model: Dynamics, facts: dict[str, Any]) -> tuple[str, str]:
         if sigma
         else "one observation cannot tell all beliefs apart (sigma_1 is 0)"
     )
-    worst = " after the least revealing action" if model.emission.ndim == 3 else ""
+    worst = " after the least revealing action" if model.emits_by_action else ""
     return "Emission", f"rank {rank} of {model.states}{worst}: {meaning}"
 
 
@@ -104,11 +110,14 @@ def _contraction(model: Dynamics, facts: dict[str, Any]) -> tuple[str, str]:
 
 
 def _values(model: Dynamics, facts: dict[str, Any]) -> Rows:
-    work = horizon_of(model) * (model.transition_entries * model.observations / 8 + 1e6)
+    entries = model.transition_entries + 200 * model.states * model.actions
+    work = horizon_of(model) * (entries * model.observations / 8 + 1e6)
     optimum = _attempt(work, optimal_value, model, effort=_PLANNING_EFFORT)
     best = None if isinstance(optimum, str) else optimum.value
     uniform = _attempt(
-        4 * horizon_of(model) * (model.states**2 * model.actions + 1e4), uniform_value, model
+        4 * horizon_of(model) * (model.transition_entries / (model.covered_steps or 1) + 1e4),
+        uniform_value,
+        model,
     )
     if isinstance(uniform, str):
         facts |= {"uniform_value": None, "optimal_value": best, "memory_values": []}

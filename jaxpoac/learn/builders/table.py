@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from jaxpoac.core.env import Env, horizon_of
+from jaxpoac.core.env import Env, horizon_of, simulator_with_horizon
 from jaxpoac.core.errors import InputError, check_count, choice
 from jaxpoac.learn.builders import lqg, windows
 from jaxpoac.learn.builders.options import Options
@@ -126,5 +126,6 @@ def build_learner(method: str, env: Env, options: Options) -> Learner:
         raise InputError(
             f"`{idle[0]}` does not apply to `search={search!r}` on {kind}. Leave it out."
         )
-    horizon_of(env)
-    return recipe.build(env.simulator(), options)
+    if kind != ANY:
+        horizon_of(env)
+    return recipe.build(simulator_with_horizon(env), options)

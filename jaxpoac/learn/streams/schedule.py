@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from jaxpoac.core.env import fading_steps
 from jaxpoac.core.errors import InputError, check_count
 
 STEPS = 32
@@ -12,7 +13,6 @@ _STREAMS, _LEAST_RACERS = 64, 8
 _LEAST_ROUNDS, _MOST_ROUNDS = 16, 50_000
 _RACE_SHARE = 1 / 32
 """Of the budget, for each of the heat and the measurement."""
-_NEGLIGIBLE = 1e-6
 
 
 class StreamBudget(NamedTuple):
@@ -37,8 +37,7 @@ def divide_streams(steps: int, batch: int | None, horizon: int, discount: float)
     batch = wide if batch is None else check_count("batch", batch, _LEAST_RACERS)
     if batch % FINALISTS:
         raise InputError(f"batch must be a multiple of {FINALISTS}, not {batch}.")
-    fades = math.log(_NEGLIGIBLE) / math.log(max(discount, 1e-9)) if discount < 1 else math.inf
-    reach = math.ceil(min(horizon, fades))
+    reach = int(min(horizon, fading_steps(discount)))
 
     # Episodes that begin in the last `reach` steps do not count, so the streams are few and long.
     each = int(steps * _RACE_SHARE)

@@ -1,0 +1,1 @@
+"""Discounted models with no horizon."""
