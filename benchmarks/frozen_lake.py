@@ -14,12 +14,10 @@ import jaxpoac
 from jaxpoac.envs.gymnasium import from_gymnasium
 from jaxpoac.runs.gymnasium import run_gymnasium
 
-LAKE = "FrozenLake-v1"
 
-
-def lake_value(horizon: int, probs: np.ndarray | None = None) -> float:
+def lake_value(name: str, horizon: int, probs: np.ndarray | None = None) -> float:
     """The value of `probs[H,S,A]` by backward induction or, without it, the optimum."""
-    lake = gymnasium.make(LAKE).unwrapped
+    lake = gymnasium.make(name).unwrapped
     states, actions = lake.observation_space.n, lake.action_space.n
     transition, reward = np.zeros((states, actions, states)), np.zeros((states, actions))
     for state, action in np.ndindex(states, actions):
@@ -35,19 +33,22 @@ def lake_value(horizon: int, probs: np.ndarray | None = None) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--lake", default="FrozenLake-v1")
     parser.add_argument("--horizon", type=int, default=30)
     parser.add_argument("--steps", type=int, default=1_000_000)
     parser.add_argument("--seeds", type=int, default=10)
     flags = parser.parse_args()
 
-    learner = jaxpoac.provable(from_gymnasium(LAKE, horizon=flags.horizon), steps=flags.steps)
-    optimum = lake_value(flags.horizon)
-    print(f"{LAKE}, horizon {flags.horizon}, steps={flags.steps:,}: optimum {optimum:.4f}")
+    learner = jaxpoac.provable(from_gymnasium(flags.lake, horizon=flags.horizon), steps=flags.steps)
+    optimum = lake_value(flags.lake, flags.horizon)
+    print(f"{flags.lake}, horizon {flags.horizon}, steps={flags.steps:,}: optimum {optimum:.4f}")
     shares = []
     for seed in range(flags.seeds):
         start = time.perf_counter()
         result = run_gymnasium(learner, jax.random.key(seed))
-        shares.append(lake_value(flags.horizon, np.asarray(result.policy.probs)) / optimum)
+        shares.append(
+            lake_value(flags.lake, flags.horizon, np.asarray(result.policy.probs)) / optimum
+        )
         print(
             f"seed {seed}: {shares[-1]:.3f} of the optimum, {int(result.env_steps):,} simulator "
             f"steps, {time.perf_counter() - start:.1f} s",

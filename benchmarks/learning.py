@@ -1,6 +1,7 @@
 """What the defaults learn, by exact value: `python -m benchmarks.learning [PART ...]`."""
 
 import argparse
+import dataclasses
 from pathlib import Path
 
 import jax
@@ -11,32 +12,36 @@ from jaxpoac import exact
 
 SEEDS = range(10)
 LOCKS = [
-    ("lock:horizon=12,noise=0.1", 0, 150_000, 0.95),
-    ("lock:horizon=20,noise=0.3", 0, 1_200_000, 0.9),
-    ("lock:horizon=20,noise=0.3", 1, 10_000_000, 0.9),
-    ("lock:horizon=50,noise=0.3", 0, 50_000_000, 0.9),
-    ("cued-lock:horizon=10,noise=0.1", 1, 1_000_000, 0.95),
-    ("cued-lock:horizon=10,noise=0.3", 1, 10_000_000, 0.9),
+    ("lock:horizon=12,noise=0.1", 0, 150_000),
+    ("lock:horizon=20,noise=0.3", 0, 250_000),
+    ("lock:horizon=20,noise=0.3", 0, 2_500_000),
+    ("lock:horizon=20,noise=0.3", 1, 600_000),
+    ("lock:horizon=50,noise=0.3", 0, 5_000_000),
+    ("cued-lock:horizon=10,noise=0.1", 1, 1_000_000),
+    ("cued-lock:horizon=10,noise=0.3", 1, 500_000),
 ]
+GOOD = 0.9
 FILES = "tiger paint network 1d voicemail loadunload 4x3 4x4 tmaze5 parr95"
 
 
 def locks(flags: argparse.Namespace) -> None:
     """Each seed has a secret code of its own."""
-    for task, memory, steps, target in LOCKS:
-        values, found_after = [], []
+    for task, memory, steps in LOCKS:
+        values, good_after = [], []
         for seed in SEEDS:
             model = jaxpoac.load(f"{task},seed={1000 + seed}")
-            result = jaxpoac.provable(model, memory=memory, steps=steps).run(jax.random.key(seed))
-            values.append(exact.value(model, result.policy))
-            opened = np.asarray(result.history.measured_return) > 0.25
-            found_after.append(
-                result.history.env_steps[opened.argmax()] if opened.any() else np.inf
-            )
+            learner = jaxpoac.provable(model, memory=memory, steps=steps)
+            state, good = learner.init(jax.random.key(seed)), False
+            while not good and state.round < learner.rounds:
+                state = learner.advance(state, 1 + int(state.round) // 30)
+                good = exact.value(model, learner.result(state).policy) >= GOOD
+            good_after.append(int(state.env_steps) if good else np.inf)
+            state = learner.advance(state, learner.rounds)
+            values.append(exact.value(model, learner.result(state).policy))
         print(
-            f"{task}, memory {memory}, {steps:,} steps: {sum(v >= target for v in values)} of "
-            f"{len(values)} reach {target}; least {min(values):.3f}; a round first returns 0.25 "
-            f"after a median of {np.median(found_after):,.0f} steps",
+            f"{task}, memory {memory}, {steps:,} steps: {sum(v >= GOOD for v in values)} of "
+            f"{len(values)} reach {GOOD}; least {min(values):.3f}; the policy that would be "
+            f"returned first does after a median of {np.median(good_after):,.0f} steps",
             flush=True,
         )
 
@@ -47,9 +52,7 @@ def files(flags: argparse.Namespace) -> None:
     for name in FILES.split():
         model = jaxpoac.load(flags.folder / f"{name}.POMDP", horizon=10)
         learner = jaxpoac.provable(model, memory=1, steps=2_000_000)
-        values = np.array(
-            [exact.value(model, learner.run(jax.random.key(s)).policy) for s in SEEDS]
-        )
+        values = _values(model, learner, SEEDS)
         uniform, best = exact.uniform_value(model), exact.best_memory_policy(model, 1).value
         gaps = (values - uniform) / (best - uniform)
         means.append(gaps.mean())
@@ -59,6 +62,40 @@ def files(flags: argparse.Namespace) -> None:
             flush=True,
         )
     print(f"median over the files of the mean gap closed: {np.median(means):.3f}")
+
+
+def penalties(flags: argparse.Namespace) -> None:
+    """A Tiger with one more action, which is barred by a penalty and never worth taking."""
+    model = jaxpoac.load(flags.folder.parents[1] / "faults" / "barred_action.POMDP", horizon=6)
+    for method in (jaxpoac.provable, jaxpoac.ucbvi):
+        for penalty in -(10.0 ** np.array([2, 3, 4, 6, 9])):
+            barred = dataclasses.replace(model, reward=model.reward.copy())
+            barred.reward[:, 3] = penalty
+            values = _values(barred, method(barred, memory=1), range(5))
+            print(f"{method.__name__}, penalty {penalty:g}: {values.round(3)}", flush=True)
+
+
+def coverage(flags: argparse.Namespace) -> None:
+    """Each step pays -3000 with chance 0.0001, and otherwise 0 or 1."""
+    chances = np.array([0.5, 0.4999, 0.0001])
+    model = jaxpoac.make_tabular(
+        np.broadcast_to(chances, (3, 2, 3)),
+        np.ones((3, 1)),
+        [[1, 0], [1, 0], [-3000] * 2],
+        chances,
+        horizon=4,
+    )
+    for steps in (2_000, 20_000):
+        for name, env in (("bounds", model), ("no bounds", model.simulator())):
+            keys = jax.random.split(jax.random.key(0), 400)
+            results = jax.lax.map(jaxpoac.provable(env, steps=steps).run, keys)
+            values, (low, high) = exact.value(model, results.policy), np.asarray(results.interval).T
+            share, width = np.mean((low <= values) & (values <= high)), np.median(high - low)
+            print(f"{steps:,} steps, {name}: {share:.1%} covered, at a median width of {width:.3g}")
+
+
+def _values(model, learner, seeds) -> np.ndarray:
+    return np.array([exact.value(model, learner.run(jax.random.key(s)).policy) for s in seeds])
 
 
 def grid(flags: argparse.Namespace) -> None:
@@ -83,7 +120,7 @@ def grid(flags: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (locks, files, grid)}
+    parts = {part.__name__: part for part in (locks, files, penalties, coverage, grid)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     parser.add_argument("--folder", type=Path, default=Path("../shared/pomdp/real"))

@@ -94,7 +94,13 @@ def _add_learning(parser: _Parser) -> _Parser:
     add = parser.add_argument
     add("--memory", type=count, metavar="M", help="past steps that the policy sees (0)")
     add("--future", type=count, metavar="K", help="observations ahead that the critic sees (1)")
-    add("--steps", type=count, metavar="N", help="environment steps, as in 150k or 2e6 (1M)")
+    add(
+        "--steps",
+        type=count,
+        metavar="N",
+        help="environment steps, as in 150k or 2e6 (1M). Padding that is masked is left out, so "
+        "step is called more often: under grid, up to twice as often",
+    )
     add("--seed", type=count, metavar="S", default=0, help="the learner's random seed (0)")
     add(
         "--method",
@@ -114,6 +120,13 @@ def _add_learning(parser: _Parser) -> _Parser:
     add("--optimism", type=float, metavar="X", help="the exploration weight (1)")
     add("--bonus", type=float, metavar="X", help="ucbvi's exploration weight (1)")
     add("--delta", type=float, metavar="P", help="the chance allowed of a wrong bound (0.05)")
+    for end, word in (("min", "least"), ("max", "greatest")):
+        add(
+            f"--{end}-reward",
+            type=float,
+            metavar="R",
+            help=f"a step's {word} reward, for a proven interval",
+        )
     add("--batch", type=count, metavar="N", help="episodes per batch (follows from --steps)")
     add("--rounds", type=count, metavar="N", help="rounds in all (follows from --steps)")
     add("--output", metavar="NAME", help="return the best policy (default) or the mixture")

@@ -44,7 +44,7 @@ def run(flags: argparse.Namespace) -> Report:
     experiment = prepare(given, saved)
     settings = dataclasses.asdict(experiment.settings) | {"seed": seed}
     if flags.out is None:
-        result, summary = _learn(experiment, flags, None, callback, began)
+        result, summary = _learn(experiment, flags, None, callback, began)[:2]
         return _report(experiment, settings, summary, result.policy, [])
 
     folder, name = Path(flags.out), name_of(experiment.settings)
@@ -53,8 +53,9 @@ def run(flags: argparse.Namespace) -> Report:
         policy = load_policy(folder / POLICY_FILE, experiment.env)
         return _report(experiment, settings, record["summary"], policy, [("Reused", files)])
     with checkpoint_in(folder, name, flags.overwrite) as checkpoint:
-        result, summary = _learn(experiment, flags, checkpoint, callback, began)
-        rounds, names = result.history._asdict(), family_of(experiment.env).names
+        result, summary, values = _learn(experiment, flags, checkpoint, callback, began)
+        rounds = result.history._asdict() | {"policy_value": values}
+        names = family_of(experiment.env).names
         record = {"run": name, "settings": settings, "summary": summary, "rounds": rounds}
         save_run(folder, result.policy, record, overwrite=True, names=names)
     return _report(experiment, settings, summary, result.policy, [("Saved", files)])
@@ -89,7 +90,7 @@ def _learn(
     checkpoint: Path | None,
     callback: Callback | None,
     began: float,
-) -> tuple[Result, dict[str, Any]]:
+) -> tuple[Result, dict[str, Any], np.ndarray]:
     with progress_bar("Round") as show:
 
         def watch(batch: Batch) -> None:
@@ -98,22 +99,22 @@ def _learn(
             measured = f", return {mean:.4g}" if np.isfinite(mean) else ""
             show(batch.round, batch.rounds, f"{steps:,} steps{measured}")
 
-        learner = experiment.learner
-        show(0, learner.rounds, "compiling")
-        result, versions = run_single(
-            learner, flags.seed, watch, checkpoint, flags.checkpoint_seconds, callback
+        show(0, experiment.learner.rounds, "compiling")
+        result, versions, values = run_single(
+            experiment, flags.seed, watch, checkpoint, flags.checkpoint_seconds, callback
         )
     seconds = time.perf_counter() - began
     survivors = result.history.survivors[np.isfinite(result.history.survivors)]
     with solver_bar(SECONDS) as show_bounds:
         references = reference_values(experiment, show_bounds)
-    return result, outcome(experiment, result, references) | {
+    summary = outcome(experiment, result, references) | {
         **algorithm_record(result, versions),
         "pairs": pair_count(experiment),
         "survivors": int(survivors[-1]) if len(survivors) else None,
         "model_used": experiment.model_used,
         "seconds": seconds,
     }
+    return result, summary, values
 
 
 def _report(
@@ -138,7 +139,9 @@ def _value_rows(experiment: Experiment, summary: dict[str, Any]) -> Rows:
     # A saved summary has None for NaN.
     low, high = np.array(summary["interval"], float)
     if np.isfinite(low):
-        rows.append(("Measured", f"{summary['estimate']:.4g}, within [{low:.4g}, {high:.4g}]"))
+        kind = "proven" if summary["interval_is_proven"] else "approximate"
+        span = f"within [{low:.4g}, {high:.4g}] ({kind})"
+        rows.append(("Measured", f"{summary['estimate']:.4g}, {span}"))
     labels = {
         "uniform_value": baseline_name(experiment.env),
         "reference_value": family_of(experiment.env).reference_name(experiment.reference_memory),

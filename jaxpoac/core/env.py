@@ -53,6 +53,10 @@ class Env(abc.ABC):
     @abc.abstractmethod
     def observations(self) -> Sizes: ...
 
+    def reward_bounds(self) -> tuple[Any, Any] | None:
+        """The least and greatest reward, or arrays of them by step, if those are known."""
+        return None
+
     @property
     def action_space(self) -> Space:
         return as_space(self.actions)

@@ -11,15 +11,9 @@ from jaxpoac.core.errors import InputError
 from jaxpoac.core.pytrees import named_leaves
 from jaxpoac.formats import archives
 from jaxpoac.formats.files import FileError, OtherVersionError, naming
+from jaxpoac.formats.first_checkpoints import from_format_1
 
 _STATE = "state/"
-# Format 1 numbered the leaves in this same order, and lacked these. Each starts from zero.
-_ADDED_BY_FORMAT_2 = {
-    "search/model/outcomes/endings",
-    "search/moments/endings",
-    "search/ended",
-}
-_ADDED_TO_UNPOOLED_GRIDS = "search/duplicates"
 
 
 class Checkpoint(NamedTuple):
@@ -29,6 +23,8 @@ class Checkpoint(NamedTuple):
     leaves: Sequence[np.ndarray]
     versions: str
     """Those of the algorithm that played these rounds, as in "2" or "1+2"."""
+    values: np.ndarray | None = None
+    """Its value curve so far."""
 
 
 def versions_after(saved: Checkpoint | None, version: int) -> str:
@@ -37,9 +33,16 @@ def versions_after(saved: Checkpoint | None, version: int) -> str:
     return "+".join(dict.fromkeys([*earlier, str(version)]))
 
 
-def save_checkpoint(path: Path, versions: Mapping[str, str], round: int, state: Any) -> None:
+def save_checkpoint(
+    path: Path,
+    versions: Mapping[str, str],
+    round: int,
+    state: Any,
+    values: np.ndarray | None = None,
+) -> None:
     """`versions` has an entry for each run, in the order of the state's rows."""
     arrays = {"run": list(versions), "round": round, "algorithm_version": list(versions.values())}
+    arrays |= {"policy_value": values}
     arrays |= {_STATE + name: leaf for name, leaf in named_leaves(state).items()}
     archives.write_arrays(path, arrays, overwrite=True, durable=True, compress=False)
 
@@ -56,10 +59,13 @@ def load_checkpoint(path: Path, templates: Mapping[str, Any]) -> dict[str, Check
             archives.check_keys(arrays, ("run", "round"), list(arrays))
             runs = arrays["run"].tolist()
             versions = arrays.get("algorithm_version", np.full(len(runs), "1")).tolist()
+            curves = arrays.get("policy_value", [None] * len(runs))
             for row, run in enumerate(runs):
                 if run in templates:
                     leaves = [leaf[row] for leaf in _leaves(arrays, named_leaves(templates[run]))]
-                    found[run] = Checkpoint(int(arrays["round"]), leaves, versions[row])
+                    found[run] = Checkpoint(
+                        int(arrays["round"]), leaves, versions[row], curves[row]
+                    )
             return found
     except InputError as error:
         discard_damaged(path, error)
@@ -79,7 +85,7 @@ def _leaves(arrays: archives.Arrays, template: dict[str, Any]) -> list[np.ndarra
         name: ((len(arrays["run"]), *leaf.shape), leaf.dtype) for name, leaf in template.items()
     }
     if "leaf_0" in arrays:
-        stored = _from_format_1(arrays, wanted)
+        stored = from_format_1(arrays, wanted)
     else:
         stored = {key.removeprefix(_STATE): arrays[key] for key in arrays if key.startswith(_STATE)}
     found = {name: (leaf.shape, leaf.dtype) for name, leaf in stored.items()}
@@ -89,15 +95,3 @@ def _leaves(arrays: archives.Arrays, template: dict[str, Any]) -> list[np.ndarra
             "the run with the versions that began it, or delete the file to start it afresh."
         )
     return [stored[name] for name in wanted]
-
-
-def _from_format_1(arrays: archives.Arrays, wanted: dict[str, Any]) -> archives.Arrays:
-    added = _ADDED_BY_FORMAT_2 | (
-        {_ADDED_TO_UNPOOLED_GRIDS} if "search/statistics" in wanted else set()
-    )
-    names = (name for name in wanted if name not in added)
-    numbered = sorted(
-        (key for key in arrays if key.startswith("leaf_")), key=lambda key: (len(key), key)
-    )
-    stored = {next(names, key): arrays[key] for key in numbered}
-    return stored | {name: np.zeros(*wanted[name]) for name in added & wanted.keys()}

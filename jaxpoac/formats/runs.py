@@ -21,7 +21,12 @@ from jaxpoac.models.tabular import Names
 
 POLICY_FILE = "policy.npz"
 RECORD_FILE = "run.json"
-UNNAMED_ALGORITHM = {"algorithm": "", "algorithm_version": "1", "finalist": ""}
+ADDED_FACTS = {
+    "algorithm": "",
+    "algorithm_version": "1",
+    "finalist": "",
+    "interval_is_proven": False,
+}
 """Format 1 lacks these. All of its runs are by the first version of their search."""
 
 

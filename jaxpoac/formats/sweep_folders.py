@@ -16,7 +16,7 @@ from jaxpoac.core.errors import InputError
 from jaxpoac.formats import archives
 from jaxpoac.formats.checkpoints import discard_damaged
 from jaxpoac.formats.files import FORMAT_VERSION, PathLike, atomic_write, naming
-from jaxpoac.formats.runs import UNNAMED_ALGORITHM, read_record, strict_json
+from jaxpoac.formats.runs import ADDED_FACTS, read_record, strict_json
 
 MANIFEST_FILE, TABLE_FILE = "manifest.json", "results.csv"
 BATCHES, CHECKPOINTS, POLICIES = "batches", "checkpoints", "policies"
@@ -33,10 +33,17 @@ OUTCOMES = (
     "uniform_value",
     "reference_value",
     "run",
-    *UNNAMED_ALGORITHM,
+    *ADDED_FACTS,
 )
 """The columns of `results.csv` that follow the settings."""
-CURVES = ("env_steps", "optimistic_value", "measured_return", "standard_error", "survivors")
+CURVES = (
+    "env_steps",
+    "optimistic_value",
+    "measured_return",
+    "standard_error",
+    "survivors",
+    "policy_value",
+)
 _STORED = (*OUTCOMES, "point", "policy_bytes")
 
 Row = dict[str, Any]
@@ -175,10 +182,10 @@ def _cell(value: Any) -> Any:
 def _read_batch(path: Path) -> archives.Arrays:
     with naming(path):
         arrays = archives.read_arrays(path)
-        if "run" in arrays and not arrays.keys() & UNNAMED_ALGORITHM.keys():
-            arrays |= {
-                key: np.full(arrays["run"].shape, text) for key, text in UNNAMED_ALGORITHM.items()
-            }
+        if {"run", "curve_env_steps"} <= arrays.keys():
+            added = {key: np.full(arrays["run"].shape, fact) for key, fact in ADDED_FACTS.items()}
+            added["curve_policy_value"] = np.full(arrays["curve_env_steps"].shape, np.nan)
+            arrays = added | arrays
         archives.check_keys(arrays, [*_STORED, *(f"curve_{name}" for name in CURVES)], ())
         return arrays
 

@@ -26,9 +26,18 @@ class Budget(NamedTuple):
 
 
 def divide_budget(
-    search: Search, horizon: int, steps: int, batch: int | None, rounds: int | None, race: bool
+    search: Search,
+    horizon: int,
+    steps: int,
+    batch: int | None,
+    rounds: int | None,
+    race: bool,
+    small: bool = True,
 ) -> Budget:
-    """The largest run that `steps` pays for, keeping `batch` and `rounds` where they are set."""
+    """The largest run that `steps` pays for, keeping `batch` and `rounds` where they are set.
+
+    Without `small`, the rounds are those that the runs of format 1 have.
+    """
     steps = check_count("steps", steps)
     lengths = search.probe.strata(horizon).length
     learning_cost, race_cost = int(lengths.sum()), len(lengths) * horizon
@@ -49,6 +58,8 @@ def divide_budget(
             low, high = (middle, high) if size * cost(middle) <= steps else (low, middle - 1)
         return low
 
+    # A mixture keeps a policy for each round.
+    least = search.small_batch() if race else None
     chooses_rounds, batch_floor = rounds is None, batch or _USEFUL_BATCH
     if batch is not None:
         batch = check_count("batch", batch, 2)
@@ -60,6 +71,9 @@ def divide_budget(
         largest = max(_MOST_STEPS_PER_ROUND // race_cost, _USEFUL_BATCH)
         wanted = max(search.default_rounds() + full_race, affordable(largest))
         rounds = min(wanted, affordable(_USEFUL_BATCH))
+        if small and least and (usual := steps // cost(rounds)) > least:
+            # Ten times the budget then makes the first rounds 1.8 times as large, at most.
+            rounds = max(rounds, affordable(int(least * (usual / least) ** 0.25)))
     batch = batch or max(steps // cost(rounds), 2)
     if batch * cost(rounds) > steps:
         what = "one round" if rounds == 1 else f"{rounds:,} rounds"
@@ -74,4 +88,5 @@ def divide_budget(
             f"{steps:,}",
             f"{batch_floor * cost(3):,}",
         )
-    return Budget(batch, learning, Race.within(racing, search.finalist_count))
+    repeats = max(rounds // (search.default_rounds() + full_race), 1) if least else 1
+    return Budget(batch, learning, Race.within(racing, search.finalist_count, repeats))

@@ -16,8 +16,9 @@ from jaxpoac.core.trajectories import Trajectory
 from jaxpoac.learn.asking import Request, told_episodes
 from jaxpoac.learn.budget import Budget
 from jaxpoac.learn.episodes import RoundPlan, fault, play
+from jaxpoac.learn.intervals import Limits, estimate_from_rounds, mean_and_error
 from jaxpoac.learn.race import Standings, first_standings
-from jaxpoac.learn.results import Result, RoundInfo, empty_history, value_interval
+from jaxpoac.learn.results import Result, RoundInfo, empty_history
 from jaxpoac.learn.search import Finding, Measurement, Round, Search
 from jaxpoac.learn.states import State
 from jaxpoac.policies.base import Mixture, Policy
@@ -111,6 +112,8 @@ class Learner(Loop):
     delta: Float[Array, ""]
     budget: Budget = static()
     mixture: bool = static()
+    limits: Limits | None = None
+    """Only the interval reads them."""
 
     @jax.jit
     def init(self, key: PRNGKeyArray) -> LearnerState:
@@ -177,16 +180,19 @@ class Learner(Loop):
         else:
             policy = take(state.kept, state.standings.order[0])
             weights = (index >= self.rounds - self.budget.race.measuring_rounds).astype(jnp.float32)
-        estimate, interval = value_interval(
+        found = estimate_from_rounds(
             state.history,
             weights,
             self.batch if self.mixture else self._episodes_per_round,
             state.return_bounds,
+            self.limits,
             self.delta,
+            self.env.horizon,
+            one_policy=not self.mixture,
         )
-        figures = policy, state.status, estimate, interval, state.env_steps, state.history
+        figures = policy, found.status(state.status), *found[:2], state.env_steps, state.history
         names = self.search.name, ("mixture",) if self.mixture else self.search.finalist_names
-        return Result.tree_unflatten(names, (*figures, state.standings.order[0]))
+        return Result.tree_unflatten(names, (*figures, state.standings.order[0], found.proven))
 
     @property
     def _episodes_per_round(self) -> int:
@@ -249,10 +255,9 @@ class Learner(Loop):
         self, episodes: Trajectory, whole: Bool[Array, " N"], bounds: Float[Array, " 2"]
     ) -> Measurement:
         returns = episodes.returns(self.env.discount, self.env.horizon)
-        error = jnp.sqrt(returns.var(where=whole, ddof=1) / whole.sum(dtype=jnp.float32))
         low = returns.min(where=whole, initial=bounds[0])
         high = returns.max(where=whole, initial=bounds[1])
-        return Measurement(returns.mean(where=whole), error, jnp.stack([low, high]))
+        return Measurement(*mean_and_error(returns, whole), jnp.stack([low, high]))
 
     def _learn(
         self, state: LearnerState, plan: RoundPlan, episodes: Trajectory, returns: Measurement
@@ -265,8 +270,10 @@ class Learner(Loop):
             kept = jax.tree.map(
                 lambda rows, row: rows.at[state.round].set(row), state.kept, plan.policy
             )
-        else:
+        elif (plans := self.search.plans_after(state.round, evidence.total)) is True:
             kept = self.search.finalists(search)
+        else:
+            kept = jax.lax.cond(plans, lambda: self.search.finalists(search), lambda: state.kept)
         return state._replace(search=search, kept=kept), finding
 
     def _race(self, state: LearnerState, returns: Measurement) -> tuple[LearnerState, Finding]:

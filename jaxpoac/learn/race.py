@@ -22,10 +22,15 @@ class Race(NamedTuple):
     """
 
     widths: tuple[int, ...]
+    repeats: int = 1
+    """Where rounds are small, each heat is played this many times."""
 
     @classmethod
-    def within(cls, rounds: int, finalists: int) -> "Race":
+    def within(cls, rounds: int, finalists: int, repeats: int = 1) -> "Race":
         """The widest race that fits in `rounds`. Spare rounds repeat the narrow heats."""
+        if repeats > 1:
+            once = cls.within(rounds // repeats, finalists).widths
+            return cls((*sorted(once * repeats, reverse=True), *[1] * (rounds % repeats)), repeats)
         while finalists and 2 * finalists - 1 > rounds:
             finalists //= 2
         widths = [finalists >> halvings for halvings in range(finalists.bit_length())]
@@ -53,7 +58,11 @@ class Race(NamedTuple):
         _, width, place = self.heat(index)
         order = standings.order
         # All the earlier data speaks for the search's favourite, who plays first.
-        head_start = jnp.where(index == 0, returns.standard_error, 0)
+        error = returns.standard_error * self.repeats**0.5
+        # One huge penalty raises the standard error by as much as it lowers the mean.
+        head_start = jnp.where(
+            index == 0, jnp.minimum(error, (returns.bounds[1] - returns.mean) / 2), 0
+        )
         total = standings.total.at[order[place]].add(returns.mean + head_start)
         running = jnp.arange(len(order), dtype=jnp.int32) < width
         ranked = order[jnp.argsort(jnp.where(running, -total[order], jnp.inf))]

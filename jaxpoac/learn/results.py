@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import ndtri
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxpoac.core.errors import InputError
+
+_EXTRAS = ("_winner", "interval_is_proven")
 
 
 class RoundInfo(NamedTuple):
@@ -42,6 +43,8 @@ class Result(_Figures):
 
     algorithm: str
     """The search that ran."""
+    interval_is_proven: Bool[Array, ""]
+    """Whether bounds on the rewards stand behind the interval. If not, it is approximate."""
     _winner: Int[Array, ""]
     _finalists: tuple[str, ...]
 
@@ -52,20 +55,22 @@ class Result(_Figures):
         return names if names.ndim else str(names)
 
     def tree_flatten_with_keys(self) -> tuple[list[tuple[Any, Any]], Any]:
-        children = {**self._asdict(), "_winner": self._winner}
+        children = self._asdict() | {name: getattr(self, name) for name in _EXTRAS}
         keyed = [(jax.tree_util.GetAttrKey(name), child) for name, child in children.items()]
         return keyed, (self.algorithm, self._finalists)
 
     @classmethod
     def tree_unflatten(cls, names: tuple[str, tuple[str, ...]], children: Any) -> "Result":
-        *figures, winner = children
+        *figures, winner, proven = children
         result = cls(*figures)
         (result.algorithm, result._finalists), result._winner = names, winner
+        result.interval_is_proven = proven
         return result
 
     def _replace(self, **changes: Any) -> "Result":  # type: ignore[misc]
         figures = super()._replace(**changes)
-        return self.tree_unflatten((self.algorithm, self._finalists), (*figures, self._winner))
+        extras = (getattr(self, name) for name in _EXTRAS)
+        return self.tree_unflatten((self.algorithm, self._finalists), (*figures, *extras))
 
     def pick(self, *index: int | Int[Array, ""]) -> "Result":
         """One run out of a batch that `vmap` made, with an index for each batch axis."""
@@ -83,31 +88,3 @@ class Result(_Figures):
 def empty_history(rounds: int) -> RoundInfo:
     absent = jnp.full(rounds, jnp.nan, jnp.float32)
     return RoundInfo(jnp.zeros(rounds, jnp.int32), absent, absent, absent, absent)
-
-
-def value_interval(
-    history: RoundInfo,
-    weights: Float[Array, " rounds"],
-    episodes_per_round: int,
-    bounds: Float[Array, " 2"],
-    delta: Float[Array, ""],
-) -> tuple[Float[Array, ""], Float[Array, " 2"]]:
-    """The weighted mean of the measured returns, and an interval around it."""
-    counted = (weights > 0) & ~jnp.isnan(history.measured_return)
-    rounds, shares = counted.sum(dtype=jnp.float32), weights / weights.sum(where=counted)
-    mean = jnp.where(rounds > 0, (shares * history.measured_return).sum(where=counted), jnp.nan)
-    error = jnp.sqrt(((shares * history.standard_error) ** 2).sum(where=counted))
-    half_width = margin(error, rounds * episodes_per_round, bounds, delta)
-    return mean, jnp.stack([mean - half_width, mean + half_width])
-
-
-def margin(
-    standard_error: Float[Array, "..."],
-    episodes: Float[Array, "..."],
-    bounds: Float[Array, " 2"],
-    delta: Float[Array, ""],
-) -> Float[Array, "..."]:
-    """Half of a confidence interval for a mean return, at level 1 - delta."""
-    z = -ndtri(delta / 2)
-    # The second term allows for outcomes too rare to have shown up in the sample's variance.
-    return z * standard_error + z**2 * (bounds[1] - bounds[0]) / episodes

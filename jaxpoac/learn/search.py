@@ -73,6 +73,14 @@ class Search(abc.ABC):
     def default_rounds(self) -> int:
         """How many learning rounds an ample budget is divided into."""
 
+    def small_batch(self) -> int | None:
+        """Past about this batch, a larger budget should buy more rounds. None if it should not."""
+        return None
+
+    def plans_after(self, index: Int[Array, ""], total: int) -> Bool[Array, ""] | bool:
+        """Whether this learning round can change the policy and the finalists."""
+        return True
+
     @abc.abstractmethod
     def init(self, key: PRNGKeyArray) -> Any: ...
 

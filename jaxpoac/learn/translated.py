@@ -55,6 +55,12 @@ class TranslatedSearch(Search):
     def default_rounds(self) -> int:
         return self.inner.default_rounds()
 
+    def small_batch(self) -> int | None:
+        return self.inner.small_batch()
+
+    def plans_after(self, index: Int[Array, ""], total: int) -> Any:
+        return self.inner.plans_after(index, total)
+
     def init(self, key: PRNGKeyArray) -> Any:
         return self.inner.init(key)
 

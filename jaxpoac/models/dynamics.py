@@ -132,6 +132,12 @@ class Dynamics(DiscreteModel):
             return self.emission
         return (self.first_observations()[:, None] == np.arange(self.observations)).astype(float)
 
+    def reward_bounds(self) -> tuple[Any, Any] | None:
+        if self.signed:
+            return None
+        reward = self.dense().reward if self.time_varying else self.reward_at(0)
+        return reward.min(axis=(-2, -1)), reward.max(axis=(-2, -1))
+
     def later_emission(self) -> Float[np.ndarray, "A S O"]:
         return np.broadcast_to(self.emission, (self.actions, self.states, self.observations))
 

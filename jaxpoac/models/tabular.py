@@ -166,7 +166,10 @@ def _simulator(model: Tabular) -> TabularSimulator:
     states, actions, observations = model.states, model.actions, model.observations
     return TabularSimulator(
         transition=thresholds(model.transition).reshape(-1, *model.transition.shape[-3:]),
-        first_emission=thresholds(model.first_emission()),
+        # XLA would spend seconds on working out a constant table's sums.
+        first_emission=thresholds(
+            jax.lax.optimization_barrier(jnp.float32(model.first_emission()))
+        ),
         emission=jnp.broadcast_to(thresholds(model.emission), (actions, states, observations)),
         reward=jnp.asarray(model.reward, jnp.float32).reshape(-1, states, actions),
         start=thresholds(model.start),

@@ -41,9 +41,9 @@ def pictures(points: Points, axes: Sequence[str]) -> Iterator[Picture]:
     figure, omitted = _panels(points, axes, _draw_returns)
     yield Picture(
         "curves",
-        "The mean return of the policy being played, exploration included, with a 95% bootstrap "
-        f"interval over seeds. A dot marks the mean value of the returned policies, which "
-        f"the last steps serve to choose.{omitted}",
+        "The mean value of the policy that would have been returned after so many steps, with a "
+        "95% bootstrap interval over seeds. A dot marks that of the policies that were returned, "
+        f"which the last steps serve to choose.{_played_note(points)}{omitted}",
         figure,
     )
     best = _best(points, _MOST_ROWS)
@@ -63,6 +63,16 @@ def pictures(points: Points, axes: Sequence[str]) -> Iterator[Picture]:
             "quartiles over seeds."
         )
         yield Picture("feasible-set", caption + omitted, figure)
+
+
+def _shows_play(point: PointSummary) -> bool:
+    """The actor-critic's returns are those of the policy that it would return."""
+    return not len(point.value_steps) and point.settings.get("method") != "actor-critic"
+
+
+def _played_note(points: Points) -> str:
+    note = " A dashed line has no such values, and shows the returns of play, exploration included."
+    return note * any(map(_shows_play, points))
 
 
 def _figure(width: float, height: float) -> Any:
@@ -121,9 +131,13 @@ def _band(panel: Any, steps: np.ndarray, estimate: IntervalEstimate, colour: str
 
 
 def _draw_returns(panel: Any, point: PointSummary, colour: str) -> None:
-    _band(panel, point.steps, point.returns, colour)
+    if len(point.value_steps):
+        _band(panel, point.value_steps, point.values, colour)
+    else:
+        _band(panel, point.steps, point.returns, colour)
+        panel.lines[-1].set_linestyle("--" if _shows_play(point) else "-")
     panel.scatter(point.settings["steps"], point.mean, s=18, color=colour, zorder=3)
-    panel.set_ylabel("Return")
+    panel.set_ylabel("Value")
 
 
 def _draw_survivors(panel: Any, point: PointSummary, colour: str) -> None:

@@ -100,7 +100,8 @@ def _page(
         f"{len(sweep.rows):,} runs finished{f', and {missing:,} to go' if missing else ''}. "
         f"{'Values are exact' if exact else 'Where no model is in reach, values are estimates'}. "
         f"A run succeeds if its value {gap if target is None else f'reaches {target:g}'}. "
-        "Intervals are at 95%. A failed run counts against the success rate, and in no value."
+        "Intervals are approximate, at 95% and over seeds. "
+        "A failed run counts against the success rate, and in no value."
     )
     if len(versions := sorted({row["algorithm_version"] for row in sweep.rows})) > 1:
         summary += f" These runs mix versions {', '.join(versions)} of their algorithms."

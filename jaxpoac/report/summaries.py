@@ -37,9 +37,13 @@ class PointSummary(NamedTuple):
     steps: Float[np.ndarray, " spans"]
     """Where each span of rounds ends. A long run's rounds are averaged in spans."""
     returns: IntervalEstimate
+    """Of the policies played, exploration included."""
     survivors: IntervalEstimate
     """The median and quartiles."""
     pairs: int | None
+    value_steps: Float[np.ndarray, " marks"]
+    values: IntervalEstimate
+    """Of the policy that would have been returned after so many steps, where that was taken."""
 
 
 def summarise(sweep: SavedSweep, target: float | None = None) -> list[PointSummary]:
@@ -105,6 +109,7 @@ def _summary(
     spans = np.array_split(np.arange(returns.shape[1]), min(returns.shape[1], _MOST_POINTS))
     ends = [span[-1] for span in spans]
     returns = np.stack([returns[:, span].mean(axis=1) for span in spans], axis=1)
+    marks = np.isfinite(stopped := curves("policy_value")).any(axis=0)
     # An empty set stops the search, and stays empty.
     survivors[np.maximum.accumulate(survivors == 0, axis=1)] = 0
     return PointSummary(
@@ -118,6 +123,8 @@ def _summary(
         else IntervalEstimate(*[np.nan] * 3),
         steps=curves("env_steps").max(axis=0)[ends],
         returns=bootstrapped_mean(returns),
+        value_steps=curves("env_steps").max(axis=0)[marks],
+        values=bootstrapped_mean(stopped[:, marks]),
         survivors=IntervalEstimate(*_percentiles(survivors[:, ends], (50, 25, 75))),
         pairs=point["pairs"],
     )

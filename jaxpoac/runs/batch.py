@@ -60,16 +60,24 @@ class Batch(abc.ABC):
         watch: Callable[["Batch"], None],
         save: Callable[[int, LearnerState], None] | None,
         checkpoint_seconds: float = CHECKPOINT_SECONDS,
+        curves: Any = None,
     ) -> Result:
-        """Play the remaining rounds. `save` is called now and then, in the first process."""
+        """Play the remaining rounds. `save` is called now and then, in the first process.
+
+        A chunk ends at each of the marks of `curves`, a `ValueCurves`.
+        """
         chunk, next_save = 1, None
         while self.round < self.rounds:
             began = time.perf_counter()
-            self.advance(chunk)
+            ahead = [mark - self.round for mark in (curves.marks if curves else ())]
+            count = min([chunk, *(rounds for rounds in ahead if rounds > 0)])
+            self.advance(count)
             now = time.perf_counter()
+            if curves:
+                curves.note(self)
             # The clock starts after the first chunk, which may have been mostly compilation.
             next_save = next_save or now + checkpoint_seconds
-            fitting = max(min(int(chunk * _CHUNK_SECONDS / (now - began)), 4 * chunk), 1)
+            fitting = max(min(int(count * _CHUNK_SECONDS / (now - began)), 4 * chunk), 1)
             chunk, due = hosts.lead(tuple, (fitting, now >= next_save))
             if save is not None and due and self.round < self.rounds:
                 hosts.lead(save, self.round, self.state())

@@ -32,6 +32,7 @@ from jaxpoac.exact.families import family_of
 from jaxpoac.formats.files import naming
 from jaxpoac.formats.loading import is_task, load
 from jaxpoac.formats.models import is_model_path
+from jaxpoac.learn.budget import divide_budget
 from jaxpoac.learn.builders.assembly import check_chain_fits, check_grid_fits
 from jaxpoac.learn.builders.options import DEFAULTS, Options
 from jaxpoac.learn.builders.table import METHODS, build_learner, recipe_for
@@ -39,7 +40,18 @@ from jaxpoac.learn.loop import Learner
 from jaxpoac.policies.finite import FiniteClasses
 from jaxpoac.policies.quadratics import QuadraticClasses
 
-_CHOOSING = {"method", "search", "candidates", "variants", "future", "radius", "rounds", "output"}
+_CHOOSING = {
+    "method",
+    "search",
+    "candidates",
+    "variants",
+    "future",
+    "radius",
+    "rounds",
+    "output",
+    "min_reward",
+    "max_reward",
+}
 """With any of these set, the method is not the command's to choose."""
 _MOST_CANDIDATES_FOR_DISCRIMINATORS = 12
 """N candidates give N⁴ discriminators; past this, the closed form over all of them is cheaper."""
@@ -62,6 +74,8 @@ class Settings:
     bonus: float | None = None
     radius: str | float | None = None
     delta: float | None = None
+    min_reward: float | None = None
+    max_reward: float | None = None
     batch: int | None = None
     rounds: int | None = None
     output: str | None = None
@@ -92,18 +106,18 @@ class Experiment:
 def prepare(settings: Settings, saved: Callable[[Settings], bool] = lambda _: False) -> Experiment:
     """`saved` says whether the output holds work with these completed settings.
 
-    Such work keeps its method, where that is left to choose.
+    Such work keeps its method and its rounds, where those are left to choose.
     """
     env = load(settings.env, horizon=settings.horizon)
     given = {name: item for name, item in vars(settings).items() if item is not None}
     if (given.keys() | _task_needs(settings.env, settings.horizon).keys()) & _CHOOSING:
-        return _prepare(env, given)
+        return _as_saved(env, given, saved)
     if is_endless(env):
         experiment = _prepare(env, given | {"method": "actor-critic"})
         _say_once("Using the method actor-critic, because there is no horizon.")
         return experiment
     try:
-        usual = _prepare(env, given)
+        usual = _as_saved(env, given, saved)
     except (TooLargeError, TooFewStepsError) as error:
         # A user who has set a size is told that it does not fit.
         if given.keys() & {"memory", "batch"} or not (other := _actor_critic(env, given)):
@@ -121,6 +135,21 @@ def prepare(settings: Settings, saved: Callable[[Settings], bool] = lambda _: Fa
         why = f"would get {rounds} rounds for {env.horizon:,} steps of horizon"
     _say_once(f"Using the method actor-critic, because provable {why}.")
     return other
+
+
+def _as_saved(env: Env, given: dict[str, Any], saved: Callable[[Settings], bool]) -> Experiment:
+    """Runs of format 1 divide a budget into fewer rounds, and their names say so."""
+    usual = _prepare(env, given)
+    learner, settings = usual.learner, usual.settings
+    if given.keys() & {"batch", "rounds"} or settings.output != "best" or saved(settings):
+        return usual
+    if learner.search.small_batch() is None or learner.rounds <= learner.search.default_rounds():
+        return usual
+    steps: Any = settings.steps
+    old = divide_budget(learner.search, env.horizon, steps, None, None, race=True, small=False)
+    if saved(dataclasses.replace(settings, batch=old.batch, rounds=old.rounds)):
+        return _prepare(env, given | {"rounds": old.rounds})
+    return usual
 
 
 def _actor_critic(env: Env, given: dict[str, Any]) -> Experiment | None:

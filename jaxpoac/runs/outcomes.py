@@ -34,6 +34,7 @@ def outcome(
         "value_is_exact": exact is not None,
         "estimate": float(result.estimate),
         "interval": np.asarray(result.interval).tolist(),
+        "interval_is_proven": bool(result.interval_is_proven),
         **references,
         "reference_value": best if best is None or exact is None else max(best, float(exact)),
         "env_steps": int(result.env_steps),

@@ -6,23 +6,26 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from jaxpoac.core.errors import InputError
 from jaxpoac.core.pytrees import take
 from jaxpoac.formats.checkpoints import load_checkpoint, save_checkpoint, versions_after
 from jaxpoac.formats.files import locked, remove_drafts
 from jaxpoac.formats.runs import (
+    ADDED_FACTS,
     POLICY_FILE,
     RECORD_FILE,
-    UNNAMED_ALGORITHM,
     check_run_folder,
     read_record,
 )
-from jaxpoac.learn.loop import Learner
 from jaxpoac.learn.results import Result
 from jaxpoac.runs import costs
 from jaxpoac.runs.batch import Batch
 from jaxpoac.runs.callbacks import Callback, RoundLog
+from jaxpoac.runs.curves import ValueCurves
 from jaxpoac.runs.engines import engine_for
+from jaxpoac.runs.experiment import Experiment
 from jaxpoac.runs.layout import on_host
 
 _CHECKPOINTS = f"checkpoint-{'[0-9a-f]' * 12}-*.npz"
@@ -35,7 +38,7 @@ def finished_record(folder: Path, run: str) -> dict[str, Any] | None:
     with contextlib.suppress(InputError, KeyError):
         record = read_record(folder / RECORD_FILE)
         if record.get("run") == run and (folder / POLICY_FILE).exists():
-            return record | {"summary": UNNAMED_ALGORITHM | record["summary"]}
+            return record | {"summary": ADDED_FACTS | record["summary"]}
     return None
 
 
@@ -65,22 +68,29 @@ def checkpoint_in(folder: Path, run: str, overwrite: bool) -> Iterator[Path]:
 
 
 def run_single(
-    learner: Learner,
+    experiment: Experiment,
     seed: int,
     watch: Callable[[Batch], None],
     checkpoint: Path | None,
     checkpoint_seconds: float,
     callback: Callback | None = None,
-) -> tuple[Result, str]:
-    """The result of the key `jax.random.key(seed)`, in NumPy, and the versions that ran."""
-    learner, engine = on_host(learner), engine_for(learner)
+) -> tuple[Result, str, np.ndarray]:
+    """The result of the key `jax.random.key(seed)`, the versions that ran, and its value curve.
+
+    That curve is taken only for a run that is saved.
+    """
+    learner, engine = on_host(experiment.learner), engine_for(experiment.learner)
     name, saved = "" if checkpoint is None else checkpoint.stem, None
     if checkpoint is not None and checkpoint.exists():
         saved = load_checkpoint(checkpoint, {name: costs.state_shapes(learner)}).get(name)
     versions = versions_after(saved, learner.search.version)
-    save = None
-    if checkpoint is not None:
-        save = functools.partial(save_checkpoint, checkpoint, {name: versions})
+    curves, save = ValueCurves([experiment.env], learner, [saved]), None
+    if checkpoint is None:
+        curves.marks = []
+    else:
+        save = functools.partial(
+            save_checkpoint, checkpoint, {name: versions}, values=curves.values
+        )
     log = RoundLog(callback, [{"seed": seed}], saved.round if saved else 0)
 
     def watch_and_log(batch: Batch) -> None:
@@ -93,4 +103,5 @@ def run_single(
         elif save is not None:
             # This marks the folder as the run's own, whenever a kill comes.
             save(0, batch.state())
-        return take(batch.finish(watch_and_log, save, checkpoint_seconds), 0), versions
+        result = batch.finish(watch_and_log, save, checkpoint_seconds, curves)
+    return take(result, 0), versions, curves.values[0]

@@ -79,8 +79,10 @@ def run_sweep(
             with contextlib.closing(group.engine.batch(group.layout, learners, seeds)) as batch:
                 if start:
                     batch.restore(start, _saved_leaves(store, group, runs))
-                save = functools.partial(store.save_state, runs)
-                hosts.lead(store.save_results, runs, batch.finish(watch, save, checkpoint_seconds))
+                curves = store.value_curves(runs)
+                save = functools.partial(store.save_state, runs, curves)
+                results = batch.finish(watch, save, checkpoint_seconds, curves)
+                hosts.lead(store.save_results, runs, curves, results)
             done += len(runs)
         statuses = hosts.lead(lambda: dict(Counter(row["status"] for row in store.rows.values())))
     return SweepSummary(len(starts), reused, sum(map(bool, starts.values())), statuses)

@@ -22,6 +22,7 @@ from jaxpoac.formats.policies import save_policy
 from jaxpoac.formats.runs import algorithm_record, check_run_folder
 from jaxpoac.formats.sweep_folders import BATCHES, CHECKPOINTS, MANIFEST_FILE, POLICIES, Row
 from jaxpoac.learn.results import Result
+from jaxpoac.runs.curves import ValueCurves
 from jaxpoac.runs.experiment import Experiment
 from jaxpoac.runs.identity import differences
 from jaxpoac.runs.outcomes import outcome, reference_values
@@ -90,16 +91,25 @@ class Store(contextlib.ExitStack):
     def saved_leaf(self, runs: Sequence[Run], index: int) -> bytes:
         return np.stack([self._saved[run.name].leaves[index] for run in runs]).tobytes()
 
-    def save_state(self, runs: Sequence[Run], round: int, state: Any) -> None:
+    def value_curves(self, runs: Sequence[Run]) -> ValueCurves:
+        envs, saved = (
+            [run.experiment.env for run in runs],
+            [self._saved.get(run.name) for run in runs],
+        )
+        return ValueCurves(envs, runs[0].experiment.learner, saved)
+
+    def save_state(self, runs: Sequence[Run], curves: ValueCurves, round: int, state: Any) -> None:
         names = {run.name: self._versions(run) for run in runs}
         path = self.folder / CHECKPOINTS / folders.batch_file(names)
-        save_checkpoint(path, names, round, state)
+        save_checkpoint(path, names, round, state, curves.values)
         self._waiting[path] = set(names)
 
-    def save_results(self, runs: Sequence[Run], results: Result) -> None:
+    def save_results(self, runs: Sequence[Run], curves: ValueCurves, results: Result) -> None:
         """The batch file comes after the policies: a run counts as finished once it is there."""
         rows = [self._row(run, take(results, index)) for index, run in enumerate(runs)]
-        folders.write_batch(self.folder, rows, results.history._asdict())
+        folders.write_batch(
+            self.folder, rows, results.history._asdict() | {"policy_value": curves.values}
+        )
         self.rows |= {row["run"]: row for row in rows}
         self._table.add(rows)
         self._drop_checkpoints([run.name for run in runs])

@@ -11,6 +11,7 @@ import jaxpoac
 from jaxpoac import Status, exact
 from jaxpoac.core.trajectories import Trajectory
 from jaxpoac.learn.tabular import operators, window_model
+from jaxpoac.learn.tabular.sketches import WholeMix
 from jaxpoac.learn.tabular.sweeps import sweep
 from jaxpoac.learn.tabular.window_model import Outcomes
 from jaxpoac.memory.windows import Windows
@@ -35,7 +36,7 @@ def test_it_opens_locks_that_chance_opens_once_in_16_million(noise):
 
 def test_it_explores_and_remembers_at_once():
     model = jaxpoac.load("cued-lock:horizon=10,noise=0.3")
-    assert exact.value(model, learn(model, memory=1, steps=2_000_000).policy) >= 0.9
+    assert exact.value(model, learn(model, memory=1, steps=700_000).policy) >= 0.9
 
 
 def test_without_a_link_function_it_still_nears_the_best(shared):
@@ -60,6 +61,20 @@ def test_shifting_and_scaling_rewards_changes_nothing(scale, shift):
         np.testing.assert_allclose(getattr(moved.history, field), expected, rtol=1e-5)
 
 
+@pytest.mark.parametrize("penalty", [-1e3, -1e9])
+def test_a_barred_action_neither_spoils_learning_nor_is_ever_taken(penalty):
+    # Three actions of four lose the lock. One of those is barred at each step.
+    model = lock()
+    loses = model.transition[:, 1, :, 0].argmax(axis=1)
+    barred = dataclasses.replace(model, reward=model.reward + penalty * np.eye(4)[loses][:, None])
+    assert exact.value(barred, learn(barred).policy) >= 0.95
+
+
+def test_ten_times_the_budget_at_most_doubles_the_first_rounds():
+    batches = [jaxpoac.provable(lock(), steps=10**power).batch for power in (6, 7, 8)]
+    assert batches[0] < batches[1] <= 2 * batches[0] and batches[2] <= 2 * batches[1]
+
+
 def test_small_distracting_rewards_do_not_end_exploration():
     for seed in range(3):
         crumbs = 0.01 * np.random.default_rng(seed).random((12, 1, 4))
@@ -73,7 +88,7 @@ def test_the_statistics_do_not_grow_with_rounds():
         state = jax.eval_shape(learner.init, jax.random.key(0))
         return [leaf.shape for leaf in jax.tree.leaves((state.search, state.kept))]
 
-    assert shapes(10) == shapes(10_000)
+    assert shapes(200) == shapes(10_000)
 
 
 regress = jax.jit(operators.regress, static_argnums=2)
@@ -113,7 +128,9 @@ def test_with_the_true_operators_a_sweep_gives_true_values(size):
     )
     uniform = TablePolicy(np.full((4, windows.count, 2), 0.5), windows)
     typical = jnp.float32(exact.occupancy(model, uniform).sum(axis=-1))
-    found = sweep(jax.random.key(0), true, typical, typical[..., None], jnp.zeros(1), windows)
+    found = sweep(
+        jax.random.key(0), true, typical, typical[..., None], jnp.zeros(1), WholeMix(windows, size)
+    )
     value = exact.value(model, np.eye(2)[found.actions[..., 0]])
     assert found.value[0] == pytest.approx(value, rel=1e-4)
     assert value == pytest.approx(exact.best_memory_policy(model, 1).value, rel=1e-2)
@@ -124,6 +141,10 @@ def test_ucbvi_opens_a_short_lock():
         model = jaxpoac.load(f"lock:horizon=5,seed={seed}")
         result = jaxpoac.ucbvi(model, steps=50_000).run(jax.random.key(seed))
         assert exact.value(model, result.policy) >= 0.95
+        loses = model.transition[:, 1, :, 0].argmax(axis=1)
+        barred = dataclasses.replace(model, reward=model.reward - 1e9 * np.eye(4)[loses][:, None])
+        result = jaxpoac.ucbvi(barred, steps=50_000).run(jax.random.key(seed))
+        assert exact.value(barred, result.policy) >= 0.95
 
 
 def test_pooling_steps_gives_each_cell_its_mean_over_time():
@@ -135,6 +156,6 @@ def test_pooling_steps_gives_each_cell_its_mean_over_time():
     empty = window_model.empty_window_model(windows, 3, False)
     model, _, _ = window_model.observe(empty, episodes.samples(), jnp.float32(0.5), windows)
     pooled = model.pooled(jnp.float32(0.5))
-    expected = 0.5 ** np.arange(3)[:, None, None] * (table - episodes.reward[0, 0])
+    expected = 0.5 ** np.arange(3)[:, None, None] * (table - episodes.reward[0].max())
     np.testing.assert_allclose(pooled.means()[1] * model.unit, expected, atol=1e-5)
     assert (pooled.outcomes.visits.sum(axis=(1, 2)) == 150).all()

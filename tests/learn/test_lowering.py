@@ -37,6 +37,7 @@ def populations():
 
 LEARNERS = {
     "linear": lambda: tiger(provable),
+    "pooled windows": lambda: provable(load("random:observations=500,horizon=8"), steps=50_000),
     "ucbvi": lambda: tiger(ucbvi, output="mixture"),
     "grid": lambda: tiger(provable, **TABLES),
     "chain": lambda: tiger(provable, search="chain", **TABLES),

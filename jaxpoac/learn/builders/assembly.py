@@ -35,7 +35,8 @@ def assemble(env: Env, search: Search, options: Options) -> Learner:
     learner = Learner(env, search, delta_of(options), budget, mixture)
     state = jax.eval_shape(learner.init, jax.ShapeDtypeStruct((2,), jnp.uint32))
     size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
-    check_fits("The learner's statistics", 3 * size, "Lower `memory` or `horizon`.")
+    remedy = "Lower `memory` or `horizon`" if options.memory else "Lower `horizon`"
+    check_fits("The learner's statistics", 3 * size, f"{remedy}, or use the actor-critic.")
     return learner
 
 

@@ -19,6 +19,8 @@ class Options:
     bonus: Any = 1.0
     radius: Any = "studentized"
     delta: Any = 0.05
+    min_reward: Any = None
+    max_reward: Any = None
     batch: int | None = None
     rounds: int | None = None
     output: str = "best"

@@ -22,6 +22,8 @@ def provable(
     optimism: Float[ArrayLike, ""] = DEFAULTS.optimism,
     radius: str | Float[ArrayLike, ""] = DEFAULTS.radius,
     delta: Float[ArrayLike, ""] = DEFAULTS.delta,
+    min_reward: Float[ArrayLike, ""] | None = None,
+    max_reward: Float[ArrayLike, ""] | None = None,
     batch: int | None = None,
     rounds: int | None = None,
     output: str = DEFAULTS.output,
@@ -51,6 +53,8 @@ def provable(
         radius: For finite classes: "studentized", "bernstein", "theorem", or a fixed bound on
             the size of the Bellman error.
         delta: The chance allowed of losing the true pair, and of the interval missing.
+        min_reward: With `max_reward`, bounds on one step's reward, which make the interval a
+            proven one. A model's tables give their own. Learning never reads them.
         batch: Episodes per round, or per probed step and round. Follows from `steps`.
         rounds: All rounds, the final race included. Follows from `steps`.
         output: "best" returns the race's winner; "mixture" the uniform mixture of the policies
@@ -78,6 +82,8 @@ def provable(
         optimism=optimism,
         radius=radius,
         delta=delta,
+        min_reward=min_reward,
+        max_reward=max_reward,
         batch=batch,
         rounds=rounds,
         output=output,
@@ -109,6 +115,8 @@ def disprovable(
     optimism: Float[ArrayLike, ""] = DEFAULTS.optimism,
     radius: str | Float[ArrayLike, ""] = DEFAULTS.radius,
     delta: Float[ArrayLike, ""] = DEFAULTS.delta,
+    min_reward: Float[ArrayLike, ""] | None = None,
+    max_reward: Float[ArrayLike, ""] | None = None,
     batch: int | None = None,
     rounds: int | None = None,
     output: str = DEFAULTS.output,
@@ -142,6 +150,8 @@ def disprovable(
         optimism=optimism,
         radius=radius,
         delta=delta,
+        min_reward=min_reward,
+        max_reward=max_reward,
         batch=batch,
         rounds=rounds,
         output=output,
@@ -156,6 +166,8 @@ def ucbvi(
     steps: int = DEFAULTS.steps,
     bonus: Float[ArrayLike, ""] = DEFAULTS.bonus,
     delta: Float[ArrayLike, ""] = DEFAULTS.delta,
+    min_reward: Float[ArrayLike, ""] | None = None,
+    max_reward: Float[ArrayLike, ""] | None = None,
     batch: int | None = None,
     rounds: int | None = None,
     output: str = DEFAULTS.output,
@@ -169,6 +181,8 @@ def ucbvi(
         steps=steps,
         bonus=bonus,
         delta=delta,
+        min_reward=min_reward,
+        max_reward=max_reward,
         batch=batch,
         rounds=rounds,
         output=output,

@@ -1,5 +1,6 @@
 """The one table from settings to parts, for Python and for the commands."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -7,6 +8,7 @@ from jaxpoac.core.env import Env, horizon_of, simulator_with_horizon
 from jaxpoac.core.errors import InputError, check_count, choice
 from jaxpoac.learn.builders import lqg, windows
 from jaxpoac.learn.builders.options import Options
+from jaxpoac.learn.intervals import limits_of
 from jaxpoac.learn.loop import Learner
 
 METHODS = ("provable", "disprovable", "ucbvi", "actor-critic")
@@ -23,7 +25,7 @@ class Recipe(NamedTuple):
     build: Callable[[Env, Options], Learner]
     own_settings: str
     honours_masks: bool = False
-    shared_settings: str = "memory steps delta batch rounds output"
+    shared_settings: str = "memory steps delta min_reward max_reward batch rounds output"
 
     @property
     def settings(self) -> set[str]:
@@ -126,6 +128,8 @@ def build_learner(method: str, env: Env, options: Options) -> Learner:
         raise InputError(
             f"`{idle[0]}` does not apply to `search={search!r}` on {kind}. Leave it out."
         )
-    if kind != ANY:
-        horizon_of(env)
-    return recipe.build(simulator_with_horizon(env), options)
+    if kind == ANY:
+        return recipe.build(simulator_with_horizon(env), options)
+    horizon_of(env)
+    limits = limits_of(env, options.min_reward, options.max_reward)
+    return dataclasses.replace(recipe.build(env.simulator(), options), limits=limits)

@@ -11,6 +11,7 @@ from jaxpoac.core.env import Env
 from jaxpoac.core.errors import InputError, check_count, check_fits, choice
 from jaxpoac.learn.builders.assembly import (
     assemble,
+    budget_of,
     check_chain_fits,
     check_grid_fits,
     discount_of,
@@ -31,6 +32,8 @@ from jaxpoac.learn.probes.scripted import (
 )
 from jaxpoac.learn.tabular.future_regression import FutureRegression
 from jaxpoac.learn.tabular.link_regression import LinkRegression
+from jaxpoac.learn.tabular.pooled_windows import PooledWindows
+from jaxpoac.learn.tabular.sketches import sketch_for
 from jaxpoac.learn.tabular.ucbvi import UCBVI, DecodableSearch
 from jaxpoac.memory.translated import vector_sizes
 from jaxpoac.memory.vector_windows import VectorWindows
@@ -67,7 +70,12 @@ def link_regression(env: Env, options: Options) -> Learner:
     estimation = jnp.asarray(estimation_table(options.estimation_policy, windows), jnp.float32)
     optimism = nonnegative("optimism", options.optimism)
     traits = env.horizon, env.can_end, env.observation_space.masked
-    search = LinkRegression(discount_of(env), optimism, estimation, windows, *traits)
+    fields = discount_of(env), optimism, estimation
+    if (sketch := sketch_for(windows, env.horizon)) is None:
+        return assemble(env, PooledWindows(*fields, windows, *traits), options)
+    search = LinkRegression(*fields, sketch, *traits)
+    if budget_of(search, env.horizon, options).learning_rounds > search.default_rounds():
+        search = dataclasses.replace(search, groups_rounds=True)
     return assemble(env, search, options)
 
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxpoac.core.status import Status
-from jaxpoac.learn.results import margin
+from jaxpoac.learn.intervals import margin
 from jaxpoac.learn.search import Finding, Measurement
 
 BY_RETURN = ("best-played", "second-played", "third-played", "fourth-played")

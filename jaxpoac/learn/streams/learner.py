@@ -12,8 +12,9 @@ from jaxpoac.core.errors import InputError
 from jaxpoac.core.pytrees import pytree_dataclass, select, static, take
 from jaxpoac.core.spaces import Box, Discrete
 from jaxpoac.core.status import Status
+from jaxpoac.learn.intervals import approximate
 from jaxpoac.learn.loop import Loop
-from jaxpoac.learn.results import Result, RoundInfo, empty_history, margin
+from jaxpoac.learn.results import Result, RoundInfo, empty_history
 from jaxpoac.learn.states import State
 from jaxpoac.learn.streams.actor_critic import ActorCritic, Training
 from jaxpoac.learn.streams.collection import (
@@ -155,14 +156,15 @@ class StreamLearner(Loop):
     def result(self, state: StreamState) -> Result:
         """The outcome so far. The estimate is NaN until the policy has been measured."""
         winner, final = self._winner(state), take(state.scores, FINALISTS)
-        estimate = jnp.where(final.episodes > 0, final.mean, jnp.nan)
-        half = margin(final.standard_error, final.episodes, state.return_bounds, self.delta)
-        policy = self.search.policy(state.search, *_finalist(winner))
-        interval = jnp.stack([estimate - half, estimate + half])
-        figures = policy, state.status, estimate, interval, state.env_steps, state.history
-        return Result.tree_unflatten(
-            (self.search.name, self.search.finalist_names), (*figures, winner)
+        mean, seen = jnp.where(final.episodes > 0, final.mean, jnp.nan), state.return_bounds
+        # How many episodes a stream finishes depends on them, so no bound is proven for them.
+        found = approximate(
+            mean, final.standard_error, final.episodes, seen, self.delta, self.budget.reach
         )
+        policy = self.search.policy(state.search, *_finalist(winner))
+        figures = found.status(state.status), mean, found.interval, state.env_steps, state.history
+        names = self.search.name, self.search.finalist_names
+        return Result.tree_unflatten(names, (policy, *figures, winner, found.proven))
 
     def _collect(self, state: StreamState) -> tuple[StreamRequest, Any, Stretch]:
         request = self.ask(state)

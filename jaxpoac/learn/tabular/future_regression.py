@@ -11,6 +11,7 @@ from jaxpoac.learn.probes.scripted import ScriptedProbe
 from jaxpoac.learn.search import Best, Finding, Round, Search
 from jaxpoac.learn.tabular import operators, window_model
 from jaxpoac.learn.tabular.link_regression import optimistic_sweep
+from jaxpoac.learn.tabular.sketches import WholeMix
 from jaxpoac.learn.tabular.window_model import Outcomes, WindowModel
 from jaxpoac.memory.windows import Windows
 from jaxpoac.policies.futures import critic_windows
@@ -39,7 +40,7 @@ class FutureRegression(Search):
     windows: Windows = static()
     can_end: bool = static()
 
-    name = "future-regression"
+    name, version = "future-regression", 3
     finalist_names = ("links", "best-played", "optimistic", "windows")
 
     def default_rounds(self) -> int:
@@ -78,7 +79,7 @@ class FutureRegression(Search):
             operators.operators(regression, pooled, windows),
             (state.cautious_occupancy, typical, recent),
             self.optimism,
-            windows,
+            WholeMix(windows, len(self.chances)),
         )
         state = FutureState(
             model,

@@ -16,6 +16,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jaxpoac.core.arithmetic import short_sum
+from jaxpoac.learn.tabular.sketches import WholeMix
 from jaxpoac.learn.tabular.window_model import Outcomes, WindowModel
 from jaxpoac.memory.windows import Windows
 
@@ -83,7 +84,7 @@ def regress(
 def operators(regression: Regression, model: WindowModel, windows: Windows) -> Operators:
     """In directions that the data has not reached, these treat windows as states."""
     root, coefficients = regression
-    own = own_observation(windows, root.shape[-1])
+    own = WholeMix(windows, root.shape[-1]).own()
     own_row = short_sum(root * own[None, :, None, :, None], axis=-2)[..., None, :]
     unexplained = RIDGE * short_sum(root * own_row, axis=-1)
     frequency, reward = model.means()
@@ -95,9 +96,3 @@ def operators(regression: Regression, model: WindowModel, windows: Windows) -> O
         None if model.outcomes.endings is None else own[None, :, None] - flow.sum(axis=-1),
         model.allowed,
     )
-
-
-def own_observation(windows: Windows, futures: int) -> Float[Array, "W O"]:
-    """For each window, ones at the futures that begin with its current observation."""
-    own = jnp.eye(windows.observations, dtype=jnp.float32)
-    return jnp.tile(own.repeat(futures // windows.observations, axis=1), (windows.pasts, 1))

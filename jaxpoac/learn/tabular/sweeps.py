@@ -16,7 +16,8 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxpoac.core.arithmetic import SHORT, matmul, short_sum
 from jaxpoac.core.masks import only_legal
-from jaxpoac.learn.tabular.operators import Operators, own_observation
+from jaxpoac.learn.tabular.operators import Operators
+from jaxpoac.learn.tabular.sketches import WholeMix
 from jaxpoac.memory.windows import Windows, at_next_window
 
 _PASSES = 3
@@ -36,7 +37,7 @@ def sweep(
     typical: Float[Array, "H W"],
     occupancy: Float[Array, "H W K"],
     optimism: Float[Array, " K"],
-    windows: Windows,
+    sketch: WholeMix,
 ) -> Candidates:
     """Alternate the best actions for an occupancy with the occupancy of those actions.
 
@@ -44,7 +45,7 @@ def sweep(
     pass pushes each optimistic critic in a random direction instead. `typical` is the occupancy
     of all the data: it starts the episodes, and stands in where a policy does not go.
     """
-    horizon, starts = len(typical), len(optimism)
+    horizon, starts, windows = len(typical), len(optimism), sketch.windows
     push_key, tie_key = jax.random.split(key)
     pushes = jax.random.normal(push_key, (horizon, model.root.shape[-1], starts), jnp.float32)
     pushes *= jnp.maximum(optimism, 0)[None, None] / jnp.linalg.norm(pushes, axis=1, keepdims=True)
@@ -54,8 +55,8 @@ def sweep(
         mixes = _mixes(previous.occupancy + 1e-3 * typical[..., None], windows)
         push = jnp.where(index == 0, pushes, 0)
         slope = jnp.where(index == 0, 0, optimism / (2 * previous.spread + 1e-6))
-        actions = _backward(model, mixes, push, slope, ties, windows)
-        return _forward(model, actions, typical[0], windows)
+        actions = _backward(model, mixes, push, slope, ties, sketch)
+        return _forward(model, actions, typical[0], sketch)
 
     zeros = jnp.zeros_like(optimism)
     blank = Candidates(
@@ -67,30 +68,30 @@ def sweep(
 def _backward(
     model: Operators,
     mixes: Float[Array, "H Z O K"],
-    pushes: Float[Array, "H O K"],
+    pushes: Float[Array, "H D K"],
     slope: Float[Array, " K"],
     ties: Float[Array, "H A K"],
-    windows: Windows,
+    sketch: WholeMix,
 ) -> Int[Array, "H W K"]:
     """The greedy actions, with the bonus linearised at `mixes`."""
-    own = own_observation(windows, mixes.shape[2])[:, None, :, None]
+    windows, own = sketch.windows, sketch.own()[:, None, :, None]
+    constant = sketch.constant()[None, None, :, None]
     slope = slope.reshape(1, 1, 1, -1)
 
     def back_up(critic: Float[Array, "W K"], step: tuple) -> tuple[Array, Array]:
         (flow, reward, root, _, allowed), mix, push, tie = step
-        share, mix = _by_window(mix, windows)[:, None, None], _per_window(mix, windows)
+        share, mix = _by_window(mix, windows)[:, None, None], sketch.features(mix)[:, None]
         whitened = _apply(root.swapaxes(-1, -2), mix)
         leverage = short_sum(whitened**2, axis=2)[:, :, None]
         # Each (window, action) contributes a vector to the link of its past.
         parts = reward[..., None] + _apply(flow, at_next_window(critic, windows))
         parts += _apply(root, 2 * slope * share * whitened + jnp.sqrt(share) * push[None, None])
-        parts += slope * leverage * (own - 2 * share)
+        parts += slope * leverage * (own - 2 * share * constant)
         scores = short_sum(parts * mix, axis=2) + tie[None] * share[:, 0]
         scores = only_legal(scores, None if allowed is None else allowed[..., None])
         action = scores.argmax(axis=1).astype(jnp.int32)
         chosen = jnp.where(_one_hot(action, windows)[:, :, None], parts, 0)
-        by_past = short_sum(chosen, axis=1).reshape(windows.pasts, -1, *mix.shape[2:])
-        return short_sum(by_past, axis=1).reshape(critic.shape), action
+        return sketch.link(short_sum(chosen, axis=1)).reshape(critic.shape), action
 
     last = jnp.zeros((windows.pasts * mixes.shape[2], mixes.shape[-1]), jnp.float32)
     return jax.lax.scan(back_up, last, (model, mixes, pushes, ties), reverse=True)[1]
@@ -100,12 +101,14 @@ def _forward(
     model: Operators,
     actions: Int[Array, "H W K"],
     first_windows: Float[Array, " W"],
-    windows: Windows,
+    sketch: WholeMix,
 ) -> Candidates:
+    windows = sketch.windows
+
     def advance(occupancy: Float[Array, "W K"], step: tuple) -> tuple[Array, Any]:
         (flow, reward, root, ending, _), action = step
         mix = _mixes(occupancy, windows)
-        share, mix = _by_window(mix, windows)[:, None], _per_window(mix, windows)
+        share, mix = _by_window(mix, windows)[:, None], sketch.features(mix)[:, None]
         mass = jnp.where(_one_hot(action, windows), _by_window(occupancy, windows)[:, None], 0)
         value = short_sum(mass / share * short_sum(reward[..., None] * mix, axis=2), axis=1)
         leverage = short_sum(mass * short_sum(_apply(root.swapaxes(-1, -2), mix) ** 2, 2), axis=1)
@@ -131,10 +134,6 @@ def _mixes(occupancy: Float[Array, "*H W K"], windows: Windows) -> Float[Array, 
 def _by_window(masses: Float[Array, "... K"], windows: Windows) -> Float[Array, "W K"]:
     """Sum over whatever follows the current observation."""
     return short_sum(masses.reshape(windows.count, -1, masses.shape[-1]), axis=1)
-
-
-def _per_window(by_past: Float[Array, "Z O K"], windows: Windows) -> Float[Array, "W 1 O K"]:
-    return jnp.repeat(by_past, windows.observations, axis=0)[:, None]
 
 
 def _one_hot(action: Int[Array, "W K"], windows: Windows) -> Bool[Array, "W A K"]:

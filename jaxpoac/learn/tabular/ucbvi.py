@@ -32,7 +32,7 @@ class UCBVI(Search):
     can_end: bool = static()
     masked: bool = static(default=False, kw_only=True)
 
-    name = "ucbvi"
+    name, version = "ucbvi", 3
     probe = NoProbe()
     finalist_names = ("windows", "best-played")
 
@@ -95,7 +95,7 @@ class DecodableSearch(UCBVI):
 
     scripted: ScriptedProbe
 
-    name = "decodable"
+    name, version = "decodable", 3
 
     @property
     def probe(self) -> ScriptedProbe:  # type: ignore[override]

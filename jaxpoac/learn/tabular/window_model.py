@@ -13,6 +13,8 @@ from jaxpoac.learn.search import Finding
 from jaxpoac.learn.tallies import count_arrivals
 from jaxpoac.memory.windows import Windows, at_next_window
 
+_BARRED = 4
+
 
 class Outcomes(NamedTuple):
     """What followed each (step, window, action): next observations, and the sum of rewards."""
@@ -32,7 +34,7 @@ class Outcomes(NamedTuple):
 
 
 class WindowModel(NamedTuple):
-    """Rewards are discounted, and counted from the first one seen at their step.
+    """Rewards are discounted, and counted from the greatest of the first round at their step.
 
     Shifting all rewards then changes nothing stored, and scaling them changes only the unit.
     A step that ends an episode also holds the zeros of the later steps, counted in the same way.
@@ -57,9 +59,54 @@ class WindowModel(NamedTuple):
         return None if (chance := self.availability) is None else chance > 0
 
     @property
+    def barred(self) -> Bool[Array, "H W A"]:
+        """Actions that lose far more at once than all the steps together have to offer."""
+        tried, mean = self._mean_rewards()
+        best = jnp.where(tried, mean, -jnp.inf).max(axis=-1, keepdims=True)
+        loss = jnp.where(tried, best - mean, 0)
+        # Where just one action was tried, the best may be barred too.
+        known = (tried if self.offered is None else tried | (self.offered == 0)).all(axis=-1)
+        high = self.bounds[1, :, None]
+        safe = jnp.where(known & tried.any(axis=-1), best[..., 0], high).min(axis=1, keepdims=True)
+        least = jnp.where(loss > 1e-5 * jnp.abs(mean), loss, jnp.inf).min()
+        offer = (high - safe).sum() + len(loss) * least
+        if self.outcomes.endings is not None:
+            offer += jnp.abs(self.origin).sum()
+        return tried & (safe[..., None] - mean > _BARRED * offer)
+
+    @property
+    def suspect(self) -> Bool[Array, "H W A"]:
+        """Actions not tried here, and barred elsewhere."""
+        return (self.outcomes.visits == 0) & self.barred.any(axis=(0, 1), keepdims=True)
+
+    @property
+    def prudent(self) -> Bool[Array, "H W A"]:
+        """The allowed actions that are neither barred nor suspect, or else the next best."""
+        doubt = 2 * self.barred.astype(jnp.int32) + self.suspect.astype(jnp.int32)
+        doubt = doubt if (allowed := self.allowed) is None else jnp.where(allowed, doubt, 3)
+        return doubt == doubt.min(axis=-1, keepdims=True)
+
+    @property
     def unit(self) -> Float[Array, ""]:
-        """The widest range of rewards at one step. Zero until two rewards have differed."""
-        return (self.bounds[1] - self.bounds[0]).max()
+        """The widest range of rewards at one step, barred ones apart. Zero until two differ."""
+        (low, high), (tried, mean), barred = self.bounds, self._mean_rewards(), self.barred
+        lowest_kept = jnp.where(tried & ~barred, mean, high[:, None, None]).min(axis=(1, 2))
+        return (high - jnp.where(barred.any(axis=(1, 2)), lowest_kept, low)).max()
+
+    def _mean_rewards(self) -> tuple[Bool[Array, "H W A"], Float[Array, "H W A"]]:
+        visits = self.outcomes.visits
+        return visits > 0, self.outcomes.reward / visits.clip(1)
+
+    @property
+    def penalty(self) -> float:
+        """In units, what a barred action is taken to pay. Its own size would drown the rest."""
+        return -2.0 * len(self.origin)
+
+    def without_penalties(self, steps: Samples) -> Samples:
+        """A barred action's own penalty would drown the returns of every step before it."""
+        cell = jnp.arange(len(self.origin), dtype=jnp.int32)[:, None], steps.window, steps.action
+        paid = jnp.where(self.barred[cell] & steps.live, -self.unit, steps.reward)
+        return steps._replace(reward=paid)
 
     def in_units(self, rewards: Float[Array, "..."]) -> Float[Array, "..."]:
         return rewards / jnp.where(self.unit > 0, self.unit, 1)
@@ -75,13 +122,18 @@ class WindowModel(NamedTuple):
         arrivals, reward, _ = self.outcomes
         visits = self.outcomes.visits
         tried, divisor = visits > 0, jnp.maximum(visits, 1)
-        total = visits.sum(axis=(1, 2), keepdims=True)
+        barred = self.barred
+        total, earned = (
+            jnp.where(barred, 0, own).sum((1, 2), keepdims=True) for own in (visits, reward)
+        )
         # A step that no episode has lasted until is taken to pay well, so that one will.
-        average = jnp.where(total > 0, reward.sum(axis=(1, 2), keepdims=True) / total, self.unit)
+        average = jnp.where(total > 0, earned / total, self.unit)
         frequency = self.outcomes.continuing / divisor[..., None]
         return (
             jnp.where(tried[..., None], frequency, 1 / arrivals.shape[-1]),
-            self.in_units(jnp.where(tried, reward / divisor, average)),
+            jnp.where(
+                barred, self.penalty, self.in_units(jnp.where(tried, reward / divisor, average))
+            ),
         )
 
     def pooled(self, discount: Float[Array, ""]) -> "WindowModel":
@@ -93,7 +145,10 @@ class WindowModel(NamedTuple):
         def after_endings(endings: Array | None, origin: Float[Array, " H"]) -> Array | float:
             if endings is None:
                 return 0.0
-            return endings.sum(axis=-1).astype(jnp.float32) * _rest(discount, origin)[:, None, None]
+            return (
+                endings.sum(axis=-1).astype(jnp.float32)
+                * rest_after(discount, origin)[:, None, None]
+            )
 
         reward += weighted * (self.origin - self.origin[0])[:, None, None]
         reward -= after_endings(endings, self.origin)
@@ -130,22 +185,24 @@ def observe(
     `windows` are the samples' own, which may include a future.
     """
     arrivals, reward, endings = model.outcomes
-    origin = jnp.where(arrivals[0].any(), model.origin, steps.reward[:, 0])
+    origin = jnp.where(arrivals[0].any(), model.origin, steps.reward.max(axis=1))
     rewards = discounts(discount, len(origin))[:, None] * (steps.reward - origin[:, None])
     low, high = model.bounds
     bounds = jnp.stack([jnp.minimum(low, rewards.min(1)), jnp.maximum(high, rewards.max(1))])
+    pair = (steps.window * windows.actions + steps.action) // (windows.count // reward.shape[1])
+
+    def count(counted: Bool[Array, "H m"]) -> Int[Array, "H W A O"]:
+        if arrivals.shape[-1] == 1:
+            return sum_by_cell(counted.astype(jnp.int32), pair, arrivals.shape[1:])
+        return count_arrivals(steps, counted, windows).reshape(arrivals.shape)
+
     if endings is not None:
         last = steps.live & ~steps.continues
-        endings = count_arrivals(steps, last, windows).reshape(arrivals.shape)
+        endings = count(last)
         rewards = jnp.where(steps.live, rewards, 0) + jnp.where(
-            last, _rest(discount, origin)[:, None], 0
+            last, rest_after(discount, origin)[:, None], 0
         )
-    pair = (steps.window * windows.actions + steps.action) // (windows.count // reward.shape[1])
-    fresh = Outcomes(
-        count_arrivals(steps, steps.live, windows).reshape(arrivals.shape),
-        sum_by_cell(rewards, pair, reward.shape[1:]),
-        endings,
-    )
+    fresh = Outcomes(count(steps.live), sum_by_cell(rewards, pair, reward.shape[1:]), endings)
     offered = model.offered
     if offered is not None and steps.legal is not None:
         cell = jnp.arange(len(origin), dtype=jnp.int32)[:, None], steps.window
@@ -154,21 +211,27 @@ def observe(
     return model, fresh, steps._replace(reward=rewards)
 
 
-def _rest(discount: Float[Array, ""], origin: Float[Array, " H"]) -> Float[Array, " H"]:
+def rest_after(discount: Float[Array, ""], origin: Float[Array, " H"]) -> Float[Array, " H"]:
     """What the steps after each one add up to, as stored, if they all pay zero."""
     later = jnp.pad((discounts(discount, len(origin)) * origin)[1:], (0, 1))
     return -jax.lax.cumsum(later, reverse=True)
 
 
 def action_values(
-    model: WindowModel, bonus: Float[Array, "H W A"], windows: Windows
+    model: WindowModel,
+    bonus: Float[Array, "H W A"],
+    windows: Windows,
+    onward: Float[Array, "W A O"] | float = 1.0,
 ) -> Float[Array, "H W A"]:
-    """Optimal action values, in units, if windows were states and `bonus` were reward."""
+    """Optimal action values, in units, if windows were states and `bonus` were reward.
+
+    `onward` has the chances of the next observations, for a model that does not count them.
+    """
     frequency, reward = model.means()
 
     def back_up(later: Float[Array, " W"], step: tuple) -> tuple[Array, Array]:
         frequency, reward, availability = step
-        values = reward + (frequency * at_next_window(later, windows)).sum(axis=-1)
+        values = reward + (frequency * onward * at_next_window(later, windows)).sum(axis=-1)
         return best_on_offer(values, availability), values
 
     last = jnp.zeros(windows.count, jnp.float32)
@@ -188,9 +251,14 @@ def best_on_offer(
     return -(taken * losses).sum(axis=-1) / taken.sum(axis=-1)
 
 
-def cautious_values(model: WindowModel, windows: Windows) -> Float[Array, "H W A"]:
+def cautious_values(
+    model: WindowModel, windows: Windows, onward: Float[Array, "W A O"] | float = 1.0
+) -> Float[Array, "H W A"]:
     """Action values with a small charge on cells that have been tried little."""
-    return action_values(model, -0.1 * jax.lax.rsqrt(model.outcomes.visits + 0.1), windows)
+    charge = -0.1 * jax.lax.rsqrt(model.outcomes.visits + 0.1)
+    return action_values(
+        model, jnp.where(model.suspect, model.penalty / 2, charge), windows, onward
+    )
 
 
 def cautious_actions(model: WindowModel, windows: Windows) -> Int[Array, "H W"]:
