@@ -16,7 +16,7 @@ from jaxpoac.learn.losses import feasible
 from jaxpoac.learn.losses.windows import WindowLoss
 
 
-def one_step(size: int = 8192) -> None:
+def share_of_product(size: int = 8192) -> float:
     """A whole round at H=1 with every pair alive: episodes, errors, radii, mask and argmax."""
     learner = random_grid(size, horizon=1, rounds=1, batch=SAMPLES)
     ours = best_seconds(functools.partial(learner.step, learner.init(jax.random.key(0))))
@@ -24,11 +24,7 @@ def one_step(size: int = 8192) -> None:
     left, right = jnp.ones((size, inner)), jnp.ones((inner, size))
     plain = best_seconds(functools.partial(jax.jit(matmul), left, right))
     # The round takes two such products: one for the errors, one for their variances.
-    flops = 2 * size * size * inner / 1e9
-    print(
-        f"grid step, P=G={size}: {2 * flops / ours:.0f} GFLOP/s; plain product "
-        f"{flops / plain:.0f} GFLOP/s; {2 * plain / ours:.0%}"
-    )
+    return 2 * plain / ours
 
 
 @pytree_dataclass
@@ -63,6 +59,6 @@ def dead_pairs(candidates: int) -> None:
 
 
 if __name__ == "__main__":
-    one_step()
+    print(f"grid step, P=G=8192: {share_of_product():.0%} of a plain product's FLOP/s")
     dead_pairs(128)
     dead_pairs(256)

@@ -1,50 +1,15 @@
-"""Against gymnax's rollouts and a NumPy linear search: `python -m benchmarks.rivals`."""
+"""`linear` against a plain NumPy version: `python -m benchmarks.rivals`."""
 
-import argparse
-import functools
 import time
 
 import jax
 import numpy as np
 
 import jaxpoac
-from benchmarks.kernels import our_rollouts
 from benchmarks.numpy_linear import learn_in_numpy
 from benchmarks.timing import best_seconds
-from jaxpoac.core.extras import require
-from jaxpoac.memory.windows import Windows
-from jaxpoac.policies.tables import uniform_policy
 
-STEPS, EPISODES, SEEDS = 16, 4096, 64
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def gymnax_rollouts(env, params, key):
-    """Uniform actions, keeping what ours keep: observations, actions and rewards."""
-
-    def step(states, key):
-        action_key, env_key = jax.random.split(key)
-        actions = jax.random.randint(action_key, (EPISODES,), 0, env.num_actions)
-        observations, states, rewards, *_ = jax.vmap(env.step, (0, 0, 0, None))(
-            jax.random.split(env_key, EPISODES), states, actions, params
-        )
-        return states, (observations, actions, rewards)
-
-    reset_key, key = jax.random.split(key)
-    _, states = jax.vmap(env.reset, (0, None))(jax.random.split(reset_key, EPISODES), params)
-    return jax.lax.scan(step, states, jax.random.split(key, STEPS))[1]
-
-
-def rollouts() -> None:
-    gymnax, key = require("gymnax", "gymnax"), jax.random.key(0)
-    lock, policy = jaxpoac.load("lock", horizon=STEPS), uniform_policy(Windows(2, 4, 0), STEPS)
-    ours = best_seconds(functools.partial(our_rollouts, lock.simulator(), policy, EPISODES, key))
-    print(f"lock: {STEPS * EPISODES / ours / 1e6:.1f}M steps/s")
-    for name, options in (("DeepSea-bsuite", {"size": STEPS}), ("MemoryChain-bsuite", {})):
-        theirs = best_seconds(
-            functools.partial(gymnax_rollouts, *gymnax.make(name, **options), key)
-        )
-        print(f"{name}: {STEPS * EPISODES / theirs / 1e6:.1f}M steps/s; ours {theirs / ours:.1f}x")
+SEEDS = 64
 
 
 def linear() -> None:
@@ -72,9 +37,4 @@ def linear() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (rollouts, linear)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=parts)
-    chosen = parser.parse_args().part
-    for name in [chosen] if chosen else parts:
-        parts[name]()
+    linear()

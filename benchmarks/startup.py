@@ -1,26 +1,44 @@
-"""A small command against importing JAX, with a warm cache: `python -m benchmarks.startup`."""
+"""How long a command takes to start: `python -m benchmarks.startup [--against CHECKOUT]`.
 
-import functools
+A cold command has an empty cache, and is nearly all compilation. `--against` names a checkout of
+another version, such as the last release, which is timed in turns with this one.
+"""
+
+import argparse
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
-from benchmarks.timing import best_seconds
+HERE = Path(__file__).parents[1]
+
+
+def seconds(checkout: Path, cache: str, *arguments: str) -> float:
+    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": cache, "PYTHONPATH": str(checkout)}
+    command, began = [sys.executable, *arguments], time.perf_counter()
+    subprocess.run(command, cwd=checkout, env=environment, check=True, capture_output=True)
+    return time.perf_counter() - began
+
+
+def cold_and_warm(checkout: Path, task: str) -> list[float]:
+    with tempfile.TemporaryDirectory() as cache:
+        return [seconds(checkout, cache, "-m", "jaxpoac", "learn", task) for _ in range(2)]
+
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as cache:
-
-        def python(*arguments: str) -> None:
-            environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": cache}
-            command = [sys.executable, *arguments]
-            subprocess.run(command, env=environment, check=True, capture_output=True)
-
-        learn = functools.partial(python, "-m", "jaxpoac", "learn", "lock")
-        began = time.perf_counter()
-        learn()
-        cold = time.perf_counter() - began
-        warm, bare = best_seconds(learn), best_seconds(lambda: python("-c", "import jax"))
-    print(f"learn lock: {cold:.1f} s cold, {warm:.2f} s warm")
-    print(f"import jax: {bare:.2f} s; {warm / bare:.1f}x")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tasks", nargs="*", default=["lock", "lqg", "hse"])
+    parser.add_argument("--against", type=Path)
+    parser.add_argument("--turns", type=int, default=2)
+    flags = parser.parse_args()
+    print(f"import jax: {min(seconds(HERE, '', '-c', 'import jax') for _ in range(3)):.2f} s")
+    checkouts = [HERE, *([flags.against.resolve()] if flags.against else [])]
+    for task in flags.tasks:
+        turns = [[cold_and_warm(own, task) for own in checkouts] for _ in range(flags.turns)]
+        best = [
+            [*map(min, *own)] if flags.turns > 1 else own[0] for own in zip(*turns, strict=True)
+        ]
+        times = "; the other: ".join(f"{cold:.1f} s cold, {warm:.1f} s warm" for cold, warm in best)
+        print(f"learn {task}: {times}; {best[0][0] / best[-1][0]:.2f} of its cold time", flush=True)

@@ -19,6 +19,7 @@ from jaxpoac.exact.families import family_of
 from jaxpoac.formats.files import atomic_write, check_output_file
 from jaxpoac.formats.loading import load
 from jaxpoac.geometry.augment import emission_depends_on_action, labels
+from jaxpoac.geometry.bellman import reward_scale
 from jaxpoac.geometry.certify import Certificate, check_certifiable
 from jaxpoac.geometry.maxima import Landscape
 from jaxpoac.models.tabular import Tabular
@@ -167,7 +168,7 @@ def _optimum(model: Tabular, found: Landscape, flags: argparse.Namespace) -> Par
         )
         status = "certified" if best.gap <= flags.gap else "open; raise --max-cells to narrow it"
         rows = [
-            ("Upper bound", figure(best.upper)),
+            ("Upper bound", _height(model, best.upper)),
             ("Gap", f"{best.gap:.3g} after {best.cells:,} cells ({status})"),
         ]
     facts = best._asdict() | {"gap": best.gap, "certified": best.gap <= flags.gap}
@@ -243,4 +244,8 @@ def _vector(numbers: np.ndarray) -> str:
 
 def _height(model: Tabular, objective: float) -> str:
     """Rounding error reads as zero."""
-    return figure(objective * (abs(objective) > 1e-7 * np.abs(model.reward).max()))
+    unit = reward_scale(geometry.tables(model))
+    if abs(objective) > 1e3 * unit:
+        # Rewards far from zero leave the differences in the later digits.
+        return f"{objective:.{min(int(np.log10(abs(objective) / unit)) + 5, 15)}g}"
+    return figure(objective * (abs(objective) > 1e-7 * unit))

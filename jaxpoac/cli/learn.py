@@ -16,7 +16,6 @@ from jaxpoac.core.status import Status
 from jaxpoac.envs.user_code import blaming, find_function
 from jaxpoac.exact.discounted.solver import SECONDS
 from jaxpoac.exact.families import family_of
-from jaxpoac.formats.policies import load_policy
 from jaxpoac.formats.runs import POLICY_FILE, RECORD_FILE, algorithm_record, save_run
 from jaxpoac.learn.results import Result
 from jaxpoac.runs.batch import Batch
@@ -24,7 +23,7 @@ from jaxpoac.runs.callbacks import Callback
 from jaxpoac.runs.experiment import Experiment, Settings, prepare
 from jaxpoac.runs.identity import digest, identity, run_name
 from jaxpoac.runs.outcomes import outcome, pair_count, reference_values, status_of
-from jaxpoac.runs.single import checkpoint_in, finished_record, holds_run, run_single
+from jaxpoac.runs.single import checkpoint_in, finished_record, holds_run, run_single, saved_policy
 
 
 def run(flags: argparse.Namespace) -> Report:
@@ -49,10 +48,10 @@ def run(flags: argparse.Namespace) -> Report:
 
     folder, name = Path(flags.out), name_of(experiment.settings)
     files = f"{POLICY_FILE} and {RECORD_FILE} in {flags.out}"
-    if not flags.overwrite and (record := finished_record(folder, name)):
-        policy = load_policy(folder / POLICY_FILE, experiment.env)
-        return _report(experiment, settings, record["summary"], policy, [("Reused", files)])
-    with checkpoint_in(folder, name, flags.overwrite) as checkpoint:
+    done = None if flags.overwrite else finished_record(folder, name)
+    if done and (policy := saved_policy(folder, done, experiment.env)) is not None:
+        return _report(experiment, settings, done["summary"], policy, [("Reused", files)])
+    with checkpoint_in(folder, name, flags.overwrite or bool(done)) as checkpoint:
         result, summary, values = _learn(experiment, flags, checkpoint, callback, began)
         rounds = result.history._asdict() | {"policy_value": values}
         names = family_of(experiment.env).names

@@ -11,24 +11,25 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 
+from jaxpoac.cli.compilation import healing_cache, use_cache
 from jaxpoac.cli.flags import in_flags, parse
 from jaxpoac.core.errors import InputError
 
 _BAD_INPUT = 2
-# What a shell reports for SIGINT and SIGPIPE.
-_INTERRUPTED, _PIPE_CLOSED = 130, 141
+# What a shell reports for SIGINT, SIGPIPE and SIGTERM.
+_INTERRUPTED, _PIPE_CLOSED, _TERMINATED = 130, 141, 143
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     flags = argparse.Namespace()
     try:
         flags = parse(sys.argv[1:] if arguments is None else arguments)
-        _use_compilation_cache()
+        use_cache()
         if flags.command in ("sweep", "profile") and not getattr(flags, "coordinator", None):
             _use_every_core()
         # Whatever a user's code prints must not spoil the JSON.
         aside = contextlib.redirect_stdout(sys.stderr if flags.json else sys.stdout)
-        with _insistent_interrupts(), _each_notice_once(), aside:
+        with _insistent_interrupts(), _each_notice_once(), healing_cache(), aside:
             # Imported only now, so that --help and a mistyped flag never wait for JAX.
             report = importlib.import_module(f"jaxpoac.cli.{flags.command}").run(flags)
         print(report.as_json() if flags.json else report.as_text(), flush=True)
@@ -48,6 +49,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _stop(f"The device is out of memory. {remedy}", _BAD_INPUT)
     except KeyboardInterrupt:
         return _stop("Interrupted.", _INTERRUPTED)
+    except SystemExit as stop:
+        if stop.code != _TERMINATED:
+            raise
+        return _stop(
+            "Terminated. The work so far is saved, and the same command resumes it.", _TERMINATED
+        )
 
 
 def _stop(message: str, exit_status: int) -> int:
@@ -96,19 +103,6 @@ def _insistent_interrupts() -> Iterator[None]:
             repeat.cancel()
         signal.signal(signal.SIGINT, usual_handler)
         sys.unraisablehook = usual_hook
-
-
-def _use_compilation_cache() -> None:
-    """JAX reads these variables when it is first imported."""
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
-        return
-    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    folder = os.path.join(caches, "jaxpoac")
-    # With a read-only home, commands just compile each time.
-    with contextlib.suppress(OSError):
-        os.makedirs(folder, exist_ok=True)
-        os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
 
 
 def _use_every_core() -> None:

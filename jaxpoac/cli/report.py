@@ -3,24 +3,31 @@
 import argparse
 
 from jaxpoac.cli.output import Report
-from jaxpoac.report.page import with_interval, write_report
-from jaxpoac.report.summaries import label
+from jaxpoac.report.labels import label
+from jaxpoac.report.page import report_on
+from jaxpoac.report.tables import with_interval
 
 
 def run(flags: argparse.Namespace) -> Report:
-    files, axes, points = write_report(flags.folder, target=flags.target)
+    (files, axes, points), aggregates, warning = report_on(flags.folder, flags.target)
     fields = ("settings", "runs", "failed", "mean", "iqm", "success")
     facts = {
         "files": list(map(str, files)),
         "points": [{field: getattr(point, field) for field in fields} for point in points],
+        "aggregates": [own._asdict() for own in aggregates],
+        "finished": not warning,
     }
     rows = [
         (
-            label(point, axes or ["env"]),
+            label(point.names, axes or ["env"]),
             f"{with_interval(point.iqm, '.4g')}; {with_interval(point.success, '.0%')} "
             f"of {point.runs:,}",
         )
         for point in points
     ]
     saved = [("Page", str(files[0])), ("Beside it", ", ".join(file.name for file in files[1:]))]
-    return Report(facts, {"Interquartile mean value; success rate": rows, "Saved": saved})
+    sections = {"Interquartile mean value; success rate": rows}
+    if aggregates:
+        scores = [(own.name, with_interval(own.iqm, ".3f")) for own in aggregates]
+        sections[f"Interquartile mean score across {aggregates[0].tasks} tasks"] = scores
+    return Report(facts, sections | {"Saved": [("Warning", warning)] * bool(warning) + saved})

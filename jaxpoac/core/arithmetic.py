@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, Shaped
 
+from jaxpoac.core.devices import check_indexable
+
 SHORT = 8
 """Along an axis up to this long, fused multiply-adds beat a library's sums and products."""
 
@@ -26,6 +28,7 @@ def sum_by_cell(
 ) -> Shaped[Array, "H *shape"]:
     """For each step, the sum of the `values` that fall in each flat `cell` of `shape`."""
     steps, size = len(cell), math.prod(shape)
+    check_indexable("A table of sums", steps * size)
     sums = jnp.zeros(steps * size, values.dtype)
     flat = cell + size * jnp.arange(steps, dtype=cell.dtype)[:, None]
     if jnp.issubdtype(values.dtype, jnp.integer):
@@ -52,7 +55,7 @@ def sorted_add(
         return totals + jnp.where(joined, jnp.roll(totals, reach, axis=1), 0), None
 
     reaches = 2 ** jnp.arange((count - 1).bit_length(), dtype=jnp.int32)
-    totals, _ = jax.lax.scan(double, values, reaches)
+    totals, _ = jax.lax.scan(double, values, reaches, unroll=True)
     # The last of each run of equal cells now holds the run's total. The others go out of range.
     last = (place == count - 1) | (jnp.roll(cell, -1, axis=1) != cell)
     nowhere = len(sums) + jnp.arange(cell.size, dtype=cell.dtype).reshape(cell.shape)

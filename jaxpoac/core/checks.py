@@ -83,4 +83,6 @@ def nonnegative(field: str, number: Any, above: float | None = None) -> Float[Ar
     if not traced and not (0 <= number < np.inf and (above is None or number > above)):
         wanted = "from 0 up" if above is None else f"above {above}"
         raise InputError(f"{field} must be a number {wanted}, not {number}.")
+    if not traced and number and not 1e-37 <= number <= 1e38:
+        raise InputError(f"{field} must lie between 1e-37 and 1e38, as in float32, not {number}.")
     return jnp.asarray(number, jnp.float32)

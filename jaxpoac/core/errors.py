@@ -61,7 +61,7 @@ def check_count(field: str, value: object, minimum: int = 1, maximum: int = 2**3
 
 
 def memory_limit() -> float:
-    """The most bytes that one table may take: 4 GB, or `JAXPOAC_MEMORY_GB`."""
+    """The most bytes that one table may take on the host: 4 GB, or `JAXPOAC_MEMORY_GB`."""
     text = os.environ.get("JAXPOAC_MEMORY_GB", _DEFAULT_LIMIT_GB)
     try:
         return float(text) * 1e9
@@ -69,15 +69,15 @@ def memory_limit() -> float:
         raise InputError(f"JAXPOAC_MEMORY_GB must be a number, not {text!r}.") from None
 
 
-def check_fits(what: str, size_bytes: float, remedy: str) -> None:
+def check_fits(what: str, size_bytes: float, remedy: str, limit: float | None = None) -> None:
     """Refuse a size past the memory limit, before anything is allocated."""
-    limit = memory_limit()
+    limit = limit or memory_limit()
     if size_bytes > limit:
         # Python integers can outgrow a float.
         digits = math.log10(size_bytes) - 9
         estimate = f"{size_bytes / 1e9:,.1f}" if digits < 9 else f"10^{digits:.0f}"
         raise TooLargeError(
-            f"{what} would need about {estimate} GB, past the limit of {limit / 1e9:g} GB "
+            f"{what} would need about {estimate} GB, past the limit of {limit / 1e9:.4g} GB "
             f"(JAXPOAC_MEMORY_GB). {remedy}"
         )
 

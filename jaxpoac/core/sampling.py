@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, UInt32
 
+from jaxpoac.core.devices import check_indexable
 from jaxpoac.core.pytrees import pytree_dataclass, static
 
 # Past this many outcomes, bisection beats comparing against the whole row.
@@ -32,6 +33,7 @@ def thresholds(probs: Float[ArrayLike, "*rows K"]) -> Float[Array, "*rows K"]:
 
 def large_thresholds(probs: Float[np.ndarray, "H S A S"]) -> Float[Array, "H S A S"]:
     """`thresholds`, with no second copy of a table that fills much of the memory."""
+    check_indexable("The table of transitions", probs.size)
     table, size = jnp.zeros(probs.shape, jnp.float32), max(_CHUNK // probs[0, 0].size, 1)
     for step, first in itertools.product(range(len(probs)), range(0, probs.shape[1], size)):
         table = _fill(table, probs[step, None, first : first + size], (step, first, 0, 0))
@@ -50,13 +52,16 @@ def uniforms(key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "..."]:
     count = math.prod(shape)
     half = (count + 1) // 2
 
-    def from_index(first: UInt32[Array, ""]) -> Float[Array, " half"]:
-        index = first + jnp.arange(half, dtype=jnp.uint32)
+    def from_index(first: UInt32[Array, ""], size: int = half) -> Float[Array, " size"]:
+        index = first + jnp.arange(size, dtype=jnp.uint32)
         even, odd = _threefry(jax.random.key_data(key), index >> 1)
         return (jnp.where(index & 1 == 0, even, odd) >> 8).astype(jnp.float32) * 2.0**-24
 
-    # Without a loop around it, XLA would repeat the hash inside everything that reads it.
-    return jax.lax.map(from_index, jnp.uint32([0, half])).reshape(-1)[:count].reshape(shape)
+    return jax.lax.platform_dependent(
+        # Without a loop around it, a CPU would repeat the hash inside everything that reads it.
+        cpu=lambda: jax.lax.map(from_index, jnp.uint32([0, half])).reshape(-1)[:count],
+        default=lambda: from_index(jnp.uint32(0), count),
+    ).reshape(shape)
 
 
 def _threefry(
@@ -82,6 +87,7 @@ def draw(
     table: Float[Array, "*rows K"], row: Int[Array, "*batch"], uniform: Float[Array, "*batch"]
 ) -> Int[Array, "*batch"]:
     """One outcome from each flat `row` of a table of `thresholds`."""
+    check_indexable("A table of probabilities", table.size)
     outcomes = table.shape[-1]
     flat = table.reshape(-1)
     first = row * outcomes

@@ -1,6 +1,7 @@
 """Versioned `.npz` archives of plain arrays, for models and policies alike."""
 
 import dataclasses
+import os
 import zipfile
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -33,13 +34,17 @@ def write_arrays(
         )
 
 
-def read_arrays(path: PathLike) -> Arrays:
-    """Everything in the archive but its version. An archive without one is a user's own."""
+def read_arrays(path: PathLike, any_size: bool = False) -> Arrays:
+    """Everything in the archive but its version. An archive without one is a user's own.
+
+    With `any_size`, only what would expand past the file's own size is held to the memory limit.
+    """
     with open(path, "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
                 size = sum(member.file_size for member in archive.infolist())
-                check_fits("Its arrays", size, "The file is read whole.")
+                if not any_size or size > os.fstat(file.fileno()).st_size:
+                    check_fits("Its arrays", size, "The file is read whole.")
                 arrays = {
                     name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name))
                     for name in archive.namelist()

@@ -55,14 +55,17 @@ def load_checkpoint(path: Path, templates: Mapping[str, Any]) -> dict[str, Check
     """
     try:
         with naming(path):
-            arrays, found = archives.read_arrays(path), {}
+            arrays, found = archives.read_arrays(path, any_size=True), {}
             archives.check_keys(arrays, ("run", "round"), list(arrays))
             runs = arrays["run"].tolist()
             versions = arrays.get("algorithm_version", np.full(len(runs), "1")).tolist()
             curves = arrays.get("policy_value", [None] * len(runs))
+            columns = None
             for row, run in enumerate(runs):
                 if run in templates:
-                    leaves = [leaf[row] for leaf in _leaves(arrays, named_leaves(templates[run]))]
+                    # A file's runs share one shape.
+                    columns = columns or _leaves(arrays, named_leaves(templates[run]))
+                    leaves = [leaf[row] for leaf in columns]
                     found[run] = Checkpoint(
                         int(arrays["round"]), leaves, versions[row], curves[row]
                     )

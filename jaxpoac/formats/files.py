@@ -1,11 +1,15 @@
 """What every file format shares: versions, atomic writes and errors that name the file."""
 
 import contextlib
+import hashlib
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
+
+import filelock
 
 from jaxpoac.core.errors import InputError
 
@@ -70,6 +74,8 @@ def atomic_write(path: PathLike, *, overwrite: bool, durable: bool = False) -> I
         file = draft.open("xb")
         try:
             with file:
+                if target.is_file():
+                    shutil.copymode(target, draft)
                 yield file
                 if durable:
                     file.flush()
@@ -82,23 +88,25 @@ def atomic_write(path: PathLike, *, overwrite: bool, durable: bool = False) -> I
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Create `folder` and keep other commands out of it. The system frees a killed one's lock."""
-    import fcntl  # POSIX only, so the rest of the package must import without it
-
-    lock = folder / _LOCK_FILE
-    with contextlib.ExitStack() as stack:
-        with naming(folder):
-            folder.mkdir(parents=True, exist_ok=True)
-            file = stack.enter_context(lock.open("ab"))
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                # A holder that left between the last two lines took this file with it.
-                held = os.path.samestat(os.fstat(file.fileno()), lock.stat())
-            except (BlockingIOError, FileNotFoundError):
-                held = False
-            if not held:
-                raise InputError("This folder is in use by another jaxpoac command.")
-        stack.callback(lock.unlink, missing_ok=True)
+    lock = filelock.FileLock(folder / _LOCK_FILE, timeout=0)
+    with naming(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise InputError("This folder is in use by another jaxpoac command.") from None
+    try:
         yield
+    finally:
+        # Windows keeps a file that is open, and the library then removes it.
+        with contextlib.suppress(OSError):
+            os.unlink(lock.lock_file)
+        lock.release()
+
+
+def checksum(path: PathLike) -> str:
+    with naming(path), open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def remove_drafts(folder: Path) -> None:

@@ -10,9 +10,11 @@ from typing import Any
 from jaxpoac.core.errors import InputError
 from jaxpoac.formats.files import (
     FORMAT_VERSION,
+    OtherVersionError,
     PathLike,
     atomic_write,
     check_version,
+    checksum,
     naming,
     visible_files,
 )
@@ -21,6 +23,9 @@ from jaxpoac.models.tabular import Names
 
 POLICY_FILE = "policy.npz"
 RECORD_FILE = "run.json"
+CHECKSUM = "policy_checksum"
+_SUMMARY = {"value", "value_is_exact", "estimate", "interval", "status", "env_steps", "seconds"}
+_SUMMARY |= {"uniform_value", "reference_value", "best_in_grid", "pairs", "survivors", "model_used"}
 ADDED_FACTS = {
     "algorithm": "",
     "algorithm_version": "1",
@@ -48,10 +53,21 @@ def check_run_folder(folder: PathLike, *, overwrite: bool) -> None:
         if not os.access(nearest, os.W_OK | os.X_OK):
             raise InputError(f"`out` needs a folder to write in, and {nearest} is read-only.")
         if nearest == path and not overwrite and visible_files(path):
-            other = ", and holds a run with other settings" * (path / RECORD_FILE).exists()
             raise InputError(
-                f"`out` is not empty{other}. Choose another folder, or pass `overwrite`."
+                f"`out` is not empty{_contents(path)}. Choose another folder, or pass `overwrite`."
             )
+
+
+def _contents(folder: Path) -> str:
+    if not (folder / RECORD_FILE).exists():
+        return f", and its {RECORD_FILE} is missing" * (folder / POLICY_FILE).exists()
+    try:
+        read_run(folder)
+    except OtherVersionError:
+        return ", and holds a run of a newer jaxpoac"
+    except InputError:
+        return f", and its {RECORD_FILE} is damaged"
+    return ", and holds a run with other settings"
 
 
 def save_run(
@@ -62,12 +78,26 @@ def save_run(
     overwrite: bool = False,
     names: Names | None = None,
 ) -> None:
-    text = strict_json({"format_version": FORMAT_VERSION, **record})
     Path(folder).mkdir(parents=True, exist_ok=True)
     # Nested, so that a failure with the policy leaves an earlier run's two files as they were.
     with atomic_write(Path(folder, RECORD_FILE), overwrite=overwrite) as file:
-        file.write(f"{text}\n".encode())
-        save_policy(policy, Path(folder, POLICY_FILE), overwrite=overwrite, names=names)
+        whole = {"format_version": FORMAT_VERSION, **record}
+        # The room is taken first, so that a full disk stops this before the policy is replaced.
+        file.write(f"{strict_json(whole | {CHECKSUM: '0' * 64})}\n".encode())
+        file.seek(0)
+        save_policy(policy, path := Path(folder, POLICY_FILE), overwrite=overwrite, names=names)
+        file.write(strict_json(whole | {CHECKSUM: checksum(path)}).encode())
+
+
+def read_run(folder: Path) -> dict[str, Any]:
+    """A `run.json` that has all that `learn` wrote."""
+    record = read_record(folder / RECORD_FILE)
+    summary = record.get("summary")
+    if not isinstance(summary, dict) or not summary.keys() >= _SUMMARY or "run" not in record:
+        raise InputError(
+            f"{folder / RECORD_FILE}: This file is damaged: it lacks the run's name or summary."
+        )
+    return record | {"summary": ADDED_FACTS | summary}
 
 
 def read_record(path: PathLike) -> dict[str, Any]:

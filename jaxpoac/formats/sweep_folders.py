@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxpoac.core.errors import InputError
+from jaxpoac.core.errors import InputError, if_in_reach
 from jaxpoac.formats import archives
 from jaxpoac.formats.checkpoints import discard_damaged
-from jaxpoac.formats.files import FORMAT_VERSION, PathLike, atomic_write, naming
-from jaxpoac.formats.runs import ADDED_FACTS, read_record, strict_json
+from jaxpoac.formats.files import FORMAT_VERSION, PathLike, atomic_write, checksum, naming
+from jaxpoac.formats.runs import ADDED_FACTS, CHECKSUM, read_record, strict_json
 
 MANIFEST_FILE, TABLE_FILE = "manifest.json", "results.csv"
 BATCHES, CHECKPOINTS, POLICIES = "batches", "checkpoints", "policies"
@@ -44,7 +44,8 @@ CURVES = (
     "survivors",
     "policy_value",
 )
-_STORED = (*OUTCOMES, "point", "policy_bytes")
+_STORED = (*OUTCOMES, "point", "policy_bytes", CHECKSUM)
+_POINT = {"settings", "learning_rounds", "pairs"}
 
 Row = dict[str, Any]
 
@@ -80,6 +81,15 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     manifest = read_record(path)
     if not {"keys", "points", "launches"} <= manifest.keys():
         raise InputError(f"{path}: This is not the manifest of a sweep.")
+    points, lists = manifest["points"], (manifest.get(key) for key in ("keys", "seeds", "launches"))
+    whole = isinstance(points, dict) and points and all(isinstance(own, list) for own in lists)
+    if not whole or not all(
+        isinstance(own, dict) and own.keys() >= _POINT for own in points.values()
+    ):
+        raise InputError(
+            f"{path}: This file is damaged: it lacks the sweep's points or seeds. Restore it, or "
+            "run the sweep in another folder."
+        )
     return manifest
 
 
@@ -116,7 +126,6 @@ def write_batch(folder: Path, rows: Sequence[Row], curves: Mapping[str, np.ndarr
 
 def intact_rows(folder: Path, manifest: Mapping[str, Any]) -> dict[str, Row]:
     """The finished runs whose record and policy are both whole. Damage is named."""
-    sizes = {path.stem: path.stat().st_size for path in (folder / POLICIES).glob("*.npz")}
     rows: dict[str, Row] = {}
     for path in batch_files(folder / BATCHES):
         try:
@@ -125,11 +134,20 @@ def intact_rows(folder: Path, manifest: Mapping[str, Any]) -> dict[str, Row]:
             discard_damaged(path, error)
         else:
             rows |= {row["run"]: row for row in _rows(arrays, manifest, path)}
-    for run in [run for run, row in rows.items() if row["policy_bytes"] != sizes.get(run, 0)]:
+    for run in [run for run, row in rows.items() if not _is_intact(policy_path(folder, run), row)]:
         message = "Missing or damaged, so its run is redone: %s"
         logging.getLogger("jaxpoac").warning(message, policy_path(folder, run))
         del rows[run]
     return rows
+
+
+def _is_intact(policy: Path, row: Row) -> bool:
+    if row["policy_bytes"] != (policy.stat().st_size if policy.exists() else 0):
+        return False
+    if row[CHECKSUM]:
+        return bool(row[CHECKSUM] == checksum(policy))
+    # Format 1 has only the archive's own checksums. A failed run may have no policy.
+    return not row["policy_bytes"] or bool(if_in_reach(lambda: archives.read_arrays(policy)))
 
 
 def _with_settings(manifest: Mapping[str, Any], rows: Iterable[Row]) -> list[Row]:
@@ -154,9 +172,9 @@ class Table:
     def add(self, rows: Iterable[Row]) -> None:
         for row in rows:
             cells = {"format_version": FORMAT_VERSION, **self._points[row["point"]]["settings"]}
-            self._lines[row["point"]][row["seed"]] = _line(map((cells | row).get, self._columns))
+            self._lines[row["point"]][row["seed"]] = csv_line(map((cells | row).get, self._columns))
         with atomic_write(self._path, overwrite=True) as file:
-            file.write(_line(self._columns))
+            file.write(csv_line(self._columns))
             for by_seed in self._lines.values():
                 file.writelines(by_seed[seed] for seed in sorted(by_seed))
 
@@ -166,7 +184,7 @@ def _setting_columns(manifest: Mapping[str, Any]) -> list[str]:
     return list(dict.fromkeys([*manifest["keys"], *used]))
 
 
-def _line(cells: Iterable[Any]) -> bytes:
+def csv_line(cells: Iterable[Any]) -> bytes:
     text = io.StringIO()
     csv.writer(text).writerow(map(_cell, cells))
     return text.getvalue().encode(errors="backslashreplace")
@@ -183,7 +201,8 @@ def _read_batch(path: Path) -> archives.Arrays:
     with naming(path):
         arrays = archives.read_arrays(path)
         if {"run", "curve_env_steps"} <= arrays.keys():
-            added = {key: np.full(arrays["run"].shape, fact) for key, fact in ADDED_FACTS.items()}
+            facts = ADDED_FACTS | {CHECKSUM: ""}
+            added = {key: np.full(arrays["run"].shape, fact) for key, fact in facts.items()}
             added["curve_policy_value"] = np.full(arrays["curve_env_steps"].shape, np.nan)
             arrays = added | arrays
         archives.check_keys(arrays, [*_STORED, *(f"curve_{name}" for name in CURVES)], ())

@@ -52,11 +52,16 @@ def softmax_ascent(
     steps: int,
 ) -> Float[Array, "steps+1 O A"]:
     """The policies that `optimizer` passes through, from the first to the last."""
-    gradient = jax.grad(lambda logits: -start @ policy_value(model, jax.nn.softmax(logits)))
+    optimizer = optax.with_extra_args_support(optimizer)
+
+    def loss(logits: Float[Array, "O A"]) -> Float[Array, ""]:
+        return -start @ policy_value(model, jax.nn.softmax(logits))
 
     def step(carry: tuple, _: None) -> tuple[tuple, Array]:
         logits, state = carry
-        updates, state = optimizer.update(gradient(logits), state, logits)
+        value, gradient = jax.value_and_grad(loss)(logits)
+        extras = {"value": value, "grad": gradient, "value_fn": loss}
+        updates, state = optimizer.update(gradient, state, logits, **extras)
         logits = optax.apply_updates(logits, updates)
         return (logits, state), logits
 

@@ -122,9 +122,15 @@ def tables(model: Tabular) -> Tables:
 
 
 def reward_scale(model: Tables) -> Float[Any, ""]:
-    """The unit that tolerances are stated in: the largest reward, or 1 if all are zero."""
-    largest = abs(model.reward).max()
-    return largest + (largest == 0)
+    """The unit that tolerances are stated in: half the range of the rewards, if they differ."""
+    half, largest = (model.reward.max() - model.reward.min()) / 2, abs(model.reward).max()
+    return half + (half == 0) * (largest + (largest == 0))
+
+
+def standardised(model: Tables) -> Tables:
+    """With rewards from -1 to 1, which ranks the policies alike."""
+    middle = (model.reward.max() + model.reward.min()) / 2
+    return model._replace(reward=(model.reward - middle) / reward_scale(model))
 
 
 def map_in_chunks(function: Callable, inputs: Array, axes: int, entries: int) -> Any:

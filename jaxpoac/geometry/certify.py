@@ -22,8 +22,10 @@ from jaxpoac.geometry.bellman import (
     bellman_system,
     check_policies,
     in_float64,
+    policy_values,
     real_array,
     reward_scale,
+    standardised,
     tables,
 )
 from jaxpoac.models.tabular import Tabular
@@ -105,9 +107,8 @@ def certify_optimum(
 
 
 def _polished(model: Tables, start: np.ndarray, policy: ArrayLike) -> tuple[float, np.ndarray]:
-    scale = reward_scale(model)
-    end = _polish(model._replace(reward=model.reward / scale), start, policy, 1e-6)
-    return float(end.objective * scale), np.asarray(end.policy)
+    end = _polish(standardised(model), start, policy, 1e-6)
+    return float(start @ policy_values(model, end.policy)), np.asarray(end.policy)
 
 
 _polish = jax.jit(polish)

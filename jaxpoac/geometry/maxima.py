@@ -16,13 +16,13 @@ from jaxpoac.geometry.bellman import (
     check_policies,
     in_float64,
     policy_values,
-    reward_scale,
+    standardised,
     tables,
 )
 from jaxpoac.models.tabular import Tabular
 
 MAX_STATES = 256
-# Both are in units of the largest reward.
+# Both are in units of half the range of the rewards.
 STATIONARITY_TOLERANCE = 1e-5
 _SAME_OBJECTIVE = 1e-4
 
@@ -72,26 +72,26 @@ def landscape(
 ) -> Landscape:
     """Run policy gradient from uniformly random policies, and group the points where it stops.
 
-    Each run takes `steps` of `optimizer` on softmax logits, with rewards scaled to at most 1, and
-    then projected gradient steps until it is stationary.
+    Each run takes `steps` of `optimizer` on softmax logits, with rewards scaled to span -1 to 1,
+    and then projected gradient steps until it is stationary.
     """
     arrays = tables(model)
     starts = np.broadcast_to(model.start, (check_count("runs", runs), model.states))
     paths, ends = _run_all(arrays, starts, key, optimizer, check_count("steps", steps, 0))
     end_values = np.asarray(policy_values(arrays, ends.policy))
     objectives = end_values @ model.start
-    slack = _SAME_OBJECTIVE * reward_scale(arrays)
+    heights = np.asarray(policy_values(standardised(arrays), ends.policy)) @ model.start
     strict = _is_strict(ends)
 
     maxima: list[Maximum] = []
     basin = np.full(len(starts), -1)
     waiting = ends.stationarity <= STATIONARITY_TOLERANCE
     while waiting.any():
-        best = np.where(waiting, objectives, -np.inf).argmax()
+        best = np.where(waiting, heights, -np.inf).argmax()
         # Equal heights are one maximum only if no valley lies between them.
-        halfway = policy_values(arrays, (ends.policy + ends.policy[best]) / 2)
-        lowest = np.minimum(objectives, np.asarray(halfway) @ model.start)
-        same = waiting & (lowest >= objectives[best] - slack)
+        halfway = policy_values(standardised(arrays), (ends.policy + ends.policy[best]) / 2)
+        lowest = np.minimum(heights, np.asarray(halfway) @ model.start)
+        same = waiting & (lowest >= heights[best] - _SAME_OBJECTIVE)
         basin[same], waiting = len(maxima), waiting & ~same
         height, count = float(objectives[best]), int(same.sum())
         maxima.append(Maximum(height, paths[best, -1], end_values[best], count, bool(strict[best])))
@@ -123,8 +123,9 @@ def optimum_by_start(
     starts = np.linspace(ends[0], ends[1], grid).repeat(runs, axis=0)
     policies = _run_all(arrays, starts, key, CLIPPED_SGD, steps=0)[0][:, -1]
     found = np.asarray(policy_values(arrays, policies))
-    left, right = found @ ends[0], found @ ends[1]
-    rise, slack = right - left, STATIONARITY_TOLERANCE * reward_scale(arrays)
+    standard = np.asarray(policy_values(standardised(arrays), policies))
+    left, right = standard @ ends[0], standard @ ends[1]
+    rise, slack = right - left, STATIONARITY_TOLERANCE
 
     pieces, low = [], 0.0
     while low < 1:
@@ -145,10 +146,9 @@ def _run_all(
     optimizer: optax.GradientTransformation,
     steps: int,
 ) -> tuple[Float[np.ndarray, "N steps+2 O A"], Slope]:
-    """One run for each row of `starts`: its path, and its end in units of the largest reward."""
+    """One run for each row of `starts`: its path, and its end with standardised rewards."""
     _check_size(model, len(starts), steps)
-    scaled = model._replace(reward=model.reward / reward_scale(model))
-    return jax.tree.map(np.asarray, _ascend(scaled, starts, key, optimizer, steps))
+    return jax.tree.map(np.asarray, _ascend(standardised(model), starts, key, optimizer, steps))
 
 
 def check_states(states: int) -> None:

@@ -21,6 +21,8 @@ from jaxpoac.geometry.bellman import (
 from jaxpoac.geometry.interior_point import bracket_distance
 
 RELATIVE_TOLERANCE = 1e-8
+_SOLVING = 1e-14
+"""The residual that a solve in float64 leaves, as a share of its values."""
 
 
 class Verdict(NamedTuple):
@@ -55,8 +57,8 @@ def contains(
 ) -> Verdict:
     """Decide, with a certificate, which points are values of memoryless stochastic policies.
 
-    `tolerance` bounds a member's Bellman residual. It defaults to 1e-8 of the largest reward, plus
-    the rounding that the arguments arrive with: a caller's `jit` may have cut them to float32.
+    `tolerance` bounds a member's Bellman residual. It defaults to 1e-8 of half the rewards' range,
+    plus the rounding that the arguments arrive with: a caller's `jit` may cut them to float32.
     """
     model = check_tables(transition, emission, reward, discount)
     states = len(model.reward)
@@ -83,8 +85,8 @@ def input_rounding(*arrays: Any) -> float:
 def default_tolerance(
     model: Tables, points: Float[Array, "*batch S"], rounding: float
 ) -> Float[Array, "*batch"]:
-    scale = reward_scale(model)
-    return RELATIVE_TOLERANCE * scale + 4 * rounding * (scale + abs(points).max(axis=-1))
+    size = abs(model.reward).max() + abs(points).max(axis=-1)
+    return RELATIVE_TOLERANCE * reward_scale(model) + (4 * rounding + _SOLVING) * size
 
 
 def backups(model: Tables, point: Float[Array, " S"]) -> Float[Array, "S O A"]:

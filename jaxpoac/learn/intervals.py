@@ -122,7 +122,8 @@ def margin(
     delta: Float[Array, ""],
 ) -> Float[Array, "..."]:
     """Half of an approximate confidence interval for a mean return, at level 1 - delta."""
-    z = -ndtri(delta / 2)
+    # A share of a tiny delta can underflow.
+    z = -ndtri(jnp.maximum(delta / 2, 2e-38))
     # The second term allows for outcomes too rare to have shown up in the sample's variance.
     return z * standard_error + z**2 * (bounds[1] - bounds[0]) / episodes
 

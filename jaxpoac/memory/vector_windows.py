@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxpoac.core.errors import InputError, check_fits
+from jaxpoac.core.devices import check_fits_device
+from jaxpoac.core.errors import InputError
 from jaxpoac.core.spaces import Discrete, Sizes, as_space
 from jaxpoac.memory.windows import Windows, make_windows
 
@@ -59,7 +60,7 @@ def every_window(vectors: VectorWindows, horizon: int) -> tuple[Windows, Float[A
         raise InputError("A table needs discrete observations and actions.")
     windows = make_windows(observations, actions, memory, horizon)
     size = 4 * horizon * windows.count * vectors.size
-    check_fits(f"The windows of `memory={memory}`", size, "Lower `memory`.")
+    check_fits_device(f"The windows of `memory={memory}`", size, "Lower `memory`.")
     counts = [observations, actions] * memory + [observations]
     digits = jnp.unravel_index(jnp.arange(windows.count, dtype=jnp.int32), counts)
     whole = jnp.concatenate(list(map(Discrete.encode, map(Discrete, counts), digits)), axis=-1)

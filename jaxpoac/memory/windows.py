@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxpoac.core.errors import InputError, check_count, check_fits
+from jaxpoac.core.devices import check_fits_device
+from jaxpoac.core.errors import InputError, check_count
 
 Indices = TypeVar("Indices", jax.Array, np.ndarray, int)
 
@@ -48,7 +49,7 @@ def make_windows(observations: int, actions: int, memory: int, horizon: int) -> 
     """Windows whose policy table fits in memory and can be indexed in int32."""
     windows = Windows(observations, actions, check_count("`memory`", memory, 0, 1000))
     entries = horizon * windows.count * actions
-    check_fits(f"A policy table with `memory={memory}`", 8 * entries, "Lower `memory`.")
+    check_fits_device(f"A policy table with `memory={memory}`", 8 * entries, "Lower `memory`.")
     if entries * observations >= 2**31:
         raise InputError(
             f"`memory={memory}` gives {entries * observations:,} combinations of step, window, "

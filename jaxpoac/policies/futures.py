@@ -10,7 +10,8 @@ import numpy as np
 from jaxtyping import ArrayLike, Float
 
 from jaxpoac.core.checks import check_distributions, check_shape, finite_array
-from jaxpoac.core.errors import InputError, check_count, check_fits
+from jaxpoac.core.devices import check_fits_device
+from jaxpoac.core.errors import InputError, check_count
 from jaxpoac.memory.windows import Windows
 
 Scripts = Float[np.ndarray, "J steps O A"]
@@ -24,7 +25,7 @@ def critic_windows(windows: Windows, future: int) -> Windows:
 
 
 def check_future_fits(what: str, windows: Windows, future: int, size_bytes: int) -> None:
-    check_fits(
+    check_fits_device(
         f"{what} with `memory={windows.memory}` and `future={future}`",
         size_bytes,
         "Lower `future` or `memory`.",

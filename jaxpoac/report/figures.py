@@ -1,6 +1,7 @@
 """The figures of a report, as Matplotlib figures with captions."""
 
 import math
+import re
 import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -9,10 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxpoac.core.extras import require
-from jaxpoac.report.summaries import IntervalEstimate, PointSummary, label, shown
+from jaxpoac.report.aggregates import Aggregate
+from jaxpoac.report.labels import divide_keys, label, shown
+from jaxpoac.report.summaries import IntervalEstimate, PointSummary
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#888888")
+_GREY = "#555555"
 _MOST_PANELS, _MOST_ROWS, _MOST_LABELLED_CELLS, _MOST_TICKS = 12, 40, 150, 16
 STYLE = {
     # Names are users' text, never formulas.
@@ -36,9 +40,11 @@ class Picture(NamedTuple):
     figure: Any
 
 
-def pictures(points: Points, axes: Sequence[str]) -> Iterator[Picture]:
+def pictures(
+    points: Points, axes: Sequence[str], aggregates: Sequence[Aggregate] = ()
+) -> Iterator[Picture]:
     """Draw and save these under `STYLE`. `axes` are the keys that vary between the points."""
-    figure, omitted = _panels(points, axes, _draw_returns)
+    figure, omitted = _panels(points, axes, _draw_returns, _mark_values)
     yield Picture(
         "curves",
         "The mean value of the policy that would have been returned after so many steps, with a "
@@ -53,6 +59,19 @@ def pictures(points: Points, axes: Sequence[str]) -> Iterator[Picture]:
         f"and the share of runs that succeeded, with Wilson's.{_omission(best, points)}",
         _values(best, axes),
     )
+    if aggregates:
+        yield Picture(
+            "aggregate",
+            f"Scores across {aggregates[0].tasks} tasks, where 0 is the uniform policy's value "
+            "and 1 the best known. The 95% intervals resample the runs within each task.",
+            _intervals(
+                [own.name for own in aggregates[:_MOST_ROWS]],
+                {
+                    "Score (interquartile mean)": [own.iqm for own in aggregates[:_MOST_ROWS]],
+                    "Score (mean)": [own.mean for own in aggregates[:_MOST_ROWS]],
+                },
+            ),
+        )
     if len(axes) == 2:
         caption = "The interquartile mean of the returned policies' values."
         yield Picture("heat-map", caption, _heat_map(points, *axes))
@@ -90,16 +109,20 @@ def _omission(drawn: Points, points: Points) -> str:
     return f" Only {len(drawn)} of the {len(points)} settings fit; the table has them all."
 
 
-def _panels(points: Points, axes: Sequence[str], draw: Callable[..., None]) -> tuple[Any, str]:
+def _panels(
+    points: Points,
+    axes: Sequence[str],
+    draw: Callable[..., None],
+    mark: Callable[..., dict[str, Any]] = lambda *_: {},
+) -> tuple[Any, str]:
     """A panel for each task and budget, and in it a line for each way of learning."""
-    of_task = [key for key in axes if key.partition(".")[0] in ("env", "task", "horizon", "steps")]
-    of_line = [key for key in axes if key not in of_task]
+    of_task, of_line = divide_keys([point.names for point in points], axes, ["steps"])
     tasks = defaultdict(list)
     for point in points:
-        tasks[label(point, list(dict.fromkeys(["env", *of_task])))].append(point)
+        tasks[label(point.names, of_task)].append(point)
     panels = {title: _best(tasks[title], len(_COLOURS)) for title in list(tasks)[:_MOST_PANELS]}
     drawn = [point for lines in panels.values() for point in lines]
-    names = list(dict.fromkeys(label(point, of_line) for point in drawn))
+    names = list(dict.fromkeys(label(point.names, of_line) for point in drawn))
     # A line keeps its colour across panels, under one legend, while there are enough colours.
     colours = dict(zip(names, _COLOURS, strict=False)) if len(names) <= len(_COLOURS) else {}
 
@@ -107,20 +130,23 @@ def _panels(points: Points, axes: Sequence[str], draw: Callable[..., None]) -> t
     rows = math.ceil(len(panels) / columns)
     figure = _figure(max(3.5 * columns, 6), 2.7 * rows + 0.8)
     handles: dict[str, Any] = {}
+    marks: dict[str, Any] = {}
     for index, (title, lines) in enumerate(panels.items()):
         panel = figure.add_subplot(rows, columns, index + 1)
-        labels = [label(point, of_line) for point in lines]
+        labels = [label(point.names, of_line) for point in lines]
         for point, name, spare in zip(lines, labels, _COLOURS, strict=False):
             draw(panel, point, colours.get(name, spare))
         handles |= dict(zip(labels, panel.lines, strict=True))
-        panel.set(title=textwrap.fill(title, 44), xlabel="Environment steps", xlim=(0, None))
+        own_lines = list(panel.lines)
+        marks |= mark(panel, lines)
+        panel.set(title=_wrapped(title, 44), xlabel="Environment steps", xlim=(0, None))
         panel.xaxis.set_major_formatter(require("matplotlib.ticker", "plots").EngFormatter(sep=""))
         panel.locator_params("x", nbins=5)
         panel.grid(alpha=0.25)
         if not colours:
-            panel.legend(panel.lines, labels, fontsize=7)
-    if colours and of_line:
-        across = max(int(12 * figure.get_figwidth()) // (max(map(len, names)) + 6), 1)
+            panel.legend(own_lines, labels, fontsize=7)
+    if handles := (handles if colours and of_line else {}) | marks:
+        across = max(int(12 * figure.get_figwidth()) // (max(map(len, handles)) + 6), 1)
         figure.legend(handles.values(), handles, loc="outside lower center", ncols=across)
     return figure, _omission(drawn, points)
 
@@ -136,8 +162,36 @@ def _draw_returns(panel: Any, point: PointSummary, colour: str) -> None:
     else:
         _band(panel, point.steps, point.returns, colour)
         panel.lines[-1].set_linestyle("--" if _shows_play(point) else "-")
-    panel.scatter(point.settings["steps"], point.mean, s=18, color=colour, zorder=3)
+    steps, (mean, low, high) = point.settings["steps"], point.final
+    panel.scatter(steps, mean, s=18, color=colour, zorder=3)
+    panel.vlines(steps, low, high, color=colour, linewidth=1.3, zorder=3)
     panel.set_ylabel("Value")
+
+
+def _mark_values(panel: Any, points: Points) -> dict[str, Any]:
+    """Lines for the uniform and the best known value. Gives the legend's entries."""
+    line = require("matplotlib.lines", "plots").Line2D
+    marks = {
+        "Returned policy, with its interval": line([], [], color=_GREY, marker="o", ms=4, ls="")
+    }
+    uniform, best = points[0].uniform, np.fmax.reduce([point.reference for point in points])
+    if np.isfinite(best):
+        marks["Best known value"] = panel.axhline(best, color=_GREY, lw=0.9, ls="-.", zorder=1)
+    low, high = panel.get_ylim()
+    if uniform >= low - 4 * (high - low):
+        marks["Uniform policy"] = panel.axhline(uniform, color=_GREY, lw=0.9, ls=":", zorder=1)
+    elif np.isfinite(uniform):
+        # Its line would flatten the curves.
+        note = f"Uniform policy: {uniform:.4g}, below"
+        panel.text(0.98, 0.02, note, ha="right", color=_GREY, size=7, transform=panel.transAxes)
+    return marks
+
+
+def _wrapped(text: str, width: int) -> str:
+    """Lines break at spaces and after commas, never within a name."""
+    return textwrap.fill(
+        re.sub(r",(?=\S)", ", ", text), width, break_long_words=False, break_on_hyphens=False
+    )
 
 
 def _draw_survivors(panel: Any, point: PointSummary, colour: str) -> None:
@@ -156,34 +210,39 @@ def _draw_survivors(panel: Any, point: PointSummary, colour: str) -> None:
 
 
 def _values(points: Points, axes: Sequence[str]) -> Any:
-    names = [textwrap.fill(label(point, axes or ["env"]), 60) for point in points]
+    columns = {
+        "Value (interquartile mean)": [point.iqm for point in points],
+        "Success rate": [point.success for point in points],
+    }
+    figure = _intervals([label(point.names, axes or ["env"]) for point in points], columns)
+    figure.axes[1].set_xlim(-0.03, 1.03)
+    figure.axes[1].xaxis.set_major_formatter("{x:.0%}")
+    return figure
+
+
+def _intervals(names: list[str], columns: dict[str, list[IntervalEstimate]]) -> Any:
+    names = [_wrapped(name, 60) for name in names]
     lines = max(name.count("\n") for name in names) + 1
-    figure = _figure(9, 0.9 + (0.12 + 0.15 * lines) * len(points))
-    left, right = figure.subplots(1, 2, sharey=True)
-    places = np.arange(len(points))
-    for panel, field, title in (
-        (left, "iqm", "Value (interquartile mean)"),
-        (right, "success", "Success rate"),
-    ):
-        centre, low, high = np.array([getattr(point, field) for point in points]).T
+    figure = _figure(9, 0.9 + (0.12 + 0.15 * lines) * len(names))
+    panels, places = figure.subplots(1, len(columns), sharey=True), np.arange(len(names))
+    for panel, (title, estimates) in zip(panels, columns.items(), strict=True):
+        centre, low, high = np.array(estimates).T
         panel.hlines(places, low, high, color=_COLOURS[0], alpha=0.4, linewidth=5)
         panel.plot(centre, places, "o", color=_COLOURS[0], markersize=4)
         panel.set_xlabel(title)
         panel.grid(alpha=0.25)
-    left.set_yticks(places, names)
-    left.set_ylim(len(points) - 0.5, -0.5)
-    right.set_xlim(-0.03, 1.03)
-    right.xaxis.set_major_formatter("{x:.0%}")
+    panels[0].set_yticks(places, names)
+    panels[0].set_ylim(len(names) - 0.5, -0.5)
     return figure
 
 
 def _heat_map(points: Points, down: str, across: str) -> Any:
     rows, columns = (
-        list(dict.fromkeys(point.settings.get(key) for point in points)) for key in (down, across)
+        list(dict.fromkeys(point.names.get(key) for point in points)) for key in (down, across)
     )
     cells = np.full((len(rows), len(columns)), np.nan)
     for point in points:
-        place = rows.index(point.settings.get(down)), columns.index(point.settings.get(across))
+        place = rows.index(point.names.get(down)), columns.index(point.names.get(across))
         cells[place] = point.iqm.centre
     figure = _figure(min(4.5 + 0.6 * len(columns), 10), min(2 + 0.4 * len(rows), 8))
     panel = figure.subplots()
@@ -191,7 +250,7 @@ def _heat_map(points: Points, down: str, across: str) -> Any:
     figure.colorbar(image, label="Value (interquartile mean)")
     for axis, key, choices in ((panel.yaxis, down, rows), (panel.xaxis, across, columns)):
         ticks = range(0, len(choices), math.ceil(len(choices) / _MOST_TICKS))
-        axis.set_ticks(ticks, [textwrap.fill(shown(choices[tick]), 20) for tick in ticks])
+        axis.set_ticks(ticks, [_wrapped(shown(choices[tick]), 20) for tick in ticks])
         axis.set_label_text(key)
     for row, column in np.argwhere(np.isfinite(cells) & (cells.size <= _MOST_LABELLED_CELLS)):
         ink = "black" if image.norm(cells[row, column]) > 0.55 else "white"

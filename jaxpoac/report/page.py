@@ -12,10 +12,15 @@ from jaxpoac.core.errors import InputError
 from jaxpoac.core.extras import require
 from jaxpoac.formats.files import FORMAT_VERSION, PathLike, atomic_write, naming
 from jaxpoac.formats.sweep_folders import SavedSweep, load_sweep
-from jaxpoac.report import figures
-from jaxpoac.report.summaries import GAP_CLOSED, IntervalEstimate, PointSummary, shown, summarise
+from jaxpoac.report import figures, tables
+from jaxpoac.report.aggregates import Aggregate, aggregate
+from jaxpoac.report.labels import shown
+from jaxpoac.report.summaries import GAP_CLOSED, PointSummary, summarise
 
-_FIGURES = ("curves", "values", "heat-map", "feasible-set")
+_FIGURES = ("curves", "values", "aggregate", "heat-map", "feasible-set")
+_FILES = {f"{stem}.{suffix}" for stem in _FIGURES for suffix in ("png", "pdf")}
+_FILES |= {"aggregate.csv", "aggregate.tex"}
+_ALARM = "#b3261e"
 _DPI = 160
 _CSS = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #22303c; background: white;
@@ -28,6 +33,7 @@ th, td { padding: .25rem 1.2rem .25rem 0; text-align: left; border-bottom: 1px s
 figure { margin: 0 }
 img { max-width: 100% }
 figcaption, p { color: #52606c }
+strong { display: block; padding: .6rem 1rem; color: white; background: #b3261e }
 """
 
 
@@ -38,12 +44,23 @@ class SweepReport(NamedTuple):
     points: list[PointSummary]
 
 
+class Findings(NamedTuple):
+    report: SweepReport
+    aggregates: list[Aggregate]
+    warning: str
+    """Empty if the sweep has finished."""
+
+
 def write_report(folder: PathLike, *, target: float | None = None) -> SweepReport:
     """Write `folder/report` from the runs finished so far. Needs Matplotlib.
 
     A run succeeds if its value reaches `target`. Without one, it must close 90% of the gap from
     the uniform policy's value to the best known.
     """
+    return report_on(folder, target).report
+
+
+def report_on(folder: PathLike, target: float | None) -> Findings:
     if target is not None and not math.isfinite(target):
         raise InputError(f"`target` must be a finite number, not {target}.")
     sweep = load_sweep(folder)
@@ -53,14 +70,22 @@ def write_report(folder: PathLike, *, target: float | None = None) -> SweepRepor
     planned = [point["settings"] for point in sweep.manifest["points"].values()]
     axes = [key for key in sweep.manifest["keys"] if len({s.get(key) for s in planned}) > 1]
 
-    contents, sections = {}, []
+    aggregates, warning = aggregate(points, axes), _warning(sweep)
+    grids = {"table": tables.point_rows(points, axes or ["env"])}
+    contents, sections = {"table.csv": tables.points_csv(points, axes or ["env"])}, []
+    if aggregates:
+        grids["aggregate"] = tables.aggregate_rows(aggregates)
+        contents["aggregate.csv"] = tables.aggregates_csv(aggregates)
+    contents |= {f"{name}.tex": tables.latex(grid, warning) for name, grid in grids.items()}
     with require("matplotlib", "plots").rc_context(figures.STYLE):
-        for name, caption, figure in figures.pictures(points, axes):
+        for name, caption, figure in figures.pictures(points, axes, aggregates):
+            if warning:
+                figure.suptitle(warning, color=_ALARM, weight="bold")
             for suffix in ("png", "pdf"):
                 figure.savefig(buffer := io.BytesIO(), format=suffix, dpi=_DPI)
                 contents[f"{name}.{suffix}"] = buffer.getvalue()
             sections.append(_section(name, caption, contents[f"{name}.png"], figure.get_figwidth()))
-    page = _page(Path(folder).resolve().name, sweep, points, axes, target, sections)
+    page = _page(Path(folder).resolve().name, sweep, points, grids.values(), target, sections)
     contents = {"index.html": page.encode()} | contents
 
     out = Path(folder, "report")
@@ -70,34 +95,36 @@ def write_report(folder: PathLike, *, target: float | None = None) -> SweepRepor
         with atomic_write(out / name, overwrite=True) as file:
             file.write(data)
     # A sweep that has gained an axis no longer has a heat map.
-    for name in {f"{stem}.{suffix}" for stem in _FIGURES for suffix in ("png", "pdf")} - {
-        *contents
-    }:
+    for name in _FILES - {*contents}:
         (out / name).unlink(missing_ok=True)
-    return SweepReport([out / name for name in contents], axes, points)
+    return Findings(
+        SweepReport([out / name for name in contents], axes, points), aggregates, warning
+    )
 
 
-def with_interval(estimate: IntervalEstimate, form: str) -> str:
-    if math.isnan(estimate.centre):
-        return shown(None)
-    return "{} [{}, {}]".format(*(format(number, form) for number in estimate))
+def _warning(sweep: SavedSweep) -> str:
+    seeds = set(sweep.manifest["seeds"])
+    missing = len(seeds) * len(sweep.manifest["points"]) - sum(
+        row["seed"] in seeds for row in sweep.rows
+    )
+    return f"Unfinished sweep: {len(sweep.rows):,} runs finished, and {missing:,} to go" * bool(
+        missing
+    )
 
 
 def _page(
     title: str,
     sweep: SavedSweep,
     points: Sequence[PointSummary],
-    axes: Sequence[str],
+    grids: Iterable[tables.Grid],
     target: float | None,
     sections: Sequence[str],
 ) -> str:
-    manifest = sweep.manifest
-    seeds = set(manifest["seeds"])
-    missing = len(seeds) * len(manifest["points"]) - sum(row["seed"] in seeds for row in sweep.rows)
+    manifest, warning = sweep.manifest, _warning(sweep)
     exact = all(row["value_is_exact"] for row in sweep.rows)
     gap = f"closes {GAP_CLOSED:.0%} of the gap from the uniform policy's to the best known"
     summary = (
-        f"{len(sweep.rows):,} runs finished{f', and {missing:,} to go' if missing else ''}. "
+        f"{len(sweep.rows):,} runs finished. "
         f"{'Values are exact' if exact else 'Where no model is in reach, values are estimates'}. "
         f"A run succeeds if its value {gap if target is None else f'reaches {target:g}'}. "
         "Intervals are approximate, at 95% and over seeds. "
@@ -105,17 +132,6 @@ def _page(
     )
     if len(versions := sorted({row["algorithm_version"] for row in sweep.rows})) > 1:
         summary += f" These runs mix versions {', '.join(versions)} of their algorithms."
-    results = (
-        [
-            *(point.settings.get(key) for key in axes),
-            point.runs,
-            point.failed,
-            None if math.isnan(point.mean) else f"{point.mean:.4g}",
-            with_interval(point.iqm, ".4g"),
-            with_interval(point.success, ".0%"),
-        ]
-        for point in points
-    )
     common = [
         (key, value)
         for key, value in points[0].settings.items()
@@ -133,8 +149,9 @@ def _page(
 <title>{_text(title)}</title>
 <style>{_CSS}</style>
 <h1>{_text(title)}</h1>
+{f"<strong>{warning}</strong>" if warning else ""}
 <p>{_text(summary)}</p>
-{_table([*axes, "Runs", "Failed", "Mean value", "Interquartile mean", "Success rate"], results)}
+{"<br>".join(_table(header, rows) for header, *rows in grids)}
 {"".join(sections)}
 <h2>Settings in common</h2>
 {_table(["Setting", "Value"], common)}

@@ -1,18 +1,17 @@
 """Statistics over the seeds of each point of a sweep. Intervals are at 95%."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
-from jaxpoac.core.errors import printable
 from jaxpoac.formats.sweep_folders import Row, SavedSweep
+from jaxpoac.report.labels import PATH_KEYS, short_names
 from jaxpoac.runs.outcomes import status_of
 
 GAP_CLOSED = 0.9
-_RESAMPLES, _TAILS, _Z = 1000, (2.5, 97.5), 1.959964
+RESAMPLES, TAILS, _Z = 1000, (2.5, 97.5), 1.959964
 # Exact values of float32 policies miss round numbers by about this much.
 _ROUNDING = 1e-6
 _MOST_POINTS = 60
@@ -44,16 +43,29 @@ class PointSummary(NamedTuple):
     value_steps: Float[np.ndarray, " marks"]
     values: IntervalEstimate
     """Of the policy that would have been returned after so many steps, where that was taken."""
+    names: dict[str, Any]
+    """The settings, with short names for paths."""
+    planned: int
+    finals: Float[np.ndarray, " runs"]
+    """The value of each run that did not fail."""
+    final: IntervalEstimate
+    """Their mean."""
+    uniform: float
+    reference: float
 
 
 def summarise(sweep: SavedSweep, target: float | None = None) -> list[PointSummary]:
     by_point = defaultdict(list)
     for row in sweep.rows:
         by_point[row["point"]].append(row)
-    return [
-        _summary(sweep, sweep.manifest["points"][name], rows, target)
-        for name, rows in by_point.items()
-    ]
+    points = sweep.manifest["points"]
+    short = {
+        key: short_names(
+            {own["settings"][key] for own in points.values() if key in own["settings"]}
+        )
+        for key in PATH_KEYS
+    }
+    return [_summary(sweep, points[name], rows, target, short) for name, rows in by_point.items()]
 
 
 def interquartile_mean(values: Float[np.ndarray, "*batch N"]) -> Float[np.ndarray, "*batch"]:
@@ -66,18 +78,18 @@ def bootstrapped_iqm(values: Float[np.ndarray, " N"]) -> IntervalEstimate:
     if not len(values):
         return IntervalEstimate(np.nan, np.nan, np.nan)
     rng = np.random.default_rng(0)
-    resampled = interquartile_mean(rng.choice(values, (_RESAMPLES, len(values))))
-    return IntervalEstimate(interquartile_mean(values), *np.percentile(resampled, _TAILS))
+    resampled = interquartile_mean(rng.choice(values, (RESAMPLES, len(values))))
+    return IntervalEstimate(interquartile_mean(values), *np.percentile(resampled, TAILS))
 
 
 def bootstrapped_mean(curves: Float[np.ndarray, "N rounds"]) -> IntervalEstimate:
     """Whole runs are resampled. A run that stopped early is absent from the later rounds."""
     present, count = np.isfinite(curves), len(curves)
-    weights = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES)
+    weights = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
     weights = np.vstack([np.ones(count), weights])
     with np.errstate(invalid="ignore"):
         means = (weights @ np.where(present, curves, 0)) / (weights @ present)
-    return IntervalEstimate(means[0], *_percentiles(means[1:], _TAILS))
+    return IntervalEstimate(means[0], *_percentiles(means[1:], TAILS))
 
 
 def share(successes: int, trials: int) -> IntervalEstimate:
@@ -89,7 +101,11 @@ def share(successes: int, trials: int) -> IntervalEstimate:
 
 
 def _summary(
-    sweep: SavedSweep, point: dict[str, Any], rows: list[Row], target: float | None
+    sweep: SavedSweep,
+    point: dict[str, Any],
+    rows: list[Row],
+    target: float | None,
+    short: dict[str, dict[str, str]],
 ) -> PointSummary:
     sound = [
         row
@@ -127,6 +143,16 @@ def _summary(
         values=bootstrapped_mean(stopped[:, marks]),
         survivors=IntervalEstimate(*_percentiles(survivors[:, ends], (50, 25, 75))),
         pairs=point["pairs"],
+        names={
+            key: short[key][own] if key in short else own for key, own in point["settings"].items()
+        },
+        planned=len({*sweep.manifest["seeds"], *(row["seed"] for row in rows)}),
+        finals=values,
+        final=IntervalEstimate(
+            *np.ravel(bootstrapped_mean(values[:, None] if sound else np.full((1, 1), np.nan)))
+        ),
+        uniform=np.mean([row["uniform_value"] for row in rows]),
+        reference=np.mean([row["reference_value"] for row in rows]),
     )
 
 
@@ -139,16 +165,3 @@ def _percentiles(samples: Float[np.ndarray, "N rounds"], levels: tuple[float, ..
     if (some := np.isfinite(samples).any(axis=0)).any():
         found[:, some] = np.nanpercentile(samples[:, some], levels, axis=0)
     return found
-
-
-def shown(value: Any) -> str:
-    """A setting as text, with control characters spelt out."""
-    return printable(f"{value:,}" if type(value) is int else "–" if value is None else str(value))
-
-
-def label(point: PointSummary, keys: Sequence[str]) -> str:
-    return ", ".join(
-        shown(value) if key in ("env", "method", "search") else f"{key} {shown(value)}"
-        for key in keys
-        if (value := point.settings.get(key)) is not None
-    )

@@ -12,12 +12,15 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Bool, Int, UInt32
 
+from jaxpoac.core.pytrees import select_rows, take
 from jaxpoac.learn.loop import Learner, LearnerState
 from jaxpoac.learn.results import Result
 from jaxpoac.runs import hosts
 from jaxpoac.runs.layout import Layout
+from jaxpoac.runs.termination import Terminated, asked_to_stop
 
 CHECKPOINT_SECONDS = 5.0
+ALL = slice(None)
 _CHUNK_SECONDS = 0.5
 # Slow writes are spaced out, so that they take a twentieth of the time at most.
 _WORK_PER_SAVE = 20
@@ -30,11 +33,11 @@ Leaves = tuple[list[Array], list[Array]]
 class Batch(abc.ABC):
     """At most `layout.size` runs, all at the same round. Answers have a NumPy row for each run."""
 
-    def __init__(self, rounds: int) -> None:
-        self.rounds, self.round = rounds, 0
+    def __init__(self, rounds: int, parts: Sequence[slice]) -> None:
+        self.rounds, self.round, self.parts = rounds, 0, parts
 
     @abc.abstractmethod
-    def restore(self, round: int, leaves: Sequence[np.ndarray]) -> None: ...
+    def restore(self, round: int, leaves: Sequence[np.ndarray], part: slice = ALL) -> None: ...
 
     @abc.abstractmethod
     def advance(self, count: int) -> None: ...
@@ -44,7 +47,7 @@ class Batch(abc.ABC):
         """Compile what `advance` needs, and stay at this round."""
 
     @abc.abstractmethod
-    def state(self) -> LearnerState: ...
+    def state(self, part: slice = ALL) -> LearnerState: ...
 
     @abc.abstractmethod
     def history(self) -> Any: ...
@@ -58,12 +61,13 @@ class Batch(abc.ABC):
     def finish(
         self,
         watch: Callable[["Batch"], None],
-        save: Callable[[int, LearnerState], None] | None,
+        save: Callable[[slice, int, LearnerState], None] | None,
         checkpoint_seconds: float = CHECKPOINT_SECONDS,
         curves: Any = None,
     ) -> Result:
         """Play the remaining rounds. `save` is called now and then, in the first process.
 
+        It gets each of `parts` in turn, and is called at once if SIGTERM has been deferred.
         A chunk ends at each of the marks of `curves`, a `ValueCurves`.
         """
         chunk, next_save = 1, None
@@ -79,8 +83,12 @@ class Batch(abc.ABC):
             next_save = next_save or now + checkpoint_seconds
             fitting = max(min(int(count * _CHUNK_SECONDS / (now - began)), 4 * chunk), 1)
             chunk, due = hosts.lead(tuple, (fitting, now >= next_save))
-            if save is not None and due and self.round < self.rounds:
-                hosts.lead(save, self.round, self.state())
+            stops = save is not None and asked_to_stop()
+            if save is not None and (stops or (due and self.round < self.rounds)):
+                for part in self.parts:
+                    hosts.lead(save, part, self.round, self.state(part))
+                if stops:
+                    raise Terminated
                 after = time.perf_counter()
                 next_save = after + max(checkpoint_seconds, _WORK_PER_SAVE * (after - now))
             watch(self)
@@ -91,7 +99,7 @@ class CompiledBatch(Batch):
     """Whole chunks are compiled, and run on every device. Spare places are padding."""
 
     def __init__(self, layout: Layout, learners: Sequence[Learner], seeds: Sequence[int]) -> None:
-        super().__init__(learners[0].rounds)
+        super().__init__(learners[0].rounds, layout.parts(len(seeds)))
         self.layout = layout
         # Dealt out like cards, so that a short batch still uses every device.
         turns, devices = np.divmod(np.arange(len(seeds)), len(layout.devices))
@@ -107,9 +115,12 @@ class CompiledBatch(Batch):
         )
         self._state = _init(layout, self._leaves, self._spread(np.asarray(seeds, np.uint32)))
 
-    def restore(self, round: int, leaves: Sequence[np.ndarray]) -> None:
-        self.round = round
-        self._state = jax.tree.unflatten(jax.tree.structure(self._state), map(self._spread, leaves))
+    def restore(self, round: int, leaves: Sequence[np.ndarray], part: slice = ALL) -> None:
+        self.round, rows = round, jax.tree.unflatten(jax.tree.structure(self._state), leaves)
+        if len(self.parts) == 1:
+            self._state = jax.tree.map(self._spread, rows)
+        else:
+            self._state = _put_rows(self.layout, self._state, self._places[part], rows)
 
     def advance(self, count: int) -> None:
         scalars = np.int32(self.round), np.int32(count)
@@ -120,8 +131,11 @@ class CompiledBatch(Batch):
     def compile(self) -> None:
         self.advance(0)
 
-    def state(self) -> LearnerState:
-        return self._by_run(self._state)
+    def state(self, part: slice = ALL) -> LearnerState:
+        if len(self.parts) == 1:
+            return self._by_run(self._state)
+        rows = _rows_at(self.layout, self._state, self._places[part])
+        return jax.tree.map(lambda leaf: np.asarray(leaf.addressable_data(0)), rows)
 
     def history(self) -> Any:
         return self._by_run(self._state.history)
@@ -174,6 +188,38 @@ def _advance(
 @functools.partial(jax.jit, static_argnums=0)
 def _result(layout: Layout, leaves: Leaves, states: LearnerState) -> Result:
     return _each(layout, lambda learner, state: learner.result(state), leaves, (states,))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _rows_at(layout: Layout, states: LearnerState, places: Int[Array, " part"]) -> LearnerState:
+    def on_device(states: LearnerState, places: Array) -> LearnerState:
+        local, own = _local(layout, places)
+        rows = take(states, local.clip(0, layout.width - 1))
+        rows = select_rows(own, rows, jax.tree.map(jnp.zeros_like, rows))
+        return jax.tree.map(lambda leaf: jax.lax.psum(leaf, "runs").astype(leaf.dtype), rows)
+
+    specs: Any = {"in_specs": (_BY_RUN, _EVERYWHERE), "out_specs": _EVERYWHERE}
+    return jax.shard_map(on_device, mesh=_mesh(layout), **specs, check_vma=False)(states, places)
+
+
+@functools.partial(jax.jit, static_argnums=0, donate_argnums=1)
+def _put_rows(
+    layout: Layout, states: LearnerState, places: Int[Array, " part"], rows: LearnerState
+) -> LearnerState:
+    def on_device(states: LearnerState, places: Array, rows: LearnerState) -> LearnerState:
+        local, own = _local(layout, places)
+        local = jnp.where(own, local, layout.width)
+        return jax.tree.map(lambda old, new: old.at[local].set(new, mode="drop"), states, rows)
+
+    specs: Any = {"in_specs": (_BY_RUN, _EVERYWHERE, _EVERYWHERE), "out_specs": _BY_RUN}
+    placing = jax.shard_map(on_device, mesh=_mesh(layout), **specs, check_vma=False)
+    return placing(states, places, rows)
+
+
+def _local(layout: Layout, places: Int[Array, " part"]) -> tuple[Array, Bool[Array, " part"]]:
+    """Each place on this device, and whether it is there."""
+    local = places - layout.width * jax.lax.axis_index("runs")
+    return local, (local >= 0) & (local < layout.width)
 
 
 def _each(

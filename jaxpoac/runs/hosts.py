@@ -1,5 +1,7 @@
 """Several processes in step. The first alone reads, writes and decides, and tells the others."""
 
+import contextlib
+import ipaddress
 import json
 from collections.abc import Callable
 from typing import Any
@@ -17,14 +19,23 @@ def join_processes(coordinator: str, processes: int, process_id: int) -> None:
     if not host or not port.isdecimal() or not 0 < int(port) < 2**16:
         raise InputError(f"`coordinator` must be HOST:PORT, not {coordinator!r}.")
     processes = check_count("`processes`", processes)
+    # JAX's handler would swallow SIGTERM, and wait to be asked about it.
+    jax.config.update("jax_enable_preemption_service", False)
     jax.distributed.initialize(
         coordinator_address=coordinator,
-        coordinator_bind_address=coordinator,
+        coordinator_bind_address=coordinator if _is_address(host) else f"[::]:{port}",
         num_processes=processes,
         process_id=check_count("`process_id`", process_id, 0, processes - 1),
         # Detection would otherwise run even with every argument given, and query the network.
         cluster_detection_method="deactivate",
     )
+
+
+def _is_address(host: str) -> bool:
+    """A machine's name often stands for loopback on that machine, where no other could reach it."""
+    with contextlib.suppress(ValueError):
+        return bool(ipaddress.ip_address(host.strip("[]")))
+    return host.lower() == "localhost"
 
 
 def lead(action: Callable[..., Any], *arguments: Any) -> Any:
@@ -60,6 +71,12 @@ def same_everywhere(text: str) -> bool:
         return True
     texts = multihost_utils.process_allgather(np.frombuffer(text.encode(), np.uint8))
     return bool((texts == texts[0]).all())
+
+
+def true_anywhere(flag: bool) -> bool:
+    if jax.process_count() == 1:
+        return flag
+    return bool(multihost_utils.process_allgather(np.uint8(flag)).any())
 
 
 def gather(tree: Any) -> Any:

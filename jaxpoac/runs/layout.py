@@ -8,13 +8,13 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxpoac.core.devices import accelerator_room
 from jaxpoac.core.errors import memory_limit
 from jaxpoac.learn.loop import Learner
 from jaxpoac.runs import costs, hosts
 
 # A CPU gains nothing from wider batches, and narrow ones reach the disk sooner.
 _WIDEST_ON_CPU, _WIDEST = 32, 4096
-_MEMORY_SHARE = 0.6
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +31,12 @@ class Layout:
     """Whether a device steps its runs together, under `vmap`, or one after another."""
     run_bytes: int = dataclasses.field(compare=False)
     shared_bytes: int = dataclasses.field(compare=False)
+    runs_per_file: int = dataclasses.field(default=2**31, compare=False)
+    """How many states pass through the host at once, to or from a checkpoint."""
+
+    def parts(self, runs: int) -> list[slice]:
+        step = self.runs_per_file
+        return [slice(first, min(first + step, runs)) for first in range(0, runs, step)]
 
     @property
     def size(self) -> int:
@@ -72,8 +78,7 @@ def lay_out(
     # A chunk holds the state before and after. Runs that take turns share their working space.
     run_bytes = own_bytes + 2 * state_bytes + work_bytes * vectorize
     shared_bytes += work_bytes * (not vectorize)
-    # A batch's state also passes through the host, on its way to a checkpoint.
-    most = max(min(most_per_batch or runs, int(memory_limit() // (own_bytes + state_bytes))), 1)
+    most = most_per_batch or runs
     if jax.process_count() == 1:
         fitting = int(memory_limit() // (shared_bytes + run_bytes)) if on_cpu else runs
         devices = devices[: max(min(runs, most, fitting), 1)]
@@ -83,10 +88,10 @@ def lay_out(
     # The same number of batches, but evenly filled.
     batches = math.ceil(runs / (max(widest, 1) * len(devices)))
     width = math.ceil(runs / (batches * len(devices)))
-    return Layout(structure, shared, tuple(devices), width, vectorize, run_bytes, shared_bytes)
+    sizes = run_bytes, shared_bytes, hosts.lead(int, max(memory_limit() // state_bytes, 1))
+    return Layout(structure, shared, tuple(devices), width, vectorize, *sizes)
 
 
 def _room(local_devices: int) -> int:
     """Bytes per device. CPU devices state no size, and share the host's limit."""
-    size = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
-    return int(_MEMORY_SHARE * size if size else memory_limit() / local_devices)
+    return int(accelerator_room() or memory_limit() / local_devices)

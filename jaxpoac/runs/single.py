@@ -1,32 +1,37 @@
 """One run, as a batch of one, with a folder that it can resume from."""
 
 import contextlib
-import functools
+import logging
+import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from jaxpoac.core.errors import InputError
+from jaxpoac.core.env import Env
+from jaxpoac.core.errors import InputError, if_in_reach
 from jaxpoac.core.pytrees import take
 from jaxpoac.formats.checkpoints import load_checkpoint, save_checkpoint, versions_after
-from jaxpoac.formats.files import locked, remove_drafts
+from jaxpoac.formats.files import checksum, locked, remove_drafts
+from jaxpoac.formats.policies import load_policy
 from jaxpoac.formats.runs import (
-    ADDED_FACTS,
+    CHECKSUM,
     POLICY_FILE,
     RECORD_FILE,
     check_run_folder,
-    read_record,
+    read_run,
 )
 from jaxpoac.learn.results import Result
 from jaxpoac.runs import costs
-from jaxpoac.runs.batch import Batch
+from jaxpoac.runs.batch import ALL, Batch
 from jaxpoac.runs.callbacks import Callback, RoundLog
 from jaxpoac.runs.curves import ValueCurves
 from jaxpoac.runs.engines import engine_for
 from jaxpoac.runs.experiment import Experiment
 from jaxpoac.runs.layout import on_host
+from jaxpoac.runs.outcomes import exact_value
+from jaxpoac.runs.termination import deferring_sigterm
 
 _CHECKPOINTS = f"checkpoint-{'[0-9a-f]' * 12}-*.npz"
 
@@ -35,11 +40,28 @@ def finished_record(folder: Path, run: str) -> dict[str, Any] | None:
     """The folder's `run.json`, if it holds this very run and no later one has begun there."""
     if any(folder.glob(_CHECKPOINTS)):
         return None
-    with contextlib.suppress(InputError, KeyError):
-        record = read_record(folder / RECORD_FILE)
-        if record.get("run") == run and (folder / POLICY_FILE).exists():
-            return record | {"summary": ADDED_FACTS | record["summary"]}
-    return None
+    record = if_in_reach(lambda: read_run(folder))
+    return record if record and record["run"] == run else None
+
+
+def saved_policy(folder: Path, record: dict[str, Any], env: Env) -> Any:
+    """The policy that `record` describes, or None if its file has gone. Another is refused."""
+    path, summary = folder / POLICY_FILE, record["summary"]
+    if not path.exists():
+        logging.getLogger("jaxpoac").warning("Missing, so its run is redone: %s", path)
+        return None
+    intact = CHECKSUM not in record or record[CHECKSUM] == checksum(path)
+    policy = if_in_reach(lambda: load_policy(path, env)) if intact else None
+    if policy is not None and CHECKSUM not in record and summary["value_is_exact"]:
+        # Format 1 has no checksum, and the value stands in for one.
+        found = exact_value(env, policy)
+        intact = found is None or math.isclose(found, summary["value"], rel_tol=1e-5, abs_tol=1e-9)
+    if policy is None or not intact:
+        raise InputError(
+            f"{path}: This file is damaged, or is not the policy that {RECORD_FILE} describes. "
+            "Move it away, or pass `overwrite`, to redo the run."
+        )
+    return policy
 
 
 def holds_run(folder: Path, run: str, overwrite: bool) -> bool:
@@ -58,7 +80,7 @@ def checkpoint_in(folder: Path, run: str, overwrite: bool) -> Iterator[Path]:
     """Hold `folder`, and give this run's checkpoint file, which goes once the block succeeds."""
     path = _checkpoint(folder, run)
     check_run_folder(folder, overwrite=overwrite or path.exists())
-    with locked(folder):
+    with locked(folder), deferring_sigterm():
         remove_drafts(folder)
         # The run that this one overwrites has no more claim to the folder.
         for other in set(folder.glob(_CHECKPOINTS)) - {path}:
@@ -84,13 +106,12 @@ def run_single(
     if checkpoint is not None and checkpoint.exists():
         saved = load_checkpoint(checkpoint, {name: costs.state_shapes(learner)}).get(name)
     versions = versions_after(saved, learner.search.version)
-    curves, save = ValueCurves([experiment.env], learner, [saved]), None
-    if checkpoint is None:
-        curves.marks = []
-    else:
-        save = functools.partial(
-            save_checkpoint, checkpoint, {name: versions}, values=curves.values
-        )
+    curves = ValueCurves([experiment.env], learner, [saved])
+
+    def save(part: slice, round: int, state: Any) -> None:
+        assert checkpoint is not None
+        save_checkpoint(checkpoint, {name: versions}, round, state, curves.values)
+
     log = RoundLog(callback, [{"seed": seed}], saved.round if saved else 0)
 
     def watch_and_log(batch: Batch) -> None:
@@ -100,8 +121,11 @@ def run_single(
     with contextlib.closing(engine.batch(engine.lay_out([learner], 1), [learner], [seed])) as batch:
         if saved:
             batch.restore(saved.round, [leaf[None] for leaf in saved.leaves])
-        elif save is not None:
+        elif checkpoint is not None:
             # This marks the folder as the run's own, whenever a kill comes.
-            save(0, batch.state())
-        result = batch.finish(watch_and_log, save, checkpoint_seconds, curves)
+            save(ALL, 0, batch.state())
+        if checkpoint is None:
+            result = batch.finish(watch_and_log, None)
+        else:
+            result = batch.finish(watch_and_log, save, checkpoint_seconds, curves)
     return take(result, 0), versions, curves.values[0]

@@ -10,7 +10,7 @@ import numpy as np
 from jaxpoac.learn.loop import Learner, LearnerState
 from jaxpoac.learn.results import Result
 from jaxpoac.runs import costs, hosts
-from jaxpoac.runs.batch import Batch
+from jaxpoac.runs.batch import ALL, Batch
 from jaxpoac.runs.gymnasium import stepped_run
 from jaxpoac.runs.layout import Layout
 from jaxpoac.runs.timers import Timer
@@ -33,7 +33,7 @@ class SteppedBatch(Batch):
     """Process i plays run i. A process left over repeats the first, and its answers are dropped."""
 
     def __init__(self, layout: Layout, learners: Sequence[Learner], seeds: Sequence[int]) -> None:
-        super().__init__(learners[0].rounds)
+        super().__init__(learners[0].rounds, [ALL])
         self._runs = len(seeds)
         self._own = jax.process_index() if jax.process_index() < self._runs else 0
         # A plain array of the same bits as `jax.random.key(seed)`, which a checkpoint can hold.
@@ -41,7 +41,7 @@ class SteppedBatch(Batch):
         self._run = stepped_run(jax.device_put(learners[self._own]), key)
         self._state = self._run.first
 
-    def restore(self, round: int, leaves: Sequence[np.ndarray]) -> None:
+    def restore(self, round: int, leaves: Sequence[np.ndarray], part: slice = ALL) -> None:
         own = [jax.device_put(leaf[self._own]) for leaf in leaves]
         self.round, self._state = round, jax.tree.unflatten(jax.tree.structure(self._state), own)
 
@@ -53,7 +53,7 @@ class SteppedBatch(Batch):
     def compile(self) -> None:
         jax.block_until_ready(self._run.step(self._state))
 
-    def state(self) -> LearnerState:
+    def state(self, part: slice = ALL) -> LearnerState:
         return self._by_run(self._state)
 
     def history(self) -> Any:

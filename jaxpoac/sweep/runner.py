@@ -18,6 +18,7 @@ from jaxpoac.runs import hosts
 from jaxpoac.runs.batch import CHECKPOINT_SECONDS, Batch
 from jaxpoac.runs.callbacks import Callback, RoundLog, check_callback
 from jaxpoac.runs.identity import digest
+from jaxpoac.runs.termination import deferring_sigterm
 from jaxpoac.sweep.plan import Group, Plan, Run, make_plan
 from jaxpoac.sweep.spec import describe, read_spec
 from jaxpoac.sweep.store import Store
@@ -61,7 +62,7 @@ def run_sweep(
     if not hosts.same_everywhere(digest([plan.manifest, [g.layout.width for g in plan.groups]])):
         raise InputError("The processes were given different sweeps, models or flags.")
     total = sum(len(group.runs) for group in plan.groups)
-    with Store(Path(out), plan) as store:
+    with Store(Path(out), plan) as store, deferring_sigterm():
         starts = hosts.lead(store.open)
         done = reused = total - len(starts)
         progress(done, total)
@@ -77,8 +78,8 @@ def run_sweep(
 
             learners, seeds = [run.experiment.learner for run in runs], [run.seed for run in runs]
             with contextlib.closing(group.engine.batch(group.layout, learners, seeds)) as batch:
-                if start:
-                    batch.restore(start, _saved_leaves(store, group, runs))
+                for part in batch.parts if start else ():
+                    batch.restore(start, _saved_leaves(store, group, runs[part]), part)
                 curves = store.value_curves(runs)
                 save = functools.partial(store.save_state, runs, curves)
                 results = batch.finish(watch, save, checkpoint_seconds, curves)
@@ -141,9 +142,11 @@ def _batches(plan: Plan, starts: Mapping[str, int]) -> Iterator[tuple[Group, lis
 
 
 def _saved_leaves(store: Store, group: Group, runs: list[Run]) -> list[np.ndarray]:
+    # Only the first process reads.
+    read = functools.cache(lambda: store.saved_leaves(runs, group.state))
     return [
         np.frombuffer(
-            hosts.broadcast(functools.partial(store.saved_leaf, runs, index)), leaf.dtype
+            hosts.broadcast(functools.partial(lambda at: read()[at].tobytes(), index)), leaf.dtype
         ).reshape(len(runs), *leaf.shape)
         for index, leaf in enumerate(jax.tree.leaves(group.state))
     ]

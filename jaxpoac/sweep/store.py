@@ -17,7 +17,7 @@ from jaxpoac.core.pytrees import take
 from jaxpoac.exact.families import family_of
 from jaxpoac.formats import sweep_folders as folders
 from jaxpoac.formats.checkpoints import Checkpoint, load_checkpoint, save_checkpoint, versions_after
-from jaxpoac.formats.files import FileError, locked, remove_drafts, visible_files
+from jaxpoac.formats.files import FileError, checksum, locked, remove_drafts, visible_files
 from jaxpoac.formats.policies import save_policy
 from jaxpoac.formats.runs import algorithm_record, check_run_folder
 from jaxpoac.formats.sweep_folders import BATCHES, CHECKPOINTS, MANIFEST_FILE, POLICIES, Row
@@ -35,6 +35,8 @@ class Store(contextlib.ExitStack):
         self.folder, self.plan = folder, plan
         self.rows: dict[str, Row] = {}
         self._saved: dict[str, Checkpoint] = {}
+        """Without their leaves, which together may not fit on the host."""
+        self._files: dict[str, Path] = {}
         self._waiting: dict[Path, set[str]] = {}
         """The unfinished runs that each checkpoint file holds."""
         self._references: dict[Any, dict[str, float | None]] = {}
@@ -50,7 +52,9 @@ class Store(contextlib.ExitStack):
         for name, point in earlier["points"].items():
             if name not in points:
                 new = [points[other] for other in points if other not in earlier["points"]]
-                changes = (differences(point["identity"], other["identity"]) for other in new)
+                changes = (
+                    differences(point.get("identity", {}), other["identity"]) for other in new
+                )
                 cause = min(changes, key=len, default=["some of them are now left out"])
                 raise InputError(
                     f"{self.folder}: This folder was made by different settings "
@@ -83,13 +87,20 @@ class Store(contextlib.ExitStack):
             found = load_checkpoint(path, unfinished)
             self._waiting[path] = set(found)
             for name, saved in found.items():
-                self._saved[name] = max(saved, self._saved.get(name, saved), key=lambda s: s.round)
+                if saved.round >= self._saved.get(name, saved).round:
+                    self._saved[name], self._files[name] = saved._replace(leaves=()), path
         self._drop_checkpoints(())
         self._warn_of_other_versions()
         return {name: self._saved[name].round if name in self._saved else 0 for name in unfinished}
 
-    def saved_leaf(self, runs: Sequence[Run], index: int) -> bytes:
-        return np.stack([self._saved[run.name].leaves[index] for run in runs]).tobytes()
+    def saved_leaves(self, runs: Sequence[Run], state: Any) -> list[np.ndarray]:
+        """`state` has the shapes of one run's."""
+        leaves = {}
+        for path in {self._files[run.name] for run in runs}:
+            wanted = {run.name: state for run in runs if self._files[run.name] == path}
+            found = load_checkpoint(path, wanted)
+            leaves |= {name: [*map(np.array, own.leaves)] for name, own in found.items()}
+        return [np.stack(rows) for rows in zip(*(leaves[run.name] for run in runs), strict=True)]
 
     def value_curves(self, runs: Sequence[Run]) -> ValueCurves:
         envs, saved = (
@@ -98,10 +109,12 @@ class Store(contextlib.ExitStack):
         )
         return ValueCurves(envs, runs[0].experiment.learner, saved)
 
-    def save_state(self, runs: Sequence[Run], curves: ValueCurves, round: int, state: Any) -> None:
-        names = {run.name: self._versions(run) for run in runs}
+    def save_state(
+        self, runs: Sequence[Run], curves: ValueCurves, part: slice, round: int, state: Any
+    ) -> None:
+        names = {run.name: self._versions(run) for run in runs[part]}
         path = self.folder / CHECKPOINTS / folders.batch_file(names)
-        save_checkpoint(path, names, round, state, curves.values)
+        save_checkpoint(path, names, round, state, curves.values[part])
         self._waiting[path] = set(names)
 
     def save_results(self, runs: Sequence[Run], curves: ValueCurves, results: Result) -> None:
@@ -122,14 +135,15 @@ class Store(contextlib.ExitStack):
         try:
             names = family_of(run.experiment.env).names
             save_policy(result.policy, path, overwrite=True, names=names)
-            size = path.stat().st_size
+            size, digest = path.stat().st_size, checksum(path)
         except InputError as error:
             # A failed run may leave a policy of NaNs, which must not stop the others.
             if isinstance(error, FileError) or not int(result.status):
                 raise
-            size = 0
+            size, digest = 0, ""
         facts = {key: math.nan if value is None else value for key, value in facts.items()}
-        return facts | {"run": run.name, "point": run.point, "seed": run.seed, "policy_bytes": size}
+        facts |= {"policy_bytes": size, "policy_checksum": digest}
+        return facts | {"run": run.name, "point": run.point, "seed": run.seed}
 
     def _versions(self, run: Run) -> str:
         return versions_after(self._saved.get(run.name), run.experiment.learner.search.version)

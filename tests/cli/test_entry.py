@@ -86,3 +86,16 @@ def test_the_compilation_cache_is_the_users_choice_or_in_their_cache(say, monkey
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     say("envs")
     assert os.environ["JAX_COMPILATION_CACHE_DIR"] == str(tmp_path / "jaxpoac")
+
+
+def test_a_torn_cache_entry_heals(start, tmp_path):
+    def run():
+        process = start("geometry", "tiger", "--discount", "0.9", "--point", "0 0 0 0 0 0 0 0")
+        return process.communicate(timeout=120)
+
+    before = run()
+    entries = {path: path.read_bytes() for path in (tmp_path / "cache").glob("*-cache")}
+    for path, data in entries.items():
+        path.write_bytes(data[: len(data) // 2])
+    assert entries and run() == before
+    assert all(path.stat().st_size > 0.8 * len(data) for path, data in entries.items())

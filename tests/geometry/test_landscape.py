@@ -3,6 +3,7 @@ import itertools
 
 import jax
 import numpy as np
+import optax
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -179,3 +180,10 @@ def test_a_projection_spans_the_objectives_range():
     assert [across.min(), across.max()] == pytest.approx(
         [objectives.min(), objectives.max()], abs=0.01
     )
+
+
+def test_an_optimiser_may_search_along_its_line(noisy, noisy_landscape):
+    found = geometry.landscape(noisy, jax.random.key(0), 8, optimizer=optax.lbfgs(), steps=5)
+    heights = np.array([maximum.objective for maximum in noisy_landscape.maxima])
+    assert np.abs(found.objectives[:, None] - heights).min(axis=1).max() < 1e-4
+    assert np.abs(found.paths[:, 5] - found.paths[:, 0]).max() > 0.1

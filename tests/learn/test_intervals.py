@@ -6,6 +6,7 @@ import pytest
 
 import jaxpoac
 from jaxpoac import InputError, Status, exact
+from jaxpoac.learn.losses.radii import make_radius
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 CHANCES = np.array([0.5, 0.4999, 0.0001])
@@ -68,3 +69,14 @@ def test_rounding_is_allowed_for_and_overflow_is_no_success(known):
 def test_bad_bounds_are_refused(bounds):
     with pytest.raises(InputError, match="min_reward"):
         jaxpoac.provable(RARE, min_reward=bounds[0], max_reward=bounds[1])
+
+
+@pytest.mark.parametrize("setting", [{"delta": 1e-50}, {"optimism": 1e-50}, {"optimism": 1e50}])
+def test_what_float32_cannot_hold_is_refused(setting):
+    with pytest.raises(jaxpoac.InputError, match="float32"):
+        jaxpoac.provable(jaxpoac.load("lock"), **setting)
+
+
+def test_the_least_delta_gives_a_finite_radius():
+    radius = make_radius("studentized", np.float32(1e-37))
+    assert 13 < radius.terms(100.0, 1e6, 4, 1.0, 1.0)[0] < 15

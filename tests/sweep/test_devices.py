@@ -97,3 +97,15 @@ def test_a_refusal_reaches_every_process(start, tmp_path, port):
     for process in [start(tmp_path, 2, *cluster(index, port)) for index in range(2)]:
         _, err = process.communicate(timeout=300)
         assert process.returncode == 2 and "holds no sweep" in err
+
+
+def test_sigterm_to_one_process_saves_and_stops_both(start, tmp_path, port):
+    flags = "--checkpoint-seconds", 1e6
+    pair = [start(tmp_path, 2, *cluster(index, port), *flags) for index in range(2)]
+    while pair[0].poll() is None and not (tmp_path / "results.csv").exists():
+        time.sleep(0.01)
+    pair[1].terminate()
+    for process in pair:
+        _, err = process.communicate(timeout=300)
+        assert process.returncode == 143 and "saved" in err
+    assert list(tmp_path.glob("checkpoints/*.npz"))

@@ -10,6 +10,8 @@ from scipy import stats
 
 from jaxpoac.formats import sweep_folders as folders
 from jaxpoac.report import figures, summaries
+from jaxpoac.report.aggregates import aggregate
+from jaxpoac.report.labels import short_names
 from jaxpoac.sweep import load_sweep, write_report
 
 # Markup for a page, a spreadsheet, a terminal and Matplotlib, in one name.
@@ -31,7 +33,13 @@ def made_up(tmp_path):
     folders.write_manifest(tmp_path, manifest)
     rows = [
         dict.fromkeys(folders.OUTCOMES, 0)
-        | {"run": f"{name}-{seed}", "point": name, "seed": seed, "policy_bytes": 0}
+        | {
+            "run": f"{name}-{seed}",
+            "point": name,
+            "seed": seed,
+            "policy_bytes": 0,
+            "policy_checksum": "",
+        }
         | {"value": value * point["settings"]["radius"], "reference_value": 2, "status": "ok"}
         for name, point in points.items()
         for seed, value in enumerate([0, 1, 2, 9])
@@ -98,7 +106,53 @@ def test_failed_runs_count_only_against_success(say, finished):
 
 def test_an_unfinished_sweep_says_so(interrupt, tmp_path):
     page = write_report(interrupt(tmp_path, done=2)).files[0]
-    assert "2 runs finished, and 7 to go" in page.read_text("utf-8")
+    for path in (page, page.with_name("table.tex")):
+        text = path.read_text("utf-8")
+        assert "Unfinished sweep: 2 runs finished, and 7 to go" in text and "2 of 3" in text
+
+
+def test_tables_hold_the_statistics_and_names_stay_text(made_up):
+    folder = write_report(made_up).files[0].parent
+    with (folder / "table.csv").open(newline="") as file:
+        first = next(csv.DictReader(file))
+    assert (first["env"], first["mean"], first["iqm"]) == (f"'{NAME}", "3.0", "1.5")
+    escaped = r"\textless{}b\textgreater{}[red]\$\textbackslash{}nope\{\$"
+    assert escaped in (folder / "table.tex").read_text("utf-8")
+
+
+def test_scores_are_aggregated_over_the_tasks_that_every_learner_ran(made_up):
+    points = summaries.summarise(load_sweep(made_up))
+    assert aggregate(points, ["env", "radius"]) == []
+    points[3] = points[3]._replace(names=points[3].names | {"radius": 2})
+    first, second = aggregate(points, ["env", "radius"])
+    # The values are halved: 0, 1, 2, 9 twice for the first, and those times 2 and 3 for the second.
+    assert (first.name, first.tasks, first.iqm.centre, first.mean.centre) == (
+        "radius 1",
+        2,
+        0.75,
+        1.5,
+    )
+    assert (second.iqm.centre, second.mean.centre) == (1.875, 3.75)
+    assert second.mean.low < 3.75 < second.mean.high
+
+
+def test_curves_show_the_uniform_and_best_values(made_up):
+    points = [point._replace(uniform=-50.0) for point in summaries.summarise(load_sweep(made_up))]
+    figure = next(figures.pictures(points, ["env", "radius"])).figure
+    assert [line.get_ydata()[0] for line in figure.axes[0].lines[-2:]] == [2, -50]
+    assert {"Uniform policy", "Best known value"} < {t.get_text() for t in figure.legends[0].texts}
+
+
+def test_paths_keep_only_the_folders_that_tell_them_apart():
+    names = {
+        "/data/small/tag.POMDP": "small/tag.POMDP",
+        "/data/large/tag.POMDP": "large/tag.POMDP",
+        "/data/large/mit.POMDP": "mit.POMDP",
+        "python:/code/mazes.py:make": "mazes.py:make",
+        "gymnasium:ALE/Pong-v5": "gymnasium:ALE/Pong-v5",
+        "lock:horizon=3": "lock:horizon=3",
+    }
+    assert short_names(names) == names
 
 
 @given(st.lists(st.floats(-100, 100), min_size=1, max_size=30))

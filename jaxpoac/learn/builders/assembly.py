@@ -4,8 +4,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxpoac.core.devices import check_fits_device, check_indexable
 from jaxpoac.core.env import Env
-from jaxpoac.core.errors import InputError, check_fits, choice
+from jaxpoac.core.errors import InputError, choice
+from jaxpoac.core.pytrees import named_leaves
 from jaxpoac.learn.budget import Budget, divide_budget
 from jaxpoac.learn.builders.options import Options
 from jaxpoac.learn.loop import Learner
@@ -16,6 +18,7 @@ from jaxpoac.learn.translated import TranslatedSearch
 from jaxpoac.memory.translated import TranslatedWindows, is_plain
 
 _OUTPUTS = ("best", "mixture")
+_LEAST_DELTA = 1e-37
 
 
 def budget_of(search: Search, horizon: int, options: Options) -> Budget:
@@ -30,13 +33,15 @@ def assemble(env: Env, search: Search, options: Options) -> Learner:
     budget = budget_of(search, env.horizon, options)
     strata = search.probe.strata(env.horizon)
     stepped = budget.batch * len(strata.length) * int(strata.length.max())
-    check_fits("One round's episodes", 48 * stepped, "Lower `batch` or `horizon`.")
+    check_fits_device("One round's episodes", 48 * stepped, "Lower `batch` or `horizon`.")
     mixture = choice("output", options.output, _OUTPUTS) == "mixture"
     learner = Learner(env, search, delta_of(options), budget, mixture)
     state = jax.eval_shape(learner.init, jax.ShapeDtypeStruct((2,), jnp.uint32))
     size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
     remedy = "Lower `memory` or `horizon`" if options.memory else "Lower `horizon`"
-    check_fits("The learner's statistics", 3 * size, f"{remedy}, or use the actor-critic.")
+    check_fits_device("The learner's statistics", 3 * size, f"{remedy}, or use the actor-critic.")
+    for name, leaf in named_leaves(state).items():
+        check_indexable(f"The learner's table {name}", leaf.size)
     return learner
 
 
@@ -47,7 +52,7 @@ def check_grid_fits(
     remedy: str = "Use fewer policies or critics.",
 ) -> None:
     size = 3 * mask_bytes(policies, critics) + other_bytes
-    check_fits(f"A grid of {policies:,} policies and {critics:,} critics", size, remedy)
+    check_fits_device(f"A grid of {policies:,} policies and {critics:,} critics", size, remedy)
 
 
 def check_chain_fits(
@@ -57,7 +62,9 @@ def check_chain_fits(
     remedy: str = "Use fewer critics: the size grows with the square of their number.",
 ) -> None:
     size = 3 * horizon * mask_bytes(policies, critics**2)
-    check_fits(f"A chain of {policies:,} policies and {critics:,} critics per step", size, remedy)
+    check_fits_device(
+        f"A chain of {policies:,} policies and {critics:,} critics per step", size, remedy
+    )
 
 
 def discount_of(env: Env) -> Float[Array, ""]:
@@ -67,6 +74,10 @@ def discount_of(env: Env) -> Float[Array, ""]:
 def delta_of(options: Options) -> Float[Array, ""]:
     if not isinstance(options.delta, jax.core.Tracer) and not 0 < options.delta < 1:
         raise InputError(f"delta must lie strictly between 0 and 1, not {options.delta}.")
+    if not isinstance(options.delta, jax.core.Tracer) and options.delta < _LEAST_DELTA:
+        raise InputError(
+            f"delta must be at least {_LEAST_DELTA:g}, as in float32, not {options.delta}."
+        )
     return jnp.asarray(options.delta, jnp.float32)
 
 

@@ -5,8 +5,9 @@ import logging
 import jax.numpy as jnp
 
 from jaxpoac.core.checks import nonnegative
+from jaxpoac.core.devices import check_fits_device
 from jaxpoac.core.env import Env
-from jaxpoac.core.errors import InputError, check_count, check_fits
+from jaxpoac.core.errors import InputError, check_count
 from jaxpoac.core.spaces import Discrete
 from jaxpoac.learn.builders.assembly import assemble, check_grid_fits, discount_of, radius_of
 from jaxpoac.learn.builders.options import Options
@@ -80,7 +81,9 @@ def _assembled(
 ) -> Learner:
     learner, steps = assemble(env, search, options), env.horizon + options.future
     per_sample += 2 * (env.horizon + 1) * steps * (windows.size + windows.action_width)
-    check_fits("One round's features", 4 * learner.batch * per_sample, "Lower `batch` or `memory`.")
+    check_fits_device(
+        "One round's features", 4 * learner.batch * per_sample, "Lower `batch` or `memory`."
+    )
     if not env.linear:
         _log.warning(
             "For real actions PROVABLE learns linear gains, which suit only linear dynamics with "

@@ -5,8 +5,9 @@ import dataclasses
 import optax
 
 from jaxpoac.core.checks import nonnegative
+from jaxpoac.core.devices import check_fits_device
 from jaxpoac.core.env import Env
-from jaxpoac.core.errors import InputError, check_count, check_fits
+from jaxpoac.core.errors import InputError, check_count
 from jaxpoac.learn.builders.assembly import (
     assemble,
     budget_of,
@@ -61,7 +62,7 @@ def features(env: Env, options: Options) -> Learner:
     budget = budget_of(search, horizon, options)
     kept = budget.learning_rounds * budget.batch * (8 * (slots + HINGES) + 3 * inputs + 8 * STARTS)
     stepped = 3 * (horizon + 1) ** 2 * budget.batch * windows.size
-    check_fits(
+    check_fits_device(
         "The learner's samples",
         4 * (horizon * (kept + 8 * slots**2) + stepped),
         "Lower `steps` or `memory`, or use fewer features.",

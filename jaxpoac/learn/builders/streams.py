@@ -7,8 +7,8 @@ import jax
 import optax
 
 from jaxpoac.core.checks import nonnegative
+from jaxpoac.core.devices import check_fits_device
 from jaxpoac.core.env import Env
-from jaxpoac.core.errors import check_fits
 from jaxpoac.learn.builders.assembly import delta_of, discount_of
 from jaxpoac.learn.builders.optimizers import checked_optimizer
 from jaxpoac.learn.builders.options import Options
@@ -28,7 +28,7 @@ def actor_critic(env: Env, options: Options) -> StreamLearner:
         env.observation_space, env.action_space, options.memory, options.actor
     )
     floats = (STEPS + 1) * budget.batch * (reader.scaler.mean.size + 4 * network.head.size)
-    check_fits("One round's steps", 24 * floats, "Lower `batch` or `memory`.")
+    check_fits_device("One round's steps", 24 * floats, "Lower `batch` or `memory`.")
     optimizer = checked_optimizer(
         _default_optimizer(budget.learning_rounds * EPOCHS * MINIBATCHES)
         if options.optimizer is None

@@ -7,8 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxpoac.core.checks import nonnegative
+from jaxpoac.core.devices import check_fits_device
 from jaxpoac.core.env import Env
-from jaxpoac.core.errors import InputError, check_count, check_fits, choice
+from jaxpoac.core.errors import InputError, check_count, choice
 from jaxpoac.learn.builders.assembly import (
     assemble,
     budget_of,
@@ -186,5 +187,5 @@ def _discriminators(options: Options, usual: str, windows: Windows, horizon: int
     table = tabulate_discriminators(members, windows, horizon)
     if options.span:
         count = table.shape[1]
-        check_fits(f"The span of {count:,} discriminators", 16 * count**2, "Use fewer.")
+        check_fits_device(f"The span of {count:,} discriminators", 16 * count**2, "Use fewer.")
     return Discriminators(table, table.shape[-1], bool(options.span))

@@ -36,14 +36,19 @@ class Radius(NamedTuple):
         `class_bound` is A times the size of the largest critic or reward.
         """
         studentized, bernstein, theorem = self.rule
-        level = self.delta / (2 * tests)
-        log, doubled_log = -jnp.log(level), -jnp.log(level / 2)
-        multiple = studentized * -ndtri(level) + bernstein * jnp.sqrt(2 * doubled_log)
+        log = jnp.log(2 * tests) - jnp.log(self.delta)
+        doubled_log = log + math.log(2)
+        multiple = studentized * normal_quantile(log) + bernstein * jnp.sqrt(2 * doubled_log)
         # An outcome rarer than log / samples may be missing from the sample, and so from its
         # variance. Bernstein's inequality (Maurer and Pontil) pays 14/3 as much for a proof.
         unseen = studentized * log / samples + bernstein * 14 * doubled_log / (3 * (samples - 1))
         uniform = theorem * class_bound * jnp.sqrt((math.log(pairs) + log) / samples)
         return multiple, unseen * loss_bound + uniform + self.fixed
+
+
+def normal_quantile(log: Float[Array, ""]) -> Float[Array, ""]:
+    """What a normal variable passes with chance `exp(-log)`, or a bound where that underflows."""
+    return jnp.minimum(-ndtri(jnp.exp(-log)), jnp.sqrt(2 * log))
 
 
 def make_radius(radius: str | Float[ArrayLike, ""], delta: Float[Array, ""]) -> Radius:

@@ -113,6 +113,10 @@ def solve(gram: Float[Array, "N N"], right: Float[Array, "N K"]) -> Float[Array,
     return unit * cho_solve((root, True), unit * right)
 
 
+def inverse_of(gram: Float[Array, "N N"]) -> Float[Array, "N N"]:
+    return solve(gram, jnp.eye(len(gram), dtype=jnp.float32))
+
+
 def _factor(gram: Float[Array, "N N"]) -> tuple[Float[Array, "N N"], Float[Array, "N 1"]]:
     variances = gram.diagonal()[:, None]
     unit = jnp.where(variances > 0, jax.lax.rsqrt(variances), 0)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxpoac.core.arithmetic import matmul
+from jaxpoac.core.devices import map_steps
 from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.learn.probes.design import DesignProbe, probed
 from jaxpoac.learn.quadratic.regression import (
@@ -14,9 +15,9 @@ from jaxpoac.learn.quadratic.regression import (
     Moments,
     empty_moments,
     fits,
+    inverse_of,
     moments,
     sandwich,
-    solve,
 )
 from jaxpoac.learn.search import Best, Finding, Round, Search
 from jaxpoac.memory.vector_windows import VectorWindows
@@ -103,13 +104,13 @@ class QuadraticSearch(Search):
     ) -> tuple[QuadraticState, Finding]:
         sizes = self.windows.observation_width, self.horizon, self.pairs, self.future
         samples = probed(evidence.episodes, *sizes, self.truncation)
-        sums = jax.tree.map(jnp.add, state.moments, jax.lax.map(moments, samples))
+        sums = jax.tree.map(jnp.add, state.moments, map_steps(moments, samples))
         seen = evidence.episodes.carry[0, :, self.windows.past_size :]
         rounds = (evidence.index + 1).astype(jnp.float32)
         first = state.first + (matmul(seen.T, seen) / len(seen) - state.first) / rounds
 
         optimism = jnp.where(jnp.arange(_STARTS) == 0, 0, self.optimism)
-        moved = jax.lax.map(
+        moved = map_steps(
             lambda step: fits(step[0], step[1], optimism, self.windows),
             (sums, jax.random.split(key, self.horizon)),
         )
@@ -170,7 +171,7 @@ class QuadraticSearch(Search):
             return later + newest(fit.surprise), covariance
 
         def backward(later: tuple[Array, Array], step: tuple) -> tuple[tuple, tuple]:
-            (form, constant), (fit, covariance, before) = later, step
+            (form, constant), (fit, covariance, precision, before) = later, step
             target = sandwich(jnp.concatenate([shift, fit.predictor]).T, form)
             constant += (form * newest(fit.surprise)).sum() + (target * fit.hidden).sum()
             # The mean, given u, of the critic that fits the target best.
@@ -179,13 +180,13 @@ class QuadraticSearch(Search):
 
             # Noise can make an action look free or profitable, which no cost allows.
             curvature = -action_value[known:, known:] * noise[None] * noise[:, None]
-            costs, axes = jnp.linalg.eigh(curvature)
+            costs, axes = _principal_axes(curvature)
             costs = jnp.maximum(jnp.abs(costs), 1e-3 * jnp.abs(costs).max())
             inverse = sandwich(noise[:, None] * axes, jnp.diag(1 / costs))
             informed = matmul(inverse, action_value[known:, :known])
             wanted = matmul(covariance[-window:], informed.T)
             spread = covariance[-window:, -window:]
-            change = jnp.where(costs.max() == 0, 0, solve(spread, wanted).T - before)
+            change = jnp.where(costs.max() == 0, 0, matmul(precision, wanted).T - before)
             probed_size = noise**2 + sandwich(before, spread).diagonal()
             moves = (sandwich(change, spread).diagonal() / probed_size).sum()
             gain = before + change * jnp.minimum(_TRUSTED * jax.lax.rsqrt(jnp.abs(moves)), 1)
@@ -195,11 +196,24 @@ class QuadraticSearch(Search):
 
         def sweep(gains: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
             covariances = jax.lax.scan(forward, newest(first), (fit, gains))[1]
+            precisions = map_steps(inverse_of, covariances[:, -window:, -window:])
             nothing = jnp.zeros((known, known), jnp.float32), jnp.float32(0)
             (form, constant), (gains, curvatures) = jax.lax.scan(
-                backward, nothing, (fit, covariances, start), reverse=True
+                backward, nothing, (fit, covariances, precisions, start), reverse=True
             )
             return gains, ((form * newest(first)).sum() + constant, curvatures.mean(axis=0))
 
         gains, (promises, curvatures) = jax.lax.scan(sweep, start, length=_SWEEPS)
         return gains, promises[-1], curvatures[-1]
+
+
+def _principal_axes(form: Float[Array, "A A"]) -> tuple[Float[Array, " A"], Float[Array, "A A"]]:
+    """`eigh`, in any order. On an accelerator that is a library call, which one rotation saves."""
+    if len(form) > 2:
+        return tuple(jnp.linalg.eigh(form))
+    axes = jnp.ones_like(form)
+    if len(form) == 2:
+        angle = jnp.arctan2(form[0, 1] + form[1, 0], form[0, 0] - form[1, 1]) / 2
+        cos, sin = jnp.cos(angle), jnp.sin(angle)
+        axes = jnp.array([[cos, -sin], [sin, cos]])
+    return sandwich(axes.T, form).diagonal(), axes

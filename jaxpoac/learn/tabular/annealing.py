@@ -81,12 +81,7 @@ def add_returns(
     visits: Float[Array, "H W A"],
 ) -> Returns:
     """`steps` holds whole episodes with discounted rewards, and `visits` their counts."""
-    _, to_go = jax.lax.scan(
-        lambda later, reward: (later + reward,) * 2,
-        jnp.zeros_like(steps.reward[0]),
-        steps.reward,
-        reverse=True,
-    )
+    to_go = jax.lax.cumsum(steps.reward, reverse=True)
     sums = sum_by_cell(to_go, steps.window * visits.shape[-1] + steps.action, visits.shape[1:])
     lowest, highest = jnp.minimum(returns.lowest, to_go[0].min()), to_go[0].max()
     # Dividing first keeps the squares of very large or very small returns within float32.

@@ -15,6 +15,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxpoac.core.arithmetic import SHORT, matmul, short_sum
+from jaxpoac.core.devices import scan_steps
 from jaxpoac.core.masks import only_legal
 from jaxpoac.learn.tabular.operators import Operators
 from jaxpoac.learn.tabular.sketches import WholeMix
@@ -94,7 +95,7 @@ def _backward(
         return sketch.link(short_sum(chosen, axis=1)).reshape(critic.shape), action
 
     last = jnp.zeros((windows.pasts * mixes.shape[2], mixes.shape[-1]), jnp.float32)
-    return jax.lax.scan(back_up, last, (model, mixes, pushes, ties), reverse=True)[1]
+    return scan_steps(back_up, last, (model, mixes, pushes, ties), reverse=True)[1]
 
 
 def _forward(
@@ -120,7 +121,7 @@ def _forward(
         return reached, (occupancy, short_sum(value, axis=0), short_sum(leverage, axis=0))
 
     first = jnp.broadcast_to(first_windows[:, None], (len(first_windows), actions.shape[-1]))
-    _, (occupancy, values, leverages) = jax.lax.scan(advance, first, (model, actions))
+    _, (occupancy, values, leverages) = scan_steps(advance, first, (model, actions))
     return Candidates(actions, occupancy, values.sum(axis=0), jnp.sqrt(leverages.sum(axis=0)))
 
 

@@ -1,0 +1,1 @@
+"""The whole product on the device that JAX sees, beside a CPU."""

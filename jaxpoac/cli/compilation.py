@@ -1,0 +1,46 @@
+"""The commands' cache of compiled programs."""
+
+import contextlib
+import glob
+import os
+import re
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+_FOLDER = "JAX_COMPILATION_CACHE_DIR"
+_UNREADABLE = r"Error reading persistent compilation cache entry for '([\w.-]+)'"
+
+
+def use_cache() -> None:
+    """JAX reads these variables when it is first imported."""
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    if _FOLDER in os.environ:
+        return
+    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    folder = os.path.join(caches, "jaxpoac")
+    # With a read-only home, commands just compile each time.
+    with contextlib.suppress(OSError):
+        os.makedirs(folder, exist_ok=True)
+        os.environ[_FOLDER] = folder
+
+
+@contextlib.contextmanager
+def healing_cache() -> Iterator[None]:
+    """JAX warns of a torn entry and compiles afresh, but never replaces a file."""
+    usual = warnings.showwarning
+
+    def show(message: Any, *rest: Any, **options: Any) -> None:
+        if (found := re.match(_UNREADABLE, str(message))) and _FOLDER in os.environ:
+            # The warning names the program, and not which of its entries it read.
+            with contextlib.suppress(OSError):
+                for entry in Path(os.environ[_FOLDER]).glob(f"{glob.escape(found[1])}-*cache"):
+                    entry.unlink(missing_ok=True)
+                return
+        usual(message, *rest, **options)
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("always", _UNREADABLE)
+        warnings.showwarning = show
+        yield

@@ -1,0 +1,49 @@
+"""What differs between a CPU and an accelerator: the memory, and the best form of a loop."""
+
+import functools
+import os
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+from jaxpoac.core.errors import TooLargeError, check_fits, memory_limit
+
+_MEMORY_SHARE = 0.6
+_STEPS_PER_TURN = 2
+
+
+def accelerator_room() -> float | None:
+    """The bytes of one accelerator that a batch may fill. A CPU states no size."""
+    size = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
+    return _MEMORY_SHARE * size if size else None
+
+
+def check_fits_device(what: str, size_bytes: float, remedy: str) -> None:
+    """As `check_fits`, for what a learner holds. An accelerator raises the default limit."""
+    room = None if "JAXPOAC_MEMORY_GB" in os.environ else accelerator_room()
+    check_fits(what, size_bytes, remedy, max(room or 0, memory_limit()))
+
+
+def check_indexable(what: str, entries: int) -> None:
+    if entries >= 2**31:
+        raise TooLargeError(
+            f"{what} would have {entries:,} entries, and the limit is 2^31, since indices are "
+            "int32. Lower `memory`, `horizon` or `batch`, or use a smaller model."
+        )
+
+
+def map_steps(function: Callable[[Any], Any], steps: Any) -> Any:
+    """All at once on an accelerator. On a CPU, two batched LAPACK calls at once can deadlock."""
+    function = jax.jit(function)
+    in_turn = functools.partial(jax.lax.map, function)
+    return jax.lax.platform_dependent(steps, cpu=in_turn, default=jax.vmap(function))
+
+
+def scan_steps(
+    step: Callable[[Any, Any], Any], first: Any, steps: Any, reverse: bool = False
+) -> Any:
+    """`lax.scan`. An accelerator pays for each turn of a loop, so there a turn takes two steps."""
+    scan = functools.partial(jax.lax.scan, step, reverse=reverse)
+    fewer_turns = functools.partial(scan, unroll=_STEPS_PER_TURN)
+    return jax.lax.platform_dependent(first, steps, cpu=scan, default=fewer_turns)
