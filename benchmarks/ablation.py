@@ -19,8 +19,8 @@ from jaxpoac.runs.curves import marks_of
 
 TASKS = {
     "20-step lock, noise 0.3": ("lock:horizon=20,noise=0.3,seed={seed}", 0, 250_000),
+    "Cued lock, memory 1": ("cued-lock:horizon=10,noise=0.3,seed={seed}", 1, 500_000),
     "Tiger, memory 1": ("tiger", 1, 200_000),
-    "T-maze, memory 1": ("t-maze", 1, 200_000),
 }
 _BONUSES = (0.01, 0.1, 0.3, 1.0, 3.0)
 _DRAWN = {"linear": "#0072b2", "no link regression": "#cc79a7", "UCBVI, straying": "#009e73"}

@@ -1,9 +1,10 @@
 """The actor-critic's steps per second against rejax's PPO: `python -m benchmarks.rejax_speed`.
 
 It needs the packages of `benchmarks/comparison/requirements.txt`. Both sides get gymnax's CartPole,
-its observation alone, 64 streams of 32 steps, and 2 epochs of 4 minibatches under Adam. Each network
-has two ReLU layers of one width. rejax has one for its policy and one for its value, where ours
-shares a trunk. The actor-critic does not explore, and its race is counted.
+its observation alone, 64 streams of 32 steps, and 2 epochs of 4 minibatches under Adam. Each
+network has two ReLU layers of one width. rejax has one for its policy and one for its value, where
+ours shares a trunk. The actor-critic does not explore. rejax evaluates nothing, so ours is timed
+both without and with the race that chooses and measures its policy.
 """
 
 import functools
@@ -33,7 +34,7 @@ class Trunk(nn.Module):
 def compare(width: int) -> None:
     env, params = gymnax.make("CartPole-v1")
     ours = jaxpoac.actor_critic(
-        jaxpoac.from_gymnax(env, params),
+        jaxpoac.from_gymnax(env, params, horizon=params.max_steps_in_episode),
         memory=0,
         optimism=0,
         steps=BUDGET,
@@ -56,12 +57,15 @@ def compare(width: int) -> None:
         max_grad_norm=0.5,
     ).replace(eval_callback=lambda _, state, key: state.env_state.time.mean())
     key = jax.random.key(0)
-    seconds = in_turns(
-        functools.partial(ours.run, key), functools.partial(jax.jit(theirs.train), key)
+    rounds = ours.budget.learning_rounds
+    learning, whole, other = in_turns(
+        lambda: ours.advance(ours.init(key), rounds),
+        functools.partial(ours.run, key),
+        functools.partial(jax.jit(theirs.train), key),
     )
-    # Only the steps that it learns from count for the actor-critic.
-    own, other = ours.budget.learning_rounds * STREAMS * STEPS / seconds[0], BUDGET / seconds[1]
-    print(f"width {width}: {own:,.0f} steps/s; rejax {other:,.0f}; {own / other:.2f}x", flush=True)
+    own, raced, other = rounds * STREAMS * STEPS / learning, learning / whole, BUDGET / other
+    ratios = f"{own / other:.2f}x, or {raced * own / other:.2f}x with the race"
+    print(f"width {width}: {own:,.0f} steps/s; rejax {other:,.0f}; {ratios}", flush=True)
 
 
 if __name__ == "__main__":

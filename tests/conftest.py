@@ -6,9 +6,11 @@ import jax
 import pytest
 from hypothesis import settings
 
+# Compiling is most of the tests' time, and these flags halve it.
+QUICK = "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true"
 if jax.__version__.startswith("0.10."):
-    # Compiling is most of the tests' time, and XLA's older code generator takes a third less.
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+    QUICK += " --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+os.environ.setdefault("XLA_FLAGS", QUICK)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")

@@ -1,46 +1,57 @@
-"""The Python blocks of each page of the manual run as written, top to bottom."""
+"""The examples and commands of each page of the manual run as written, top to bottom."""
 
+import json
 import re
+import shlex
 from pathlib import Path
 
 import pytest
 
+from benchmarks.accelerator import records
+from jaxpoac.cli.main import main
 from jaxpoac.core.errors import InputError
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 ROOT = Path(__file__).resolve().parents[1]
-BLOCK = re.compile(r"^```python\s*?\n(.*?)^```", re.MULTILINE | re.DOTALL)
-
-
-def python_of(text):
-    """The blocks alone, on their own lines, so that a traceback points into the page."""
-    code = ""
-    for block in BLOCK.finditer(text):
-        code += "\n" * (text.count("\n", 0, block.start(1)) - code.count("\n")) + block[1]
-    return code
-
-
+BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = {
-    page.relative_to(ROOT).as_posix(): code
-    for page in [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]
-    if (code := python_of(page.read_text(encoding="utf-8")))
+    page.relative_to(ROOT).as_posix(): text
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if BLOCK.search(text := page.read_text(encoding="utf-8"))
 }
 
 
-def test_blocks_keep_their_line_numbers():
-    page = "Text\n```python\na = 1\n```\n```sh\nls\n```\n```python\nb = 2\n```\n"
-    assert python_of(page) == "\n\na = 1\n\n\n\n\n\nb = 2\n"
+def labels(output):
+    """What heads each row. The figures beside it depend on rounding."""
+    return {line.split("  ")[1] for line in output.splitlines() if re.match(r"  [A-Z]", line)}
 
 
 @pytest.mark.parametrize("page", PAGES)
-def test_the_page_runs(page, tmp_path, monkeypatch):
+def test_the_page_runs(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    try:
-        exec(compile(PAGES[page], str(ROOT / page), "exec"), {"__name__": "__main__"})
-    except ModuleNotFoundError as error:
-        if error.name in ("gymnax", "gymnasium"):
-            pytest.skip(str(error))
-        raise
-    except InputError as error:
-        if "optional extra" in str(error):
-            pytest.skip(str(error))
-        raise
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path / "cache"))
+    (tmp_path / "docs").symlink_to(ROOT / "docs")
+    names = {"__name__": "__main__"}
+    for block in BLOCK.finditer(PAGES[page]):
+        language, code = block.groups()
+        if file := re.match(r"# (\w+\.\w+)\n", code):
+            Path(file[1]).write_text(code)
+        elif language == "python":
+            # On its own lines, so that a traceback points into the page.
+            code = "\n" * PAGES[page].count("\n", 0, block.start(2)) + code
+            try:
+                exec(compile(code, str(ROOT / page), "exec"), names)
+            except InputError as error:
+                if "optional extra" in str(error):
+                    pytest.skip(str(error))
+                raise
+        elif language == "sh":
+            for program, *words in (shlex.split(line, comments=True) for line in code.splitlines()):
+                assert program == "scripts/test" or main(words) == 0, words
+        elif language == "text":
+            assert set() < labels(code) <= labels(capsys.readouterr().out)
+
+
+def test_the_table_of_devices_is_made_from_its_record():
+    record = json.loads((ROOT / "docs" / "accelerator.json").read_text())
+    assert records.table(record) in (ROOT / "docs" / "benchmarks.md").read_text(encoding="utf-8")

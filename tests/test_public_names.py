@@ -1,11 +1,13 @@
 """The public names are a promise: each is listed here, resolves, and is in the manual."""
 
 import dataclasses
+import doctest
 import inspect
 import re
 import tomllib
 from pathlib import Path
 
+import jax
 import pytest
 
 import jaxpoac
@@ -42,17 +44,7 @@ THEOREMS = """
     smallest_batch suggested_memory tabular_global_samples tabular_samples
 """
 MODULES = {"exact", "geometry", "sweep", "theorems"}
-HEADINGS = {
-    "jaxpoac": "`jaxpoac`",
-    "exact": "`jaxpoac.exact`",
-    "sweep": "`jaxpoac.sweep`",
-    "Learner": "A learner",
-    "Result": "A result",
-}
-
-
-def page(name):
-    return (ROOT / "docs" / name).read_text(encoding="utf-8")
+REFERENCE = "".join(path.read_text("utf-8") for path in sorted(ROOT.glob("docs/reference/*.md")))
 
 
 @pytest.mark.parametrize("home", ["jaxpoac", "exact", "sweep", "geometry"])
@@ -115,19 +107,47 @@ def test_every_promised_flag_is_still_offered(command, capsys):
     assert set(PROMISED["commands"][command].split()) <= set(offered)
 
 
-@pytest.mark.parametrize("home", PUBLIC)
-def test_the_manual_mentions_each_name(home):
-    if home == "geometry":
-        text = page("geometry.md")
-    else:
-        text = page("reference.md").partition(f"## {HEADINGS[home]}\n")[2].partition("\n## ")[0]
-    mentioned = set(re.findall(r"(?:`|geometry\.)(\w+)[`(]", text))
-    assert set(PUBLIC[home].split()) - mentioned == set()
+def documented():
+    """Those and the public classes."""
+    yield from functions()
+    for name in ("InputError", "Names", "Population", "Status", "Transitions"):
+        yield name, getattr(jaxpoac, name)
+    yield "geometry.Verdict", jaxpoac.geometry.Verdict
 
 
-@pytest.mark.parametrize("name", ["paper.md", "reference.md"])
+def test_the_reference_gives_each_name_with_its_arguments():
+    for name, own in documented():
+        home, _, member = name.partition(".")
+        listed = (
+            rf"{home}\n[^`]*?members: .*\b{member}\b" if home in ("Learner", "Result") else None
+        )
+        assert re.search(listed or rf"::: jaxpoac\.{name}\n", REFERENCE), name
+        if not inspect.isclass(own):
+            described = re.findall(r"^    (\w+): ", inspect.getdoc(own), re.MULTILINE)
+            assert set(inspect.signature(own).parameters) - {"self"} == set(described), name
+
+
+@pytest.mark.usefixtures("quick_compilation")
+@pytest.mark.parametrize(("name", "own"), dict(documented()).items(), ids=dict(documented()))
+def test_its_example_runs(name, own, tmp_path, monkeypatch):
+    for extra in ("gymnax", "gymnasium"):
+        if extra in name:
+            pytest.importorskip(extra)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(jax.distributed, "initialize", lambda **_: None)
+    if name == "sweep.join_processes":
+        monkeypatch.setattr(jax.config, "update", lambda *_: None)
+    names = {}
+    exec(REFERENCE.partition("```python")[2].partition("```")[0], names)
+    example = doctest.DocTestParser().get_doctest(inspect.getdoc(own), names, name, None, 0)
+    assert example.examples and doctest.DocTestRunner().run(example).failed == 0
+
+
+@pytest.mark.parametrize("name", ["docs/paper.md", "CONTRIBUTING.md"])
 def test_cited_files_and_tests_exist(name):
-    cited = re.findall(r"`(\w+/\w+\.py)(?:::(\w+))?`", page(name))
+    cited = re.findall(
+        r"`(?!tests/|scripts/)([\w/]+/\w+\.py)(?:::(\w+))?`", (ROOT / name).read_text("utf-8")
+    )
     assert cited
     for path, test in cited:
         source = (ROOT / ("tests" if test else "jaxpoac") / path).read_text(encoding="utf-8")

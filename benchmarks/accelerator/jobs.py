@@ -1,5 +1,6 @@
 """Each job runs in a process of its own: `python -m benchmarks.accelerator.jobs JOB [ARGUMENT]`."""
 
+import dataclasses
 import hashlib
 import json
 import resource
@@ -51,9 +52,8 @@ def learner(name: str) -> dict:
 
 
 def solver() -> dict:
-    found = jaxpoac.exact.solve(
-        jaxpoac.load("random:states=8,horizon=none,discount=0.9"), seconds=8
-    )
+    model = dataclasses.replace(jaxpoac.load("random:states=8"), horizon=None, discount=0.9)
+    found = jaxpoac.exact.solve(model, seconds=8)
     return {"lower": found.lower, "upper": found.upper}
 
 

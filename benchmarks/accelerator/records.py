@@ -6,7 +6,7 @@ import statistics
 _GRID = {"variants": 4, "steps": 20_000}
 LEARNERS = {
     "link-regression": {"env": "lock:horizon=6", "steps": 20_000},
-    "pooled-windows": {"env": "random:observations=500,horizon=3,actions=2", "steps": 5_000},
+    "pooled-windows": {"env": "random:observations=700,horizon=3,actions=2", "steps": 5_000},
     "future-regression": {"env": "overcomplete:horizon=2", "steps": 20_000},
     "ucbvi": {"env": "lock:horizon=3", "method": "ucbvi", "steps": 5_000},
     "decodable": {"env": "decodable:horizon=2,delay=1,observations=2", "steps": 20_000},
@@ -27,7 +27,7 @@ SCALED, SEEDS = {"env": "lock:horizon=6", "steps": 20_000}, (1, 64, 4096)
 
 
 def learner_agrees(own: dict, cpu: dict) -> bool:
-    """The first round has the same draws. After it rounding can tip a tie, as another seed would."""
+    """The first round has the same draws. Later, rounding can tip a tie as another seed would."""
     if "error" in own or "error" in cpu or own["statuses"] != cpu["statuses"]:
         return False
     firsts = zip(own["first_returns"], cpu["first_returns"], strict=True)

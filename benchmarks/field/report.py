@@ -12,6 +12,8 @@ _LABELS = {
     "ppo": "Recurrent PPO",
 }
 _TITLES = {"t-maze": "T-maze 10", "rocksample": "RockSample(11,11)", "battleship": "Battleship 10"}
+_PUBLISHED = {"t-maze": 2.8, "rocksample": 13, "battleship": 12}
+"""Read from the figure in pobax's paper."""
 
 
 def read(path: Path) -> list[dict]:
@@ -48,17 +50,24 @@ def draw(records: list[dict], path: Path) -> None:
             for index, run in enumerate(_runs(records, task, variant)):
                 _, seconds, returns = np.array(run["curve"]).T
                 label = None if index else _LABELS[variant]
+                seconds, ended = (
+                    seconds - run["compile_seconds"],
+                    run["seconds"] - run["compile_seconds"],
+                )
                 axes.plot(seconds, returns, color=colour, linewidth=1, alpha=0.7, label=label)
-                axes.plot(run["seconds"], run["value"], "o" if run["finished"] else "x", c=colour)
-        axes.set(title=title, xlabel="Seconds on one CPU core", xlim=(0, None))
+                axes.plot(ended, run["value"], "o" if run["finished"] else "x", c=colour)
+        axes.axhline(
+            _PUBLISHED[task], c="#d55e00", ls="--", lw=1, label="Its published final score"
+        )
+        axes.set(title=title, xlabel="Seconds on one core, after compiling", xlim=(0, None))
         axes.spines[["top", "right"]].set_visible(False)
     first = figure.axes[0]
     first.set_ylabel("Return")
     first.plot([], [], "o", c="grey", label="The policy returned")
     if not all(run["finished"] for run in records):
-        first.plot([], [], "x", c="grey", label="Stopped before its budget")
+        first.plot([], [], "x", c="grey", label="Stopped early")
     figure.legend(
-        *first.get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False
+        *first.get_legend_handles_labels(), loc="outside upper center", ncols=5, frameon=False
     )
     figure.savefig(path, dpi=130)
 

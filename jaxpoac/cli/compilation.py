@@ -1,6 +1,7 @@
-"""The commands' cache of compiled programs."""
+"""What keeps a command's start short: its cache of compiled programs, and fewer collections."""
 
 import contextlib
+import gc
 import glob
 import os
 import re
@@ -34,13 +35,26 @@ def healing_cache() -> Iterator[None]:
     def show(message: Any, *rest: Any, **options: Any) -> None:
         if (found := re.match(_UNREADABLE, str(message))) and _FOLDER in os.environ:
             # The warning names the program, and not which of its entries it read.
+            entries = [*Path(os.environ[_FOLDER]).glob(f"{glob.escape(found[1])}-*cache")]
             with contextlib.suppress(OSError):
-                for entry in Path(os.environ[_FOLDER]).glob(f"{glob.escape(found[1])}-*cache"):
+                for entry in entries:
                     entry.unlink(missing_ok=True)
-                return
+                if entries:
+                    return
         usual(message, *rest, **options)
 
     with warnings.catch_warnings():
         warnings.filterwarnings("always", _UNREADABLE)
         warnings.showwarning = show
         yield
+
+
+@contextlib.contextmanager
+def rare_collections() -> Iterator[None]:
+    """Importing and tracing make many objects that last, which each collection scans again."""
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000, *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)

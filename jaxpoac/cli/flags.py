@@ -92,7 +92,12 @@ def _add_env(parser: _Parser) -> _Parser:
 
 def _add_learning(parser: _Parser) -> _Parser:
     add = parser.add_argument
-    add("--memory", type=count, metavar="M", help="past steps that the policy sees (0)")
+    add(
+        "--memory",
+        type=count,
+        metavar="M",
+        help="past steps that the policy sees (0; for the actor-critic, traces)",
+    )
     add("--future", type=count, metavar="K", help="observations ahead that the critic sees (1)")
     add(
         "--steps",

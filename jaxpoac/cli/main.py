@@ -11,7 +11,7 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 
-from jaxpoac.cli.compilation import healing_cache, use_cache
+from jaxpoac.cli.compilation import healing_cache, rare_collections, use_cache
 from jaxpoac.cli.flags import in_flags, parse
 from jaxpoac.core.errors import InputError
 
@@ -29,7 +29,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
             _use_every_core()
         # Whatever a user's code prints must not spoil the JSON.
         aside = contextlib.redirect_stdout(sys.stderr if flags.json else sys.stdout)
-        with _insistent_interrupts(), _each_notice_once(), healing_cache(), aside:
+        with (
+            _insistent_interrupts(),
+            _each_notice_once(),
+            healing_cache(),
+            rare_collections(),
+            aside,
+        ):
             # Imported only now, so that --help and a mistyped flag never wait for JAX.
             report = importlib.import_module(f"jaxpoac.cli.{flags.command}").run(flags)
         print(report.as_json() if flags.json else report.as_text(), flush=True)

@@ -5,6 +5,7 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int, Shaped
 
 from jaxpoac.core.devices import check_indexable
@@ -60,3 +61,11 @@ def sorted_add(
     last = (place == count - 1) | (jnp.roll(cell, -1, axis=1) != cell)
     nowhere = len(sums) + jnp.arange(cell.size, dtype=cell.dtype).reshape(cell.shape)
     return sums.at[jnp.where(last, cell, nowhere)].add(totals, mode="drop", unique_indices=True)
+
+
+def projections(size: int, count: int) -> Float[np.ndarray, "size count"]:
+    """A constant column, and then centred random ones. Stored states rely on these very numbers."""
+    basis = np.random.default_rng(0).choice([-1.0, 1.0], (size, count)) / max(count - 1, 1) ** 0.5
+    basis -= basis.mean(axis=0)
+    basis[:, :1] = size**-0.5
+    return basis.astype(np.float32)

@@ -11,7 +11,15 @@ _DEFAULT_LIMIT_GB = 4.0
 
 
 class InputError(ValueError):
-    """Input that cannot be used. The message names the field and the cause."""
+    """Input that cannot be used. The message names the field and the cause.
+
+    Examples:
+        >>> try:
+        ...     jaxpoac.load("tiger", horizon=0)
+        ... except jaxpoac.InputError as error:
+        ...     print(error)
+        horizon must be a whole number from 1 to 100,000, not 0.
+    """
 
 
 class TooLargeError(InputError):

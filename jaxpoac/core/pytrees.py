@@ -51,3 +51,8 @@ def take(stacked: Tree, index: int | slice | Int[Array, "*batch"] | None) -> Tre
 
 def stack(*trees: Tree) -> Tree:
     return jax.tree.map(lambda *leaves: jnp.stack(leaves), *trees)
+
+
+def first_difference(wanted: dict[str, Any], found: dict[str, Any]) -> str | None:
+    """The first name that one of two layouts lacks, or describes in another way."""
+    return next((name for name in wanted | found if wanted.get(name) != found.get(name)), None)

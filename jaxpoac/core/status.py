@@ -4,6 +4,13 @@ import enum
 
 
 class Status(enum.IntEnum):
+    """How a run ended. Each code has a `label` and an `explanation`.
+
+    Examples:
+        >>> jaxpoac.Status(0).label
+        'ok'
+    """
+
     OK = 0
     EMPTY_FEASIBLE_SET = 1
     NONFINITE_ESTIMATE = 2

@@ -7,7 +7,21 @@ from jaxtyping import Array, Bool, Float, Shaped
 
 
 class Transitions(NamedTuple):
-    """Samples of one step."""
+    """Samples of one step.
+
+    Attributes:
+        window: Each sample's window, by number or as features.
+        action: The action taken there.
+        reward: Its reward.
+        next_window: The window that followed.
+
+    Examples:
+        >>> window, action = np.array([0, 1]), np.array([0, 1])
+        >>> batch = jaxpoac.Transitions(window, action, np.ones(2), window)
+        >>> policies, critics = np.full((1, 2, 2), 0.5), np.zeros((1, 2))
+        >>> batch.reward.shape
+        (2,)
+    """
 
     window: Shaped[Array, "m ..."]
     action: Shaped[Array, "m ..."]

@@ -143,7 +143,23 @@ def make_low_rank(
     discount: float = 1.0,
     horizon: int | None = None,
 ) -> Tabular:
-    """The model whose transition is `features @ arrivals`: the paper's φ and μ."""
+    """The model whose transition is `features @ arrivals`: the paper's φ and μ.
+
+    Args:
+        features: The weight of each factor, for each state and action.
+        arrivals: Each factor's distribution of next states.
+        emission: The chance of each observation in each state.
+        reward: The reward of each state and action.
+        start: The chance of each first state.
+        discount: The weight of each step's reward against the last one's.
+        horizon: The steps in an episode.
+
+    Examples:
+        >>> features, arrivals = np.ones((3, 2, 1)), [[0.2, 0.3, 0.5]]
+        >>> model = jaxpoac.make_low_rank(features, arrivals, np.eye(3), np.ones((3, 2)), [1, 0, 0])
+        >>> model.transition[0, 0].tolist()
+        [0.2, 0.3, 0.5]
+    """
     features, arrivals = finite_array("features", features), finite_array("arrivals", arrivals)
     sizes = check_shape("features", features, {}, "S A d", "H S A d")
     check_shape("arrivals", arrivals, sizes, "d S")

@@ -97,6 +97,26 @@ def make_env(
 
     `actions` and `observations` are counts, shapes, gymnax or Gymnasium spaces, or dicts and
     tuples of these. `action_mask(obs)` gives a boolean for each action, true where it is legal.
+
+    Building a learner traces both, and refuses a wrong number of outputs, an observation or reward
+    of the wrong shape or dtype, and a state that `step` changes in structure, shape or dtype.
+
+    Args:
+        reset: Starts one episode.
+        step: Takes one step of it.
+        horizon: The steps in an episode.
+        actions: A count, a shape, a gymnax or Gymnasium space, or a dict or tuple of these.
+        observations: As for `actions`.
+        discount: The weight of each step's reward against the last one's.
+        action_mask: From one observation to a boolean for each action, true where it is legal.
+
+    Examples:
+        >>> def reset(key):
+        ...     return 0, 0
+        >>> def step(key, state, action):
+        ...     return state, 0, 1.0 * action
+        >>> jaxpoac.make_env(reset, step, horizon=5, actions=2, observations=1).horizon
+        5
     """
     functions = _as_pytree("reset", reset), _as_pytree("step", step)
     actions, seen = checked_declaration(discount, horizon, actions, observations)[2:]

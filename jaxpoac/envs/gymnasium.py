@@ -51,12 +51,33 @@ def from_gymnasium(
 ) -> GymnasiumEnv:
     """An ID, an environment to copy, a function that makes one, or a vector environment.
 
+    `Discrete` spaces are renumbered from 0, unless they are parts of a larger one. `Box`
+    observations become float32. `Box` actions are clipped to their bounds, and rounded if the box
+    holds integers. Text fields are left out, with a notice.
+
+    A mask in `info` becomes a field: an observation that was no `Dict` becomes `{"observation":
+    ..., "action_mask": ...}`, which is what `policy.memory` takes. Window policies and `tell` also
+    take the bare observations, and every action then counts as legal.
+
     Args:
+        source: An environment is deep-copied, with any changes made since it was built. A notice
+            names what a copy cannot have of its own, such as a handle on a physics engine; a
+            function avoids that. A vector environment is used as it is, in any autoreset mode, and
+            left open. Its copies whose episodes have ended keep stepping, and those steps are
+            neither used nor counted.
         horizon: Defaults to the environment's time limit.
+        discount: The weight of each step's reward against the last one's.
         hide: Flat coordinates to drop from the observation.
         action_mask: Whether to honour an `action_mask` in `info`. It becomes a field of the
             observation.
-        subprocesses: How many processes share the copies. With 0, this one steps them.
+        subprocesses: How many processes share the copies. With 0, this one steps them. More pay
+            only where a step is slow. They need an ID or a function, and a script must keep its
+            work under `if __name__ == "__main__":`.
+
+    Examples:
+        >>> pole = jaxpoac.from_gymnasium("CartPole-v1", hide=[1, 3])
+        >>> pole.horizon, pole.observations
+        (500, (2,))
     """
     gymnasium = require("gymnasium", "gymnasium")
     from jaxpoac.envs.gymnasium_rows import first_shown  # needs Gymnasium

@@ -98,15 +98,28 @@ def from_gymnax(
 ) -> Env:
     """A gymnax environment, wrapped or not.
 
-    Args:
-        params: They stay inputs of the compiled program, unless the environment needs them static.
-        horizon: May be left out where every episode has the same length.
-        action_mask: From one observation to a boolean for each action, true where it is legal.
-        hide: Flat coordinates to drop from the observation. `action_mask` still sees them, and
-            the observation is then a dict of `observation` and `action_mask`.
-
     If you call `step` yourself, rewards after an episode's end are zero and the observation is
     all zeros or, where observations are counted, one extra value after the last.
+
+    The state needs no `time`; `max_steps_in_episode` then applies if it is above gymnax's default
+    of 1. Wrappers always run. gymnax's reset on every step is skipped, except under a wrapper of
+    your own or where the environment overrides `step`.
+
+    Args:
+        env: From gymnax 1.x or 0.0.9, and not already batched.
+        params: They stay inputs of the compiled program, unless the environment needs them static.
+        horizon: May be left out where neither chance nor any action changes an episode's length.
+            `max_steps_in_episode` is only a cap.
+        discount: The weight of each step's reward against the last one's.
+        action_mask: From one observation to a boolean for each action, true where it is legal.
+        hide: Flat coordinates to drop from the observation. `action_mask` still sees them, and the
+            observation is then a dict of `observation` and `action_mask`.
+
+    Examples:
+        >>> import gymnax
+        >>> pole = jaxpoac.from_gymnax(*gymnax.make("CartPole-v1"), horizon=50, hide=[1, 3])
+        >>> pole.observations
+        (2,)
     """
     if isinstance(env, type) or not all(
         hasattr(env, name) for name in ("reset", "step", "action_space")

@@ -39,6 +39,16 @@ def to_gymnax(env: Env, *, one_hot: bool = True) -> tuple[Any, Params]:
     observations come one-hot, or by number if `one_hot` is false; other products come flat.
     Discrete actions go by number. With a mask, an observation is a dict of `observation` and
     `action_mask`.
+
+    Args:
+        env: The environment.
+        one_hot: Whether discrete observations come one-hot.
+
+    Examples:
+        >>> lock, params = jaxpoac.to_gymnax(jaxpoac.load("lock"))
+        >>> observation, state = lock.reset(jax.random.key(0), params)
+        >>> observation.shape
+        (2,)
     """
     base = require("gymnax.environments.environment", "gymnax").Environment
     spaces = require("gymnax.environments.spaces", "gymnax")

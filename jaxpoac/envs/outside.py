@@ -41,6 +41,20 @@ def outside_env(
 
     With `can_end`, episodes may end before the horizon, and `tell` is told where they did.
     The spaces and `action_mask` are as in `make_env`.
+
+    Args:
+        horizon: The steps in an episode.
+        actions: A count, a shape, a gymnax or Gymnasium space, or a dict or tuple of these.
+        observations: As for `actions`.
+        discount: The weight of each step's reward against the last one's.
+        can_end: Whether episodes may end before the horizon.
+        action_mask: From one observation to a boolean for each action, true where it is legal.
+
+    Examples:
+        >>> env = jaxpoac.outside_env(horizon=3, actions=2, observations=2)
+        >>> learner = jaxpoac.ucbvi(env, batch=32, rounds=12)
+        >>> learner.ask(learner.init(jax.random.key(0))).episodes
+        32
     """
     kind = EndingOutsideEnv if can_end else OutsideEnv
     return kind(*checked_declaration(discount, horizon, actions, observations, action_mask))

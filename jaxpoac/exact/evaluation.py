@@ -44,7 +44,17 @@ def uniform_value(model: Env) -> float:
 
 
 def occupancy(model: Env, policy: Tables | Mixture) -> Float[np.ndarray, "*batch H W S"]:
-    """The probability of each window and state at each step, undiscounted."""
+    """The probability of each window and state at each step, undiscounted.
+
+    Args:
+        model: A model whose tables or matrices are known.
+        policy: A table policy, a mixture, or probabilities `[...,H,W,A]`.
+
+    Examples:
+        >>> tiger = jaxpoac.load("tiger", horizon=4)
+        >>> exact.occupancy(tiger, np.full((4, 2, 3), 1 / 3)).shape
+        (4, 2, 2)
+    """
     if isinstance(policy, Mixture):
         return occupancy(model, policy.components).mean(axis=-4)
     chain, probs, batch = checked_policies(model, policy)

@@ -29,6 +29,7 @@ from jaxpoac.policies.futures import (
 _CUTOFF = 1e-9
 """Weaker signals than this are left in the residual, not amplified into the critic."""
 _GENERIC_POLICIES = 4
+_ROUNDING = 1e-13
 _UNDERFLOW = 1e-290
 
 
@@ -49,7 +50,26 @@ def link_functions(
     future: int = 1,
     future_policy: Float[ArrayLike, "... A"] | None = None,
 ) -> Links:
-    """Each policy's link of least norm, or the least-squares fit where it has none."""
+    """Each policy's link of least norm, or the least-squares fit where it has none.
+
+    Links are solved per step and remembered past, on beliefs that span all those that can occur
+    there. The emission matrix need not have full rank. A link is zero on windows that cannot occur.
+
+    Args:
+        model: A model whose tables or matrices are known.
+        policy: A table policy, or its probabilities `[...,H,W,A]`.
+        future: How many observations, from the current one on, the critics see.
+        future_policy: What acts during a future, as in `provable`.
+
+    Returns:
+        The `critics`, and the `residual`: their largest error, in units of reward.
+
+    Examples:
+        >>> tiger = jaxpoac.load("tiger", horizon=4)
+        >>> links = exact.link_functions(tiger, exact.best_memory_policy(tiger, 1).policy)
+        >>> links.critics.shape, bool(links.residual < 1e-9)
+        ((4, 12), True)
+    """
     chain, probs, batch = checked_policies(model, policy)
     chain.check_fits(4 * len(probs))
     scripts = _checked_scripts(chain, future, future_policy, probs.shape[1] * len(probs))
@@ -66,8 +86,23 @@ def link_residual(
 ) -> float:
     """Zero, up to rounding, if every policy with this memory has a link.
 
-    Otherwise it is the error as a share of the values at its step. Errors are polynomials in the
-    policy's probabilities, so if they vanish at random policies they vanish at all.
+    Otherwise it is the error as a share of half the values' range at its step. Errors are
+    polynomials in the policy's probabilities, so if they vanish at random policies they vanish at
+    all.
+
+    Args:
+        model: A model whose tables or matrices are known.
+        memory: How many past observation-action pairs the policy sees.
+        future: How many observations, from the current one on, the critics see.
+        future_policy: What acts during a future, as in `provable`.
+
+    Returns:
+        Read anything below 1e-6 as zero.
+
+    Examples:
+        >>> tiger = jaxpoac.load("tiger", horizon=4)
+        >>> [exact.link_residual(tiger, memory) < 1e-6 for memory in (0, 1)]
+        [False, True]
     """
     model = dynamics_of(model)
     horizon = horizon_of(model)
@@ -76,7 +111,7 @@ def link_residual(
     scripts = _checked_scripts(chain, future, future_policy, _GENERIC_POLICIES)
     shape = (_GENERIC_POLICIES, horizon, chain.windows.count)
     probs = np.random.default_rng(0).dirichlet(np.full(model.actions, 0.5), shape)
-    fits = _fits(chain, probs, scripts)
+    fits = _fits(chain, probs, scripts, centred=True)
     return max(float(fit.error.max()) / (fit.scale + _UNDERFLOW) for _, fit in fits)
 
 
@@ -97,14 +132,17 @@ class _Fit(NamedTuple):
 
 
 def _fits(
-    chain: WindowChain, probs: Float[np.ndarray, "B H W A"], scripts: Scripts
+    chain: WindowChain, probs: Float[np.ndarray, "B H W A"], scripts: Scripts, centred: bool = False
 ) -> Iterator[tuple[int, _Fit]]:
+    """A constant always has a link, so `centred` takes the values' middle off before the fit."""
     values, chances = chain.no_future(), action_chances(scripts)[:, None]
     for step, beliefs in reversed(list(enumerate(spanning_beliefs(chain, probs.shape[1])))):
         values = chain.values(chain.action_values(step, values), probs[:, step])
         returns = chain.before_observing(step, values)
         futures = chain.futures_at(step, scripts.shape[1] + 1) * chances
-        yield step, _fit(beliefs, futures, returns, chain.windows.pasts)
+        middle = centred * (returns.max() / 2 + returns.min() / 2)
+        fit = _fit(beliefs, futures, returns - middle, chain.windows.pasts)
+        yield step, fit._replace(error=(fit.error - _ROUNDING * abs(middle)).clip(0))
 
 
 def _fit(

@@ -49,6 +49,23 @@ def discriminators_from_models(
 
     The expectation is given the past, or for `decodable` models the window, after uniform
     actions. Row `(k * P + p) * G + g` belongs to candidate k, policy p and critic g.
+
+    N candidates give N⁴ rows, so keep N near a dozen.
+
+    Args:
+        models: Candidates, which may differ in their states but not in actions, observations,
+            horizon or discount.
+        classes: From `classes_from_models`, with the same keywords.
+        future: How many observations, from the current one on, the critics see.
+        future_policy: What acts during a future, as in `provable`.
+        decodable: Whether the window reveals the state. Critics and discriminators are then
+            functions of it.
+
+    Examples:
+        >>> tiger = jaxpoac.load("tiger", horizon=4)
+        >>> models = exact.model_variants(tiger, 2)
+        >>> exact.discriminators_from_models(models, exact.classes_from_models(models, 1)).shape
+        (16, 4, 6)
     """
     if not models:
         raise InputError("candidates is empty; give at least one model.")

@@ -42,6 +42,22 @@ def simulated_value(
 
     The default is 32,768 episodes or, for Gymnasium, from 64 to 1,024 by the horizon. With no
     horizon, or a belief policy, it falls as far as 256 to keep the work in bounds.
+
+    Args:
+        env: The environment.
+        policy: It may be your own: a pytree with a `memory`, whose `first` and `advance` take one
+            episode and may carry any pytree, and an `act` that takes a batch.
+        episodes: The least number to play.
+        seed: The seed of the random draws.
+
+    Returns:
+        The `value` and its `standard_error`.
+
+    Examples:
+        >>> tiger = jaxpoac.load("tiger", horizon=4)
+        >>> found = exact.simulated_value(tiger, None, episodes=1024)
+        >>> abs(found.value - exact.uniform_value(tiger)) < 4 * found.standard_error
+        True
     """
     stepped = isinstance(env, GymnasiumEnv)
     steps = _ENDLESS_STEPS if is_endless(env) else math.inf

@@ -66,7 +66,19 @@ def _log(count: float, delta: float) -> float:
 def finite_class_deviation(
     *, pairs: float, actions: int, critic_bound: float, constant: float = 1.0
 ) -> Deviation:
-    """Remark 3 and Appendix F: ε_gen for |Π|·|G| = `pairs`."""
+    """Remark 3 and Appendix F: ε_gen for |Π|·|G| = `pairs`.
+
+    Args:
+        pairs: The number of policy-critic pairs.
+        actions: The number of actions.
+        critic_bound: The greatest size of a critic.
+        constant: Whatever the paper leaves open, including the factors that Õ hides.
+
+    Examples:
+        >>> deviation = theorems.finite_class_deviation(pairs=1e6, actions=3, critic_bound=14)
+        >>> deviation(4000, 0.05) < deviation(1000, 0.05)
+        True
+    """
     scale = constant * max(critic_bound, 1) * actions
     return lambda batch, delta: scale * math.sqrt(_log(pairs, delta) / batch)
 
@@ -82,7 +94,28 @@ def provable_guarantee(
     delta: float,
     norm_product: float = 1.0,
 ) -> Guarantee:
-    """Theorem 1. The deviations are ε_gen and ε_ini, and `norm_product` is B_X·B_W."""
+    """Theorem 1. The deviations are ε_gen and ε_ini, and `norm_product` is B_X·B_W.
+
+    Theorem 1 defines T and ε_gen by each other, so T uses ε̃_gen, as in Theorem 8.
+
+    Args:
+        deviation: ε_gen, as a function of the batch and of delta.
+        first_deviation: ε_ini, likewise.
+        batch: m, the episodes per step and round.
+        rank: The PO-bilinear rank.
+        horizon: The steps in an episode.
+        delta: The chance allowed of a bound failing.
+        norm_product: B_X·B_W.
+
+    Returns:
+        T, R, m, the error bound and the episodes.
+
+    Examples:
+        >>> deviation = theorems.finite_class_deviation(pairs=1e6, actions=3, critic_bound=14)
+        >>> sizes = dict(batch=1000, rank=2, horizon=10, delta=0.05)
+        >>> theorems.provable_guarantee(deviation, deviation, **sizes)._fields
+        ('rounds', 'radius', 'batch', 'error', 'episodes')
+    """
     rounds, log = _rounds(deviation(batch, delta / horizon), rank, horizon, norm_product)
     share = delta / (rounds * horizon + 1)
     slack = deviation(batch, share)
@@ -105,6 +138,25 @@ def disprovable_guarantee(
     """Theorem 8, with ζ as `transfer`.
 
     The bound is the one that Appendix L proves. The theorem's statement has an extra factor T.
+
+    Args:
+        deviation: ε_gen, as a function of the batch and of delta.
+        first_deviation: ε_ini, likewise.
+        batch: m, the episodes per step and round.
+        rank: The PO-bilinear rank.
+        horizon: The steps in an episode.
+        delta: The chance allowed of a bound failing.
+        norm_product: B_X·B_W.
+        transfer: ζ.
+
+    Returns:
+        T, R, m, the error bound and the episodes.
+
+    Examples:
+        >>> deviation = theorems.finite_class_deviation(pairs=1e6, actions=3, critic_bound=14)
+        >>> sizes = dict(batch=1000, rank=2, horizon=10, delta=0.05)
+        >>> theorems.disprovable_guarantee(deviation, deviation, **sizes)._fields
+        ('rounds', 'radius', 'batch', 'error', 'episodes')
     """
     rounds, log = _rounds(transfer(deviation(batch, delta / horizon)), rank, horizon, norm_product)
     share = delta / (rounds * horizon + 1)
@@ -121,7 +173,20 @@ def _rounds(slack: float, rank: int, horizon: int, norm_product: float) -> tuple
 
 @_checked
 def smallest_batch(guarantee: Callable[..., Guarantee], *, epsilon: float) -> Guarantee:
-    """The guarantee at the least m with an error within ε. `guarantee` takes `batch=`."""
+    """The guarantee at the least m with an error within ε. `guarantee` takes `batch=`.
+
+    Args:
+        guarantee: A theorem with all but `batch` bound.
+        epsilon: The error allowed, for rewards in [0, 1].
+
+    Examples:
+        >>> deviation = theorems.finite_class_deviation(pairs=1e6, actions=3, critic_bound=14)
+        >>> def guarantee(batch):
+        ...     sizes = dict(batch=batch, rank=2, horizon=10, delta=0.05)
+        ...     return theorems.provable_guarantee(deviation, deviation, **sizes)
+        >>> f"{theorems.smallest_batch(guarantee, epsilon=0.5).batch:.0e}"
+        '2e+10'
+    """
     low, high = 0, 1
     while guarantee(batch=high).error > epsilon:
         low, high = high, 2 * high
@@ -146,7 +211,24 @@ def finite_class_samples(
     delta: float,
     constant: float = 1.0,
 ) -> float:
-    """Theorem 2."""
+    """Theorem 2.
+
+    Args:
+        rank: The PO-bilinear rank.
+        horizon: The steps in an episode.
+        actions: The number of actions.
+        pairs: The number of policy-critic pairs.
+        critic_bound: The greatest size of a critic.
+        norm_product: B_X·B_W.
+        epsilon: The error allowed, for rewards in [0, 1].
+        delta: The chance allowed of a bound failing.
+        constant: Whatever the paper leaves open, including the factors that Õ hides.
+
+    Examples:
+        >>> sizes = dict(rank=2, horizon=10, actions=3, pairs=1e6, critic_bound=14, norm_product=1)
+        >>> f"{theorems.finite_class_samples(**sizes, epsilon=0.5, delta=0.05):.0e}"
+        '4e+10'
+    """
     scale = rank * actions * max(critic_bound, 1) * _log(max(norm_product, 1), delta) / epsilon
     return constant * _product((scale, 2), (horizon, 4), (_log(pairs, delta), 1))
 
@@ -165,7 +247,25 @@ def tabular_samples(
     future: int = 1,
     constant: float = 1.0,
 ) -> float:
-    """Theorem 3, and with `future` above 1, Theorem 5."""
+    """Theorem 3, and with `future` above 1, Theorem 5.
+
+    Args:
+        states: The number of states.
+        actions: The number of actions.
+        observations: The number of observations.
+        horizon: The steps in an episode.
+        memory: How many past observation-action pairs the policy sees.
+        sigma: σ₁, which `jaxpoac inspect` shows.
+        epsilon: The error allowed, for rewards in [0, 1].
+        delta: The chance allowed of a bound failing.
+        future: How many observations, from the current one on, the critics see.
+        constant: Whatever the paper leaves open, including the factors that Õ hides.
+
+    Examples:
+        >>> sizes = dict(states=2, actions=3, observations=2, horizon=10, memory=1, sigma=0.7)
+        >>> f"{theorems.tabular_samples(**sizes, epsilon=0.5, delta=0.05):.0e}"
+        '1e+12'
+    """
     return constant * _product(
         (states / (epsilon * sigma), 2),
         (actions, 3 * memory + future + 2),
@@ -182,6 +282,17 @@ def suggested_memory(
     """The M that comes within ε of the global optimum (Theorems 4 and 11; Lemma 12, corrected).
 
     `rank` is that of the transitions, or the number of states. H - 1 pairs are the whole history.
+
+    Args:
+        rank: That of the transitions.
+        horizon: The steps in an episode.
+        sigma: σ₁, which `jaxpoac inspect` shows.
+        epsilon: The error allowed, for rewards in [0, 1].
+        constant: Whatever the paper leaves open, including the factors that Õ hides.
+
+    Examples:
+        >>> theorems.suggested_memory(rank=2, horizon=100, sigma=0.7, epsilon=0.5)
+        25
     """
     log = math.log(rank * horizon / epsilon)
     needed = constant * _product((sigma, -4), (log, 1)) if log > 0 else 0
@@ -201,7 +312,24 @@ def tabular_global_samples(
     constant: float = 1.0,
     memory_constant: float = 1.0,
 ) -> float:
-    """Theorem 4: Theorem 3 at the suggested memory."""
+    """Theorem 4: Theorem 3 at the suggested memory.
+
+    Args:
+        states: The number of states.
+        actions: The number of actions.
+        observations: The number of observations.
+        horizon: The steps in an episode.
+        sigma: σ₁, which `jaxpoac inspect` shows.
+        epsilon: The error allowed, for rewards in [0, 1].
+        delta: The chance allowed of a bound failing.
+        constant: Whatever the paper leaves open, including the factors that Õ hides.
+        memory_constant: The `constant` of `suggested_memory`.
+
+    Examples:
+        >>> sizes = dict(states=2, actions=3, observations=2, horizon=10, sigma=0.7)
+        >>> f"{theorems.tabular_global_samples(**sizes, epsilon=0.5, delta=0.05):.0e}"
+        '5e+30'
+    """
     memory = suggested_memory(
         rank=states, horizon=horizon, sigma=sigma, epsilon=epsilon, constant=memory_constant
     )
@@ -232,7 +360,25 @@ def lqg_samples(
     degree: float,
     constant: float = 1.0,
 ) -> float:
-    """Theorem 6, which leaves its polynomial open: here, the factors' product to `degree`."""
+    """Theorem 6, which leaves its polynomial open: here, the factors' product to `degree`.
+
+    Args:
+        states: The state's dimensions.
+        actions: The action's.
+        observations: The observation's.
+        horizon: The steps in an episode.
+        norm_bound: A bound on the norms of the model and the gains.
+        inverse_sensor_norm: The norm of the sensor's pseudo-inverse.
+        epsilon: The error allowed, for rewards in [0, 1].
+        delta: The chance allowed of a bound failing.
+        degree: The polynomial's degree.
+        constant: Whatever the paper leaves open, including the factors that Õ hides.
+
+    Examples:
+        >>> sizes = dict(states=2, actions=1, observations=2, horizon=10, epsilon=0.5, delta=0.05)
+        >>> f"{theorems.lqg_samples(**sizes, norm_bound=2, inverse_sensor_norm=1, degree=2):.0e}"
+        '2e+05'
+    """
     sizes = horizon * states * observations * actions
     factors = sizes * norm_bound * inverse_sensor_norm * _log(1, delta)
     return constant * _product((factors, degree), (epsilon, -2))
@@ -252,7 +398,25 @@ def embedding_samples(
     delta: float,
     constant: float = 1.0,
 ) -> float:
-    """Theorem 7. `rank` is d_φ, `features` d_ψ, `value_norm` Θ_V and `sigma` σ_min(K)."""
+    """Theorem 7. `rank` is d_φ, `features` d_ψ, `value_norm` Θ_V and `sigma` σ_min(K).
+
+    Args:
+        rank: d_φ.
+        features: d_ψ.
+        horizon: The steps in an episode.
+        actions: The number of actions.
+        policies: The number of policies.
+        value_norm: Θ_V.
+        sigma: σ_min(K).
+        epsilon: The error allowed, for rewards in [0, 1].
+        delta: The chance allowed of a bound failing.
+        constant: Whatever the paper leaves open, including the factors that Õ hides.
+
+    Examples:
+        >>> sizes = dict(rank=2, features=8, horizon=10, actions=3, policies=100, value_norm=10)
+        >>> f"{theorems.embedding_samples(**sizes, sigma=0.7, epsilon=0.5, delta=0.05):.0e}"
+        '5e+09'
+    """
     scale = rank * actions * max(value_norm, 1) / (sigma * epsilon)
     return constant * _product((scale, 2), (horizon, 4), (features + _log(policies, delta), 1))
 
@@ -269,7 +433,23 @@ def decodable_samples(
     delta: float,
     constant: float = 1.0,
 ) -> float:
-    """Theorem 9, for |Π|·|F|·|G| = `triples`."""
+    """Theorem 9, for |Π|·|F|·|G| = `triples`.
+
+    Args:
+        rank: The PO-bilinear rank.
+        horizon: The steps in an episode.
+        actions: The number of actions.
+        memory: How many past observation-action pairs the policy sees.
+        triples: |Π|·|F|·|G|.
+        epsilon: The error allowed, for rewards in [0, 1].
+        delta: The chance allowed of a bound failing.
+        constant: Whatever the paper leaves open, including the factors that Õ hides.
+
+    Examples:
+        >>> sizes = dict(rank=2, horizon=10, actions=3, memory=1, triples=1e9)
+        >>> f"{theorems.decodable_samples(**sizes, epsilon=0.5, delta=0.05):.0e}"
+        '1e+10'
+    """
     return constant * _product(
         (rank / epsilon, 2), (horizon, 6), (actions, 2 + memory), (_log(triples, delta), 1)
     )
@@ -288,7 +468,24 @@ def low_rank_samples(
     delta: float,
     constant: float = 1.0,
 ) -> float:
-    """Theorem 10."""
+    """Theorem 10.
+
+    Args:
+        rank: The PO-bilinear rank.
+        horizon: The steps in an episode.
+        actions: The number of actions.
+        memory: How many past observation-action pairs the policy sees.
+        models: The number of candidate models.
+        sigma: σ₁, which `jaxpoac inspect` shows.
+        epsilon: The error allowed, for rewards in [0, 1].
+        delta: The chance allowed of a bound failing.
+        constant: Whatever the paper leaves open, including the factors that Õ hides.
+
+    Examples:
+        >>> sizes = dict(rank=2, horizon=10, actions=3, memory=1, models=12, sigma=0.7)
+        >>> f"{theorems.low_rank_samples(**sizes, epsilon=0.5, delta=0.05):.0e}"
+        '5e+09'
+    """
     return decodable_samples(
         rank=rank,
         horizon=horizon,
@@ -314,7 +511,24 @@ def low_rank_global_samples(
     constant: float = 1.0,
     memory_constant: float = 1.0,
 ) -> float:
-    """Theorem 11: Theorem 10 at the suggested memory."""
+    """Theorem 11: Theorem 10 at the suggested memory.
+
+    Args:
+        rank: The PO-bilinear rank.
+        horizon: The steps in an episode.
+        actions: The number of actions.
+        models: The number of candidate models.
+        sigma: σ₁, which `jaxpoac inspect` shows.
+        epsilon: The error allowed, for rewards in [0, 1].
+        delta: The chance allowed of a bound failing.
+        constant: Whatever the paper leaves open, including the factors that Õ hides.
+        memory_constant: The `constant` of `suggested_memory`.
+
+    Examples:
+        >>> sizes = dict(rank=2, horizon=10, actions=3, models=12, sigma=0.7)
+        >>> f"{theorems.low_rank_global_samples(**sizes, epsilon=0.5, delta=0.05):.0e}"
+        '3e+13'
+    """
     memory = suggested_memory(
         rank=rank, horizon=horizon, sigma=sigma, epsilon=epsilon, constant=memory_constant
     )

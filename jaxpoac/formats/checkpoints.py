@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxpoac.core.errors import InputError
-from jaxpoac.core.pytrees import named_leaves
+from jaxpoac.core.pytrees import first_difference, named_leaves
 from jaxpoac.formats import archives
 from jaxpoac.formats.files import FileError, OtherVersionError, naming
 from jaxpoac.formats.first_checkpoints import from_format_1
@@ -92,9 +92,9 @@ def _leaves(arrays: archives.Arrays, template: dict[str, Any]) -> list[np.ndarra
     else:
         stored = {key.removeprefix(_STATE): arrays[key] for key in arrays if key.startswith(_STATE)}
     found = {name: (leaf.shape, leaf.dtype) for name, leaf in stored.items()}
-    if odd := [name for name in wanted | found if wanted.get(name) != found.get(name)]:
+    if odd := first_difference(wanted, found):
         raise OtherVersionError(
-            f"This checkpoint has another layout than this learner's state, at {odd[0]}. Finish "
+            f"This checkpoint has another layout than this learner's state, at {odd}. Finish "
             "the run with the versions that began it, or delete the file to start it afresh."
         )
     return [stored[name] for name in wanted]

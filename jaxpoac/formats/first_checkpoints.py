@@ -4,10 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from jaxpoac.core.arithmetic import projections
 from jaxpoac.formats.archives import Arrays
-from jaxpoac.learn.tabular.operators import RIDGE
-from jaxpoac.learn.tabular.sketches import SketchedMix
-from jaxpoac.memory.windows import Windows
 
 # Format 1 numbered the leaves in today's order, and lacked these. Each starts from zero.
 _ADDED = (
@@ -17,6 +15,7 @@ _ADDED = (
 _ADDED_TO_UNPOOLED_GRIDS = "search/duplicates"
 _GRAM, _TOTALS = "search/links/gram", "search/links/totals"
 _ARRIVALS, _FLOWS, _DROPPED = "search/model/outcomes/arrivals", "search/flows", "dropped"
+_RIDGE = 1.0
 
 
 def from_format_1(arrays: Arrays, wanted: dict[str, Any]) -> Arrays:
@@ -51,12 +50,12 @@ def _numbered_for(name: str, wanted: dict[str, Any]) -> list[str]:
 
 def _as_sums(root: np.ndarray, coefficients: np.ndarray, features: int) -> Arrays:
     """The link regression was kept solved: its coefficients, and a root of the inverse Gram."""
-    *_, windows, actions, observations, _ = root.shape
+    *_, windows, _, observations, _ = root.shape
     inverse = np.linalg.inv(root.astype(float))
     gram = inverse.mT @ inverse
-    gram, totals = gram - RIDGE * np.eye(observations), gram @ coefficients
+    gram, totals = gram - _RIDGE * np.eye(observations), gram @ coefficients
     if features != observations:
-        basis = SketchedMix(Windows(observations, actions, 0), features).basis().T
+        basis = projections(observations, features - 1).T
         own = np.eye(observations)[np.arange(windows) % observations, None]
         sketch = np.concatenate([own, basis[None].repeat(windows, axis=0)], axis=1)[:, None]
         gram, totals = sketch @ gram @ sketch.mT, sketch @ totals

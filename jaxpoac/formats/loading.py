@@ -40,6 +40,15 @@ def load(env: PathLike, *, horizon: int | None = None) -> Env:
     `"gymnasium:ID"`, or `"python:MODULE:FUNCTION"`, which runs that code.
 
     `horizon` overrides the environment's own. A file may have none.
+
+    Args:
+        env: A path, or a name with its options.
+        horizon: Overrides the environment's own. A file may have none.
+
+    Examples:
+        >>> lock = jaxpoac.load("lock:horizon=20,noise=0.3")
+        >>> lock.horizon, lock.actions, lock.observations
+        (20, 4, 2)
     """
     if horizon is not None:
         horizon = check_count("horizon", horizon, maximum=MAX_HORIZON)

@@ -44,7 +44,19 @@ def read_model(path: PathLike) -> Env:
 
 
 def save_model(model: Env, path: PathLike, *, overwrite: bool = False) -> None:
-    """Write a tabular model or an LQG, or refuse if the format cannot hold all of it."""
+    """Write a tabular model or an LQG, or refuse if the format cannot hold all of it.
+
+    Args:
+        model: A model whose tables or matrices are known.
+        path: Ends in `.POMDP` or `.npz`.
+        overwrite: Whether to replace a file that exists.
+
+    Examples:
+        >>> tiger = jaxpoac.load("tiger", horizon=4)
+        >>> jaxpoac.save_model(tiger, "tiger.POMDP")
+        >>> jaxpoac.load("tiger.POMDP").horizon
+        4
+    """
     with naming(path):
         as_archive = _is_archive(path)
         if Path(path).suffix.lower() == ".pomdpx":

@@ -40,7 +40,19 @@ def save_policy(
     overwrite: bool = False,
     names: Names | None = None,
 ) -> None:
-    """Write one policy. `names` are the model's, kept for whoever reads the file."""
+    """Write one policy. `names` are the model's, kept for whoever reads the file.
+
+    Args:
+        policy: Any policy, or a mixture.
+        path: Ends in `.npz` or, for a policy that acts on a belief, `.alpha` or `.policy`.
+        overwrite: Whether to replace a file that exists.
+        names: The model's.
+
+    Examples:
+        >>> tiger = jaxpoac.load("tiger", horizon=4)
+        >>> policy = exact.best_memory_policy(tiger, memory=1).policy
+        >>> jaxpoac.save_policy(policy, "best.npz", names=tiger.names)
+    """
     if isinstance(policy, BeliefPolicy) and holds_vectors(path):
         return write_vectors(policy, path, overwrite)
     mixed = isinstance(policy, Mixture)
@@ -88,6 +100,19 @@ def load_policy(
     An `.alpha` or `.policy` file needs `env`, as does one with nothing but `probs` or `gains`, or
     whose `action_mask` is a function. The user's own Flax module must be given again as `actor`.
     An actor-critic's policy with a cell, or a memory of the user's own, needs the same `memory`.
+
+    Args:
+        path: The file.
+        env: The policy is refused if its sizes differ from this environment's, or if the two list
+            the same names in different orders.
+        actor: The module that the policy was trained with, if it was your own.
+        memory: The cell or memory that it was trained with, if it was your own.
+
+    Examples:
+        >>> tiger = jaxpoac.load("tiger", horizon=4)
+        >>> jaxpoac.save_policy(exact.best_memory_policy(tiger, 1).policy, "listener.npz")
+        >>> jaxpoac.load_policy("listener.npz", tiger).probs.shape
+        (4, 12, 3)
     """
     with naming(path):
         # An archive may have any name.

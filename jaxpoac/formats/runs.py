@@ -80,12 +80,15 @@ def save_run(
 ) -> None:
     Path(folder).mkdir(parents=True, exist_ok=True)
     # Nested, so that a failure with the policy leaves an earlier run's two files as they were.
-    with atomic_write(Path(folder, RECORD_FILE), overwrite=overwrite) as file:
+    with atomic_write(Path(folder, RECORD_FILE), overwrite=overwrite, durable=True) as file:
         whole = {"format_version": FORMAT_VERSION, **record}
         # The room is taken first, so that a full disk stops this before the policy is replaced.
         file.write(f"{strict_json(whole | {CHECKSUM: '0' * 64})}\n".encode())
         file.seek(0)
         save_policy(policy, path := Path(folder, POLICY_FILE), overwrite=overwrite, names=names)
+        # The checkpoint goes next, so both files must be on the disk.
+        with path.open("r+b") as written:
+            os.fsync(written)
         file.write(strict_json(whole | {CHECKSUM: checksum(path)}).encode())
 
 

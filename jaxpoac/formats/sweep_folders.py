@@ -60,7 +60,21 @@ class SavedSweep(NamedTuple):
 
 
 def load_sweep(folder: PathLike) -> SavedSweep:
-    """Read a sweep's folder, even while it runs. Figures that do not apply are NaN."""
+    """Read a sweep's folder, even while it runs. Figures that do not apply are NaN.
+
+    Args:
+        folder: A sweep's output folder.
+
+    Returns:
+        The `manifest`, the `rows` of `results.csv`, and each run's `curves` by its name.
+
+    Examples:
+        >>> sweep = {"env": "lock:horizon=2", "method": "ucbvi", "steps": 2000, "seeds": 2}
+        >>> summary = jaxpoac.sweep.run_sweep(sweep, "locks")
+        >>> manifest, rows, curves = jaxpoac.sweep.load_sweep("locks")
+        >>> rows[0]["status"], curves[rows[0]["run"]]["measured_return"].ndim
+        ('ok', 1)
+    """
     manifest = read_manifest(Path(folder))
     rows, curves = {}, {}
     for path in batch_files(Path(folder, BATCHES)):

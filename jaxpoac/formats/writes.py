@@ -57,9 +57,6 @@ class Writes:
         cells = dict(zip(axes, np.nonzero(values), strict=True))
         self.write([cells.get(axis, at) for axis, at in enumerate(places)], values[values != 0])
 
-    def names_axis(self, axis: int) -> bool:
-        return any(axis in group.axes for group in self._groups())
-
     def at(
         self, cells: Sequence[Int[np.ndarray, " N"] | None]
     ) -> tuple[Float[np.ndarray, " N"], Int[np.ndarray, " N"]]:

@@ -26,6 +26,21 @@ def prepare(
     its past is first filled with independent draws from the start's observation distribution.
     Otherwise, if emissions depend on the action, a state is a state of `env` with its last action.
     The horizon is dropped.
+
+    Actions with the same emission share a copy of a state, and copies that nothing enters are
+    dropped. Rows that a file has rounded are scaled to sum to 1. If all actions have the same
+    emission, the start state emits an observation, which in a `.POMDP` episode it does not.
+
+    Args:
+        env: A tabular model that does not vary with time.
+        discount: Below 1. Replaces the model's own.
+        memory: How many past observation-action pairs the policy sees.
+        remember_actions: Whether a window holds actions too.
+
+    Examples:
+        >>> model = geometry.prepare(jaxpoac.load("tiger"), discount=0.95, memory=1)
+        >>> model.names.states[0]
+        'tiger-left seeing hear-left listen hear-left'
     """
     if (tables := family_of(env).as_tabular()) is None:
         raise InputError(f"Value sets need a model's tables, which a {type(env).__name__} lacks.")
@@ -59,7 +74,17 @@ def emission_depends_on_action(env: Tabular) -> bool:
 
 
 def fully_observable(model: Tabular) -> Tabular:
-    """The same model with the state in plain view."""
+    """The same model with the state in plain view.
+
+    Args:
+        model: A model whose tables or matrices are known.
+
+    Examples:
+        >>> model = geometry.prepare(jaxpoac.load("tiger"), discount=0.9)
+        >>> seen = geometry.fully_observable(model)
+        >>> seen.observations == seen.states
+        True
+    """
     names = dataclasses.replace(model.names, observations=model.names.states)
     return dataclasses.replace(model, emission=np.eye(model.states), names=names)
 

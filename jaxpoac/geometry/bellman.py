@@ -117,7 +117,19 @@ def check_policies(policies: Any, shape: tuple[int, ...], field: str = "policies
 
 
 def tables(model: Tabular) -> Tables:
-    """A model's checked arrays, as in `contains(*tables(model), points)`."""
+    """A model's checked arrays, as in `contains(*tables(model), points)`.
+
+    Args:
+        model: A model whose tables or matrices are known.
+
+    Examples:
+        >>> transition = [[[0.85, 0.15], [0.65, 0.35]], [[0.25, 0.75], [0.15, 0.85]]]
+        >>> emission = [[0.65, 0.35], [0.35, 0.65]]
+        >>> model = jaxpoac.make_tabular(transition, emission, np.eye(2), [0.5, 0.5], discount=0.9)
+        >>> transition, emission, reward, discount = geometry.tables(model)
+        >>> transition.shape
+        (2, 2, 2)
+    """
     return check_tables(model.transition, model.emission, model.reward, model.discount)
 
 
@@ -187,6 +199,19 @@ def values(
     The solve is in float64. Under a JAX transformation the result is then rounded to the caller's
     precision, so that it mixes with the rest of the computation. Forward-mode derivatives need
     `jax_enable_x64`.
+
+    Args:
+        transition: The chance of each next state, given a state and an action.
+        emission: The chance of each observation in each state.
+        reward: The reward of each state and action.
+        discount: The weight of each step's reward against the last one's.
+        policies: Action probabilities for each observation.
+
+    Examples:
+        >>> transition = [[[0.85, 0.15], [0.65, 0.35]], [[0.25, 0.75], [0.15, 0.85]]]
+        >>> tables = transition, [[0.65, 0.35], [0.35, 0.65]], np.eye(2), 0.9
+        >>> geometry.values(*tables, np.eye(2)).round(3).tolist()
+        [6.5, 6.5]
     """
     evaluate = policy_values if jax.enable_x64.value else _values_for_float32_callers
 

@@ -66,7 +66,20 @@ def parametric_system(
     reward: Float[ArrayLike, "S A"],
     discount: Float[ArrayLike, ""],
 ) -> ParametricSystem:
-    """The Bellman equation with the policy's entries as parameters."""
+    """The Bellman equation with the policy's entries as parameters.
+
+    Args:
+        transition: The chance of each next state, given a state and an action.
+        emission: The chance of each observation in each state.
+        reward: The reward of each state and action.
+        discount: The weight of each step's reward against the last one's.
+
+    Examples:
+        >>> transition = [[[0.85, 0.15], [0.65, 0.35]], [[0.25, 0.75], [0.15, 0.85]]]
+        >>> tables = transition, [[0.65, 0.35], [0.35, 0.65]], np.eye(2), 0.9
+        >>> geometry.parametric_system(*tables)._fields
+        ('constant', 'matrices', 'vectors')
+    """
     model = check_tables(transition, emission, reward, discount)
     size = 8 * model.transition.size * model.policy_shape[0]
     check_fits("The parametric system", size, "`zonotope` works from one point and needs less.")
@@ -89,6 +102,25 @@ def zonotope(
     """The box condition at `point`. Members meet it for every choice of anchors; no one else does.
 
     Trying only the choices that give all observations the same anchor is not enough.
+
+    Args:
+        transition: The chance of each next state, given a state and an action.
+        emission: The chance of each observation in each state.
+        reward: The reward of each state and action.
+        discount: The weight of each step's reward against the last one's.
+        point: A value for each state.
+        anchors: One action for each observation, whose probability is left free.
+
+    Returns:
+        Its `solve()` tests the zonotope condition, and `violation(y)` evaluates Hladík's
+            inequality.
+
+    Examples:
+        >>> transition = [[[0.85, 0.15], [0.65, 0.35]], [[0.25, 0.75], [0.15, 0.85]]]
+        >>> tables = transition, [[0.65, 0.35], [0.35, 0.65]], np.eye(2), 0.9
+        >>> box = geometry.zonotope(*tables, [6.5, 6.5], [0, 0])
+        >>> bool(box.violation([1.0, 0.0]) <= 1e-6)
+        True
     """
     model = check_tables(transition, emission, reward, discount)
     x = _one_vector(model, point, "point")
@@ -119,7 +151,22 @@ def best_anchors(
     point: Float[ArrayLike, " S"],
     direction: Float[ArrayLike, " S"],
 ) -> Int[Array, " O"]:
-    """The anchors at which Hladík's violation along `direction` equals its separating margin."""
+    """The anchors at which Hladík's violation along `direction` equals its separating margin.
+
+    Args:
+        transition: The chance of each next state, given a state and an action.
+        emission: The chance of each observation in each state.
+        reward: The reward of each state and action.
+        discount: The weight of each step's reward against the last one's.
+        point: A value for each state.
+        direction: A weight for each state.
+
+    Examples:
+        >>> transition = [[[0.85, 0.15], [0.65, 0.35]], [[0.25, 0.75], [0.15, 0.85]]]
+        >>> tables = transition, [[0.65, 0.35], [0.35, 0.65]], np.eye(2), 0.9
+        >>> geometry.best_anchors(*tables, [7.0, 7.0], [0.5, 0.5]).tolist()
+        [0, 1]
+    """
     model = check_tables(transition, emission, reward, discount)
     columns = backups(model, _one_vector(model, point, "point"))
     scores = jnp.einsum("s,soa->oa", _one_vector(model, direction, "direction"), columns)

@@ -75,6 +75,22 @@ def certify_optimum(
     """Bracket the greatest `start @ V` to within `gap`, or as well as `max_cells` cells allow.
 
     The result's own `gap` says which happened. A good `policy` lets cells be dropped sooner.
+
+    This is branch and bound in float64, for up to 64 states and `O * (A - 1)` up to 32. Its cost is
+    exponential in the latter.
+
+    Args:
+        model: A model whose tables or matrices are known.
+        gap: The width of the bracket to aim for.
+        max_cells: The work allowed.
+        policy: A first guess.
+
+    Examples:
+        >>> transition = [[[0.85, 0.15], [0.65, 0.35]], [[0.25, 0.75], [0.15, 0.85]]]
+        >>> emission = [[0.65, 0.35], [0.35, 0.65]]
+        >>> model = jaxpoac.make_tabular(transition, emission, np.eye(2), [0.5, 0.5], discount=0.9)
+        >>> round(geometry.certify_optimum(model, gap=1e-6).objective, 4)
+        6.6364
     """
     check_certifiable(model)
     arrays, start = tables(model), real_array("start", model.start)

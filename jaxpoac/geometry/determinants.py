@@ -38,6 +38,22 @@ def contains_exactly(
 
     Entries are integers, fractions, strings such as "73/11", or floats, which are read as by
     `rational`. A computed float is rarely on the boundary or the surface that it approximates.
+
+    A float is read as the simple fraction that it rounds, so 0.85 is 17/20. It takes up to 8 states
+    and 12 pairs of observation and action.
+
+    Args:
+        transition: The chance of each next state, given a state and an action.
+        emission: The chance of each observation in each state.
+        reward: The reward of each state and action.
+        discount: The weight of each step's reward against the last one's.
+        point: A value for each state.
+
+    Examples:
+        >>> transition = [[[0.85, 0.15], [0.65, 0.35]], [[0.25, 0.75], [0.15, 0.85]]]
+        >>> tables = transition, [[0.65, 0.35], [0.35, 0.65]], np.eye(2), 0.9
+        >>> geometry.contains_exactly(*tables, ["63/11", "83/11"]) is not None
+        True
     """
     model = rational_tables(
         transition, emission, reward, discount, MAX_STATES, MAX_COLUMNS, "The determinantal test"

@@ -74,6 +74,29 @@ def landscape(
 
     Each run takes `steps` of `optimizer` on softmax logits, with rewards scaled to span -1 to 1,
     and then projected gradient steps until it is stationary.
+
+    It takes up to 256 states. A run is stationary once no policy gains more than 1e-5 of half the
+    rewards' range, to first order. Two runs share a maximum if they, and the policy halfway between
+    them, are level to 1e-4 of that.
+
+    Args:
+        model: A model whose tables or matrices are known.
+        key: A JAX random key.
+        runs: How many random policies to start from.
+        optimizer: Any Optax optimiser.
+        steps: Its number of steps. Up to 2,000 projected ones follow.
+
+    Returns:
+        The `maxima`, best first. `strict` marks a proved one: a deterministic policy with every
+            other action downhill. Any other may lie on a plateau.
+
+    Examples:
+        >>> transition = [[[0.85, 0.15], [0.65, 0.35]], [[0.25, 0.75], [0.15, 0.85]]]
+        >>> emission = [[0.65, 0.35], [0.35, 0.65]]
+        >>> model = jaxpoac.make_tabular(transition, emission, np.eye(2), [0.5, 0.5], discount=0.9)
+        >>> found = geometry.landscape(model, jax.random.key(0))
+        >>> [round(maximum.objective, 3) for maximum in found.maxima]
+        [6.636, 6.5, 5.978]
     """
     arrays = tables(model)
     starts = np.broadcast_to(model.start, (check_count("runs", runs), model.states))
@@ -113,6 +136,22 @@ def optimum_by_start(
     Policy gradient runs `runs` times at each of `grid` starts. Every policy's objective is linear
     in the start, so the switches between them are exact crossings, not grid points. Where the
     optimum is stochastic it moves continuously, and the pieces approximate it.
+
+    Args:
+        model: A model whose tables or matrices are known.
+        key: A JAX random key.
+        first: A distribution over the states.
+        last: Another.
+        grid: How many starts to try between them.
+        runs: The runs at each.
+
+    Examples:
+        >>> transition = [[[0.85, 0.15], [0.65, 0.35]], [[0.25, 0.75], [0.15, 0.85]]]
+        >>> emission = [[0.65, 0.35], [0.35, 0.65]]
+        >>> model = jaxpoac.make_tabular(transition, emission, np.eye(2), [0.5, 0.5], discount=0.9)
+        >>> pieces = geometry.optimum_by_start(model, jax.random.key(0), [0, 1], [1, 0])
+        >>> [round(piece.high, 3) for piece in pieces]
+        [0.575, 0.74, 1.0]
     """
     arrays = tables(model)
     ends = [check_policies(x, (model.states,), f) for f, x in (("first", first), ("last", last))]

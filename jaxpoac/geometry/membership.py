@@ -29,6 +29,16 @@ class Verdict(NamedTuple):
     """For each point, exactly one of `member`, `separated` and `undecided` holds.
 
     The least Bellman residual of any policy at the point lies between `margin` and `residual`.
+
+    The max-norm distance to the set lies between `margin / (1 + discount)` and `residual / (1 -
+    discount)`. The set is not convex, so a separator speaks for its own point only.
+
+    Examples:
+        >>> transition = [[[0.85, 0.15], [0.65, 0.35]], [[0.25, 0.75], [0.15, 0.85]]]
+        >>> tables = transition, [[0.65, 0.35], [0.35, 0.65]], np.eye(2), 0.9
+        >>> verdict = geometry.contains(*tables, [7.0, 7.0])
+        >>> bool(verdict.separated), bool(verdict.margin > verdict.tolerance)
+        (True, True)
     """
 
     member: Bool[Array, "*batch"]
@@ -59,6 +69,25 @@ def contains(
 
     `tolerance` bounds a member's Bellman residual. It defaults to 1e-8 of half the rewards' range,
     plus the rounding that the arguments arrive with: a caller's `jit` may cut them to float32.
+
+    With `Q = reward + discount * transition @ x` and `M[s,o,a] = emission[s,o] * Q[s,a]`, a point x
+    is a member when `M @ policy = x` for some policy. An interior-point method minimises the
+    max-norm residual of that equation, in float64, for all points at once. It works under `jit` and
+    `vmap`. A traced discount of 1 or more cannot be refused, and its points are all undecided.
+
+    Args:
+        transition: The chance of each next state, given a state and an action.
+        emission: The chance of each observation in each state.
+        reward: The reward of each state and action.
+        discount: The weight of each step's reward against the last one's.
+        points: Candidate values, one for each state.
+        tolerance: In units of reward.
+
+    Examples:
+        >>> transition = [[[0.85, 0.15], [0.65, 0.35]], [[0.25, 0.75], [0.15, 0.85]]]
+        >>> tables = transition, [[0.65, 0.35], [0.35, 0.65]], np.eye(2), 0.9
+        >>> geometry.contains(*tables, [[6.5, 6.5], [7.0, 7.0]]).member.tolist()
+        [True, False]
     """
     model = check_tables(transition, emission, reward, discount)
     states = len(model.reward)

@@ -34,7 +34,19 @@ def contains_fully_observable(
     discount: Float[ArrayLike, ""],
     points: Float[ArrayLike, "*batch S"],
 ) -> Bool[Array, "*batch"]:
-    """Membership when the state is seen: each coordinate lies between its action values."""
+    """Membership when the state is seen: each coordinate lies between its action values.
+
+    Args:
+        transition: The chance of each next state, given a state and an action.
+        reward: The reward of each state and action.
+        discount: The weight of each step's reward against the last one's.
+        points: Candidate values, one for each state.
+
+    Examples:
+        >>> transition = [[[0.85, 0.15], [0.65, 0.35]], [[0.25, 0.75], [0.15, 0.85]]]
+        >>> bool(geometry.contains_fully_observable(transition, np.eye(2), 0.9, [7.0, 7.0]))
+        True
+    """
     model = _observed(transition, reward, discount)
     checked = check_points(points, len(model.reward))
 
@@ -61,6 +73,20 @@ def value_line(
 
     The move changes one row of the Bellman system, so one solve gives every point. They lie on a
     segment, along which all coordinates rise together or fall together.
+
+    Args:
+        transition: The chance of each next state, given a state and an action.
+        reward: The reward of each state and action.
+        discount: The weight of each step's reward against the last one's.
+        policy: Action probabilities in each state.
+        state: The state whose row moves.
+        target: Where that row ends.
+        fractions: From 0 to 1.
+
+    Examples:
+        >>> transition = [[[0.85, 0.15], [0.65, 0.35]], [[0.25, 0.75], [0.15, 0.85]]]
+        >>> geometry.value_line(transition, np.eye(2), 0.9, np.eye(2), 0, [0, 1], [0, 0.5, 1]).shape
+        (3, 2)
     """
     model = _observed(transition, reward, discount)
     states, actions = model.reward.shape

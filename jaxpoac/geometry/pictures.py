@@ -24,6 +24,20 @@ def picture(model: Tabular, key: PRNGKeyArray, found: Landscape | None = None) -
 
     Two states are drawn as they are. More are projected: the objective runs across, and the
     direction in which the paths' values otherwise vary most runs up.
+
+    A panel titled "sampled" shows part of the set, and its dents may be gaps in the sample.
+
+    Args:
+        model: A model whose tables or matrices are known.
+        key: A JAX random key.
+        found: From `landscape`.
+
+    Examples:
+        >>> transition = [[[0.85, 0.15], [0.65, 0.35]], [[0.25, 0.75], [0.15, 0.85]]]
+        >>> emission = [[0.65, 0.35], [0.35, 0.65]]
+        >>> model = jaxpoac.make_tabular(transition, emission, np.eye(2), [0.5, 0.5], discount=0.9)
+        >>> figure = geometry.picture(model, jax.random.key(0))
+        >>> figure.savefig("values.png")
     """
     figure = require("matplotlib.figure", "plots").Figure((9, 4.6), layout="constrained")
     for_runs, for_outline = jax.random.split(key)

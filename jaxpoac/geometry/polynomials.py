@@ -31,7 +31,22 @@ class Minor(NamedTuple):
 
 
 def boundary_polynomials(transition: Any, emission: Any, reward: Any, discount: Any) -> list[Minor]:
-    """The determinants of `contains_exactly` as polynomials in the point, with their factors."""
+    """The determinants of `contains_exactly` as polynomials in the point, with their factors.
+
+    It needs SymPy, and takes up to 4 states and 6 pairs of observation and action.
+
+    Args:
+        transition: The chance of each next state, given a state and an action.
+        emission: The chance of each observation in each state.
+        reward: The reward of each state and action.
+        discount: The weight of each step's reward against the last one's.
+
+    Examples:
+        >>> transition = [[[0.85, 0.15], [0.65, 0.35]], [[0.25, 0.75], [0.15, 0.85]]]
+        >>> tables = transition, [[0.65, 0.35], [0.35, 0.65]], np.eye(2), 0.9
+        >>> geometry.boundary_polynomials(*tables)[0].factors
+        (9*x0 - 9*x1 - 100, 9*x0 - 9*x1 + 50)
+    """
     model = rational_tables(
         transition, emission, reward, discount, MAX_STATES, MAX_COLUMNS, "Symbolic work"
     )

@@ -18,7 +18,22 @@ _WORK, _RUNS = 5e7, (4, 256)
 
 
 def best_stationary_policy(model: Env, memory: int, *, seed: int = 0) -> MemoryOptimum:
-    """With no horizon. The policy may be stochastic, and is never certified."""
+    """With no horizon. The policy may be stochastic, and is never certified.
+
+    It runs exact policy gradient from up to 256 random policies, on at most 256 pairs of state and
+    window. A window starts as if action 0 had been taken and observation 0 seen, and the policy
+    cannot tell that from the real thing.
+
+    Args:
+        model: A model whose tables or matrices are known.
+        memory: How many past observation-action pairs the policy sees.
+        seed: The seed of the random draws.
+
+    Examples:
+        >>> best = geometry.best_stationary_policy(jaxpoac.load("tiger"), memory=0)
+        >>> round(best.value, 1)
+        -20.0
+    """
     model, memory = discounted_form(model), check_count("`memory`", memory, 0, MAX_MEMORY)
     check_states(model.states)
     chain = over_windows(model.dense(), memory)

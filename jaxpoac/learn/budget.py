@@ -32,11 +32,11 @@ def divide_budget(
     batch: int | None,
     rounds: int | None,
     race: bool,
-    small: bool = True,
+    first_format: bool = False,
 ) -> Budget:
     """The largest run that `steps` pays for, keeping `batch` and `rounds` where they are set.
 
-    Without `small`, the rounds are those that the runs of format 1 have.
+    With `first_format`, the rounds are those that `linear` has in the runs of that format.
     """
     steps = check_count("steps", steps)
     lengths = search.probe.strata(horizon).length
@@ -69,9 +69,10 @@ def divide_budget(
         rounds = affordable(batch)
     else:
         largest = max(_MOST_STEPS_PER_ROUND // race_cost, _USEFUL_BATCH)
-        wanted = max(search.default_rounds() + full_race, affordable(largest))
+        usual_rounds = 4 * horizon + 48 if first_format else search.default_rounds()
+        wanted = max(usual_rounds + full_race, affordable(largest))
         rounds = min(wanted, affordable(_USEFUL_BATCH))
-        if small and least and (usual := steps // cost(rounds)) > least:
+        if not first_format and least and (usual := steps // cost(rounds)) > least:
             # Ten times the budget then makes the first rounds 1.8 times as large, at most.
             rounds = max(rounds, affordable(int(least * (usual / least) ** 0.25)))
     batch = batch or max(steps // cost(rounds), 2)

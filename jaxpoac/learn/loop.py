@@ -48,21 +48,44 @@ class Loop:
 
     @property
     def rounds(self) -> int:
+        """The number of rounds, the final race included."""
         return self.budget.rounds
 
     @property
     def batch(self) -> int:
+        """Episodes per round, or per probed step and round. For the actor-critic, its streams."""
         return self.budget.batch
 
     @jax.jit
     def advance(self, state: Any, count: Int[ArrayLike, ""]) -> Any:
-        """Up to `count` more rounds, with one compilation for every count."""
+        """Up to `count` more rounds, with one compilation for every count.
+
+        Args:
+            state: From `init`, `step` or `tell`.
+            count: How many.
+
+        Examples:
+            >>> learner = jaxpoac.ucbvi(jaxpoac.load("lock:horizon=2"), batch=32, rounds=12)
+            >>> state = learner.init(jax.random.key(0))
+            >>> int(learner.advance(state, 5).round)
+            5
+        """
         count = jnp.minimum(jnp.asarray(count, jnp.int32), self.rounds - state.round)
         return jax.lax.fori_loop(0, count, lambda _, state: self.step(state)[0], state)
 
     @jax.jit
     def run(self, key: PRNGKeyArray) -> Result:
-        """All rounds, as one compiled program."""
+        """All rounds, as one compiled program.
+
+        Args:
+            key: A JAX random key.
+
+        Examples:
+            >>> learner = jaxpoac.ucbvi(jaxpoac.load("lock:horizon=2"), batch=32, rounds=12)
+            >>> keys = jax.random.split(jax.random.key(0), 3)
+            >>> jax.vmap(learner.run)(keys).estimate.shape
+            (3,)
+        """
         state, _ = jax.lax.scan(
             lambda state, _: (self.step(state)[0], None), self.init(key), length=self.rounds
         )
@@ -117,6 +140,17 @@ class Learner(Loop):
 
     @jax.jit
     def init(self, key: PRNGKeyArray) -> LearnerState:
+        """The first state.
+
+        Args:
+            key: A JAX random key.
+
+        Examples:
+            >>> learner = jaxpoac.ucbvi(jaxpoac.load("lock:horizon=2"), batch=32, rounds=12)
+            >>> state = learner.init(jax.random.key(0))
+            >>> int(state.round)
+            0
+        """
         key, search_key = jax.random.split(key)
         search = self.search.init(search_key)
         count = self.rounds if self.mixture else self.search.finalist_count
@@ -131,12 +165,42 @@ class Learner(Loop):
 
     @jax.jit
     def step(self, state: LearnerState) -> tuple[LearnerState, RoundInfo]:
-        """One round. Past the last round, the state stays as it is."""
+        """One round. Past the last round, the state stays as it is.
+
+        Args:
+            state: From `init`, `step` or `tell`.
+
+        Returns:
+            The next state, and that round's record.
+
+        Examples:
+            >>> learner = jaxpoac.ucbvi(jaxpoac.load("lock:horizon=2"), batch=32, rounds=12)
+            >>> state = learner.init(jax.random.key(0))
+            >>> state, info = learner.step(state)
+            >>> int(info.env_steps)
+            64
+        """
         return self._finish_round(state, *self._collect(state), None)
 
     @jax.jit
     def ask(self, state: LearnerState) -> Request:
-        """The episodes that `step` would play. A round that needs none asks for no steps."""
+        """The episodes that `step` would play. A round that needs none asks for no steps.
+
+        Args:
+            state: From `init`, `step` or `tell`.
+
+        Returns:
+            A request: how many `episodes` and `steps`, each episode's `length`, a `memory`, and
+                `act(t, carry)`. With one simulator, play the episodes in turn with `act(t, carry,
+                episode=i)`.
+
+        Examples:
+            >>> learner = jaxpoac.ucbvi(jaxpoac.load("lock:horizon=2"), batch=32, rounds=12)
+            >>> state = learner.init(jax.random.key(0))
+            >>> request = learner.ask(state)
+            >>> request.episodes, request.steps
+            (32, 2)
+        """
         plan = self._plan(state)
         plan = plan._replace(length=jnp.where(self._active(state), plan.length, 0))
         return Request(plan, self.search.probe, self._longest_episode)
@@ -156,6 +220,25 @@ class Learner(Loop):
 
         `terminated` and `truncated` flag the step with which an episode ended. Entries after that,
         or past its requested length, are ignored. `env_steps` replaces the count of steps taken.
+
+        Args:
+            state: From `init`, `step` or `tell`.
+            observations: Time is the first axis. A tuple or dict space takes a tuple or dict of
+                arrays.
+            actions: Those that the request gave. An illegal one is refused, and a refused answer
+                can be given again.
+            rewards: Undiscounted.
+            terminated: True at the step that ends an episode.
+            truncated: The same, for a time limit.
+            env_steps: The steps to count. The total may not pass 2³¹ - 1.
+
+        Examples:
+            >>> learner = jaxpoac.ucbvi(jaxpoac.load("lock:horizon=2"), batch=32, rounds=12)
+            >>> state = learner.init(jax.random.key(0))
+            >>> zeros = np.zeros((3, 32), int)
+            >>> state, info = learner.tell(state, zeros, zeros[1:], np.ones((2, 32)))
+            >>> float(info.measured_return)
+            2.0
         """
         request, flags = self.ask(state), {"terminated": terminated, "truncated": truncated}
         episodes = told_episodes(self.env, request, observations, actions, rewards, **flags)
@@ -168,7 +251,17 @@ class Learner(Loop):
 
     @jax.jit
     def result(self, state: LearnerState) -> Result:
-        """The outcome so far. The estimate is NaN until the policy has been measured."""
+        """The outcome so far. The estimate is NaN until the policy has been measured.
+
+        Args:
+            state: From `init`, `step` or `tell`.
+
+        Examples:
+            >>> learner = jaxpoac.ucbvi(jaxpoac.load("lock:horizon=2"), batch=32, rounds=12)
+            >>> state = learner.init(jax.random.key(0))
+            >>> bool(jnp.isnan(learner.result(state).estimate))
+            True
+        """
         index = jnp.arange(self.rounds, dtype=jnp.int32)
         policy: Policy | Mixture
         if self.mixture:

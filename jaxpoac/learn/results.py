@@ -27,6 +27,7 @@ class RoundInfo(NamedTuple):
 
 class _Figures(NamedTuple):
     policy: Any
+    """The returned policy, with its `memory` and `act`."""
     status: Int[Array, ""]
     """A `Status` code."""
     estimate: Float[Array, ""]
@@ -34,7 +35,9 @@ class _Figures(NamedTuple):
     interval: Float[Array, " 2"]
     """A confidence interval for that value, at level 1 - delta."""
     env_steps: Int[Array, ""]
+    """The environment steps used."""
     history: RoundInfo
+    """Every round's record."""
 
 
 @jax.tree_util.register_pytree_with_keys_class
@@ -73,7 +76,17 @@ class Result(_Figures):
         return self.tree_unflatten((self.algorithm, self._finalists), (*figures, *extras))
 
     def pick(self, *index: int | Int[Array, ""]) -> "Result":
-        """One run out of a batch that `vmap` made, with an index for each batch axis."""
+        """One run out of a batch that `vmap` made, with an index for each batch axis.
+
+        Args:
+            index: One for each batch axis.
+
+        Examples:
+            >>> learner = jaxpoac.ucbvi(jaxpoac.load("lock:horizon=2"), batch=32, rounds=12)
+            >>> results = jax.vmap(learner.run)(jax.random.split(jax.random.key(0), 3))
+            >>> results.pick(results.estimate.argmax()).estimate.shape
+            ()
+        """
         shape = self.status.shape
         fits = len(index) <= len(shape) and all(
             isinstance(place, jax.core.Tracer) or -size <= place < size

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from flax import serialization
 
 from jaxpoac.core.errors import InputError
-from jaxpoac.core.pytrees import named_leaves
+from jaxpoac.core.pytrees import first_difference, named_leaves
 
 
 class State:
@@ -44,9 +44,9 @@ def _from_arrays(template: State, arrays: dict[str, Any]) -> State:
         {name: jnp.shape(leaf) for name, leaf in named_leaves(tree).items()}
         for tree in (jax.eval_shape(_to_arrays, template), arrays)
     )
-    if odd := [name for name in wanted | found if wanted.get(name) != found.get(name)]:
+    if odd := first_difference(wanted, found):
         raise InputError(
-            f"The stored state has another layout than this learner's, at {odd[0]}. "
+            f"The stored state has another layout than this learner's, at {odd}. "
             "Build the learner with the arguments that it had when the state was stored."
         )
     leaves = [

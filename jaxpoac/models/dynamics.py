@@ -18,7 +18,17 @@ EVERY_STATE = slice(None)
 
 @dataclasses.dataclass(frozen=True)
 class Names:
-    """What a model calls its states, actions and observations; None where it only counts them."""
+    """What a model calls its states, actions and observations; None where it only counts them.
+
+    Attributes:
+        states: A word for each state.
+        actions: A word for each action.
+        observations: A word for each observation.
+
+    Examples:
+        >>> jaxpoac.load("tiger").names.actions
+        ('listen', 'open-left', 'open-right')
+    """
 
     states: tuple[str, ...] | None = None
     actions: tuple[str, ...] | None = None

@@ -86,6 +86,23 @@ def make_lqg(
 
     One number stands for that multiple of the identity in the costs and covariances, and for a
     1×1 matrix in A, B and C.
+
+    Args:
+        A: The state moves to `A s + B a`, plus noise.
+        B: See `A`.
+        C: The observation is `C s`, plus noise.
+        Q: The reward is `-(s Q s + a R a)`. Positive semidefinite.
+        R: See `Q`. Positive definite.
+        state_noise: A covariance.
+        observation_noise: A covariance.
+        start_covariance: Of the first state, whose mean is zero.
+        discount: The weight of each step's reward against the last one's.
+        horizon: The steps in an episode.
+
+    Examples:
+        >>> plant = jaxpoac.make_lqg(1.0, 1.0, 1.0, 1.0, 0.1, 0.1, 0.1, horizon=3)
+        >>> round(exact.uniform_value(plant), 6)
+        -0.6
     """
     start = state_noise if start_covariance is None else start_covariance
     given = (A, B, C, Q, R, state_noise, observation_noise, start)

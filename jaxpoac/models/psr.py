@@ -83,7 +83,28 @@ def make_psr(
     discount: float = 1.0,
     horizon: int | None = None,
 ) -> PSR:
-    """A checked float64 PSR. `reward[O,A]` pays by observation and action, as in the paper."""
+    """A checked float64 PSR. `reward[O,A]` pays by observation and action, as in the paper.
+
+    A PSR, or predictive state representation, has no hidden state and no file format. Operators
+    that give a negative probability, or probabilities that do not sum to one, are refused with the
+    history. That check covers up to 64 steps: every history while they are few, then a fixed
+    sample. A fault that it missed stops a run with the status `invalid-observation`.
+
+    Args:
+        operators: After observation o, action a leads from state q to `operators[o, a] @ q / p`.
+            Entries may be negative.
+        observe: Observation o has the chance `p = observe[o] @ q`.
+        reward: With a third axis, it pays `reward[o, a] @ q / p`.
+        start: The first state.
+        discount: The weight of each step's reward against the last one's.
+        horizon: The steps in an episode.
+
+    Examples:
+        >>> spin = jaxpoac.load("psr")
+        >>> env = jaxpoac.make_psr(spin.operators, spin.observe, spin.reward, spin.start, horizon=5)
+        >>> round(exact.uniform_value(env), 6)
+        2.5
+    """
     operators, observe = finite_array("operators", operators), finite_array("observe", observe)
     reward, start = finite_array("reward", reward), finite_array("start", start)
     sizes = check_shape("operators", operators, {}, "O A D D")

@@ -10,12 +10,11 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from scipy.sparse import csr_array
 
-from jaxpoac.core.env import Env
 from jaxpoac.core.errors import InputError, check_fits, memory_limit
 from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.core.sampling import SparseThresholds, uniforms
 from jaxpoac.models.dynamics import EVERY_STATE, Dynamics, Names, States
-from jaxpoac.models.tabular import Tabular, TabularState
+from jaxpoac.models.tabular import FiniteSimulator, Tabular, TabularState
 
 _SMALL_CELLS = 2**23
 """Tables up to this size stay dense, whatever they hold."""
@@ -133,7 +132,7 @@ class SparseTabular(Dynamics):
 
 
 @pytree_dataclass
-class SparseSimulator(Env):
+class SparseSimulator(FiniteSimulator):
     """With the same key, it draws what `TabularSimulator` would, up to rounding."""
 
     moves: SparseThresholds
@@ -152,21 +151,11 @@ class SparseSimulator(Env):
     def observations(self) -> int:
         return self.signals.width
 
-    def reset(self, key: PRNGKeyArray) -> tuple[TabularState, Int[Array, ""]]:
-        return self._reset(key, ())
-
-    def reset_batch(
-        self, key: PRNGKeyArray, episodes: int
-    ) -> tuple[TabularState, Int[Array, " N"]]:
-        return self._reset(key, (episodes,))
-
-    def _reset(
-        self, key: PRNGKeyArray, batch: tuple[int, ...]
-    ) -> tuple[TabularState, Int[Array, "*batch"]]:
-        for_state, for_observation = uniforms(key, (2, *batch))
-        zero = jnp.zeros(batch, jnp.int32)
-        index = self.start.draw(zero, for_state)
-        return TabularState(index, zero), self.first_signals.draw(index, for_observation)
+    def _begin(
+        self, row: Int[Array, "*batch"], draws: Float[Array, "2 *batch"]
+    ) -> tuple[Array, Array]:
+        index = self.start.draw(row, draws[0])
+        return index, self.first_signals.draw(index, draws[1])
 
     def step(
         self, key: PRNGKeyArray, state: TabularState, action: Int[Array, "*batch"]

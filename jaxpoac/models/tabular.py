@@ -1,7 +1,7 @@
 """POMDPs given by tables."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -70,7 +70,24 @@ def make_tabular(
     horizon: int | None = None,
     names: Names | None = None,
 ) -> Tabular:
-    """A checked float64 model. A time-varying one takes its horizon from its tables."""
+    """A checked float64 model. A time-varying one takes its horizon from its tables.
+
+    Args:
+        transition: The chance of each next state, given a state and an action.
+        emission: The chance of each observation in each state. With a first axis of actions, it is
+            by the action taken and the state reached, and the first observation is 0.
+        reward: The reward of each state and action.
+        start: The chance of each first state.
+        discount: The weight of each step's reward against the last one's.
+        horizon: The steps in an episode.
+        names: Words for the states, actions and observations.
+
+    Examples:
+        >>> stay = np.stack([np.eye(2), np.eye(2)], axis=1)
+        >>> guess = jaxpoac.make_tabular(stay, np.eye(2), np.eye(2), [0.5, 0.5], horizon=3)
+        >>> round(exact.optimal_value(guess).value, 6)
+        3.0
+    """
     transition = traceable_array("transition", transition)
     emission = traceable_array("emission", emission)
     reward = traceable_array("reward", reward)
@@ -106,8 +123,29 @@ def checked_terms(
     return discount, horizon or sizes.get("H"), names
 
 
+class FiniteSimulator(Env):
+    """Its `_begin` draws first states and observations, from a row of zeros and two uniforms."""
+
+    _begin: Any
+
+    def reset(self, key: PRNGKeyArray) -> tuple[TabularState, Int[Array, ""]]:
+        return self._reset(key, ())
+
+    def reset_batch(
+        self, key: PRNGKeyArray, episodes: int
+    ) -> tuple[TabularState, Int[Array, " N"]]:
+        return self._reset(key, (episodes,))
+
+    def _reset(
+        self, key: PRNGKeyArray, batch: tuple[int, ...]
+    ) -> tuple[TabularState, Int[Array, "*batch"]]:
+        zero = jnp.zeros(batch, jnp.int32)
+        index, observation = self._begin(zero, uniforms(key, (2, *batch)))
+        return TabularState(index, zero), observation
+
+
 @pytree_dataclass
-class TabularSimulator(Env):
+class TabularSimulator(FiniteSimulator):
     """A tabular model as float32 sampling tables. Batches draw their randomness in bulk."""
 
     transition: Float[Array, "H S A S"]
@@ -126,21 +164,11 @@ class TabularSimulator(Env):
     def observations(self) -> int:
         return self.emission.shape[-1]
 
-    def reset(self, key: PRNGKeyArray) -> tuple[TabularState, Int[Array, ""]]:
-        return self._reset(key, ())
-
-    def reset_batch(
-        self, key: PRNGKeyArray, episodes: int
-    ) -> tuple[TabularState, Int[Array, " N"]]:
-        return self._reset(key, (episodes,))
-
-    def _reset(
-        self, key: PRNGKeyArray, batch: tuple[int, ...]
-    ) -> tuple[TabularState, Int[Array, "*batch"]]:
-        for_state, for_observation = uniforms(key, (2, *batch))
-        zero = jnp.zeros(batch, jnp.int32)
-        index = draw(self.start, zero, for_state)
-        return TabularState(index, zero), draw(self.first_emission, index, for_observation)
+    def _begin(
+        self, row: Int[Array, "*batch"], draws: Float[Array, "2 *batch"]
+    ) -> tuple[Array, Array]:
+        index = draw(self.start, row, draws[0])
+        return index, draw(self.first_emission, index, draws[1])
 
     def step(
         self, key: PRNGKeyArray, state: TabularState, action: Int[Array, "*batch"]

@@ -22,6 +22,20 @@ def fourier_features(
     """Random features of a window of any size, whose inner products approximate a kernel.
 
     At a distance of r bandwidths the Gaussian kernel is `exp(-r²/2)`, and Laplace's `exp(-r)`.
+
+    Args:
+        key: A JAX random key.
+        count: How many features.
+        bandwidth: In the units of the window.
+        kernel: "gaussian" or "laplace".
+
+    Returns:
+        A function to give to `provable` as `features`.
+
+    Examples:
+        >>> waves = jaxpoac.fourier_features(jax.random.key(0), 32)
+        >>> waves(jnp.zeros(5)).shape
+        (32,)
     """
     shape, name = (check_count("count", count),), str(kernel).strip().lower()
     if name not in KERNELS:

@@ -74,8 +74,9 @@ def predict(
 
 
 def of_role(rows: Float[Array, "N 3 ..."], role: Int[Array, " N"]) -> Float[Array, "N ..."]:
-    chosen = jax.nn.one_hot(role, len(ROLES), dtype=bool)
-    return rows.sum(axis=1, where=chosen.reshape(*chosen.shape, *[1] * (rows.ndim - 2)))
+    role = role.reshape(-1, *[1] * (rows.ndim - 2))
+    explorer = jnp.where(role == OPTIMISTIC, rows[:, OPTIMISTIC], rows[:, CURIOUS])
+    return jnp.where(role == GREEDY, rows[:, GREEDY], explorer)
 
 
 @pytree_dataclass

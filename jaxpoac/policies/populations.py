@@ -22,6 +22,21 @@ class Population:
 
     A policy gives a logit per action, and a critic one number. The variables of an NNX module are
     `nnx.state(members, nnx.Param)`.
+
+    Give one as `policies` or `critics` to `provable`. A policy's softmax is played, and both read
+    the window as it is. With discrete observations a population becomes a table, and the other
+    class may be in any form.
+
+    Attributes:
+        module: A Linen module, or one member of an NNX population built under `nnx.vmap`.
+        variables: Every member's variables, stacked.
+
+    Examples:
+        >>> import flax.linen as nn
+        >>> keys, module = jax.random.split(jax.random.key(0), 16), nn.Dense(3)
+        >>> variables = jax.vmap(module.init, (0, None))(keys, jnp.zeros(8))
+        >>> len(jaxpoac.Population(module, variables))
+        16
     """
 
     module: Any = static()

@@ -56,6 +56,15 @@ def write_report(folder: PathLike, *, target: float | None = None) -> SweepRepor
 
     A run succeeds if its value reaches `target`. Without one, it must close 90% of the gap from
     the uniform policy's value to the best known.
+
+    Args:
+        folder: A sweep's output folder.
+        target: The value that counts as a success.
+
+    Examples:
+        >>> sweep = {"env": "lock:horizon=2", "method": "ucbvi", "steps": 2000, "seeds": 2}
+        >>> summary = jaxpoac.sweep.run_sweep(sweep, "drawn")
+        >>> report = jaxpoac.sweep.write_report("drawn", target=0.9)
     """
     return report_on(folder, target).report
 

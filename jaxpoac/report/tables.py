@@ -88,5 +88,5 @@ def _ends(*names: str) -> list[str]:
 
 
 def _csv(header: list[str], rows: Grid) -> bytes:
-    versioned = [[*header, "format_version"], *([*row, FORMAT_VERSION] for row in rows)]
+    versioned: Grid = [[*header, "format_version"], *([*row, FORMAT_VERSION] for row in rows)]
     return b"".join(map(csv_line, versioned))

@@ -16,6 +16,7 @@ from jaxpoac.core.pytrees import select_rows, take
 from jaxpoac.learn.loop import Learner, LearnerState
 from jaxpoac.learn.results import Result
 from jaxpoac.runs import hosts
+from jaxpoac.runs.compiling import BatchProgram
 from jaxpoac.runs.layout import Layout
 from jaxpoac.runs.termination import Terminated, asked_to_stop
 
@@ -158,7 +159,7 @@ class CompiledBatch(Batch):
         return jax.make_array_from_callback(array.shape, sharding, array.__getitem__)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@BatchProgram
 def _init(layout: Layout, leaves: Leaves, seeds: UInt32[Array, " runs"]) -> LearnerState:
     # A plain array of the same bits as `jax.random.key(seed)`, which a checkpoint can hold.
     return _each(
@@ -166,7 +167,7 @@ def _init(layout: Layout, leaves: Leaves, seeds: UInt32[Array, " runs"]) -> Lear
     )
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@BatchProgram
 def _advance(
     layout: Layout,
     leaves: Leaves,
@@ -185,7 +186,7 @@ def _advance(
     return _each(layout, advance, leaves, (states, active), (round, count))
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@BatchProgram
 def _result(layout: Layout, leaves: Leaves, states: LearnerState) -> Result:
     return _each(layout, lambda learner, state: learner.result(state), leaves, (states,))
 

@@ -143,10 +143,12 @@ def _as_saved(env: Env, given: dict[str, Any], saved: Callable[[Settings], bool]
     learner, settings = usual.learner, usual.settings
     if given.keys() & {"batch", "rounds"} or settings.output != "best" or saved(settings):
         return usual
-    if learner.search.small_batch() is None or learner.rounds <= learner.search.default_rounds():
+    if learner.search.name not in ("link-regression", "pooled-windows"):
         return usual
     steps: Any = settings.steps
-    old = divide_budget(learner.search, env.horizon, steps, None, None, race=True, small=False)
+    old = divide_budget(
+        learner.search, env.horizon, steps, None, None, race=True, first_format=True
+    )
     if saved(dataclasses.replace(settings, batch=old.batch, rounds=old.rounds)):
         return _prepare(env, given | {"rounds": old.rounds})
     return usual

@@ -26,10 +26,22 @@ def run_gymnasium(
 ) -> Result:
     """`learner.run` for an environment from `from_gymnasium`. `key` also seeds the simulator.
 
+    Each episode gets a seed for `reset`, so a result depends on neither `copies` nor
+    `subprocesses`, unless the environment draws from a global generator. `steps` budgets whole
+    episodes, while `result.env_steps` counts calls of the environment's `step`.
+
     Args:
+        learner: Any learner that was built on that environment.
+        key: A JAX random key.
         copies: The most episodes that run side by side, and share the JAX call of each step. The
             actor-critic has one copy for each stream instead.
         callback: Called after each round with a dictionary of the figures that it has.
+
+    Examples:
+        >>> lake = jaxpoac.from_gymnasium("FrozenLake-v1", horizon=6)
+        >>> result = jaxpoac.run_gymnasium(jaxpoac.ucbvi(lake, steps=2000), jax.random.key(0))
+        >>> jaxpoac.Status(int(result.status)).label
+        'ok'
     """
     check_callback(callback)
     with contextlib.closing(stepped_run(learner, key, copies)) as run:

@@ -14,7 +14,16 @@ from jaxpoac.core.errors import InputError, check_count
 
 
 def join_processes(coordinator: str, processes: int, process_id: int) -> None:
-    """Call this in each process before JAX computes. Process 0 listens at `coordinator`."""
+    """Call this in each process before JAX computes. Process 0 listens at `coordinator`.
+
+    Args:
+        coordinator: `HOST:PORT`.
+        processes: How many there are.
+        process_id: Which one this is, from 0.
+
+    Examples:
+        >>> jaxpoac.sweep.join_processes("127.0.0.1:29500", 2, 0)
+    """
     host, _, port = coordinator.rpartition(":")
     if not host or not port.isdecimal() or not 0 < int(port) < 2**16:
         raise InputError(f"`coordinator` must be HOST:PORT, not {coordinator!r}.")

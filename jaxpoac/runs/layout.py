@@ -92,6 +92,12 @@ def lay_out(
     return Layout(structure, shared, tuple(devices), width, vectorize, *sizes)
 
 
+def alone(learner: Learner) -> Layout:
+    """One run leaves nothing to choose, so no round is traced to estimate its memory."""
+    leaves, structure = jax.tree.flatten(learner)
+    return Layout(structure, (True,) * len(leaves), (jax.devices()[0],), 1, False, 0, 0)
+
+
 def _room(local_devices: int) -> int:
     """Bytes per device. CPU devices state no size, and share the host's limit."""
     return int(accelerator_room() or memory_limit() / local_devices)

@@ -29,7 +29,7 @@ from jaxpoac.runs.callbacks import Callback, RoundLog
 from jaxpoac.runs.curves import ValueCurves
 from jaxpoac.runs.engines import engine_for
 from jaxpoac.runs.experiment import Experiment
-from jaxpoac.runs.layout import on_host
+from jaxpoac.runs.layout import alone, on_host
 from jaxpoac.runs.outcomes import exact_value
 from jaxpoac.runs.termination import deferring_sigterm
 
@@ -118,7 +118,7 @@ def run_single(
         watch(batch)
         log.catch_up(batch.round, batch.history)
 
-    with contextlib.closing(engine.batch(engine.lay_out([learner], 1), [learner], [seed])) as batch:
+    with contextlib.closing(engine.batch(alone(learner), [learner], [seed])) as batch:
         if saved:
             batch.restore(saved.round, [leaf[None] for leaf in saved.leaves])
         elif checkpoint is not None:

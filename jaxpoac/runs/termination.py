@@ -27,6 +27,8 @@ def deferring_sigterm() -> Iterator[None]:
     signal.signal(signal.SIGTERM, lambda *_: _asked.set())
     try:
         yield
+        if _asked.is_set():
+            raise Terminated
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         _asked.clear()

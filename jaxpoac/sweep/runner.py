@@ -49,11 +49,22 @@ def run_sweep(
 
     Args:
         sweep: A sweep file, or a dictionary with the same keys.
+        out: Where to write, or to resume from.
         runs_per_batch: A cap on the runs held at once. Follows from the devices' memory.
         checkpoint_seconds: The least time between two saves of an unfinished batch.
         vectorize: Whether a device steps its runs together. By default all but a CPU do.
         progress: Called after each chunk with the runs done, fractions included, and their total.
         callback: Called for each round of each run, with a dictionary of the figures that it has.
+
+    Returns:
+        How many runs it `ran`, `reused` and `resumed`, and a count of each of their `statuses`.
+
+    Examples:
+        >>> sweep = {"env": "lock:horizon=2", "method": "ucbvi", "steps": 2000, "seeds": 2}
+        >>> jaxpoac.sweep.run_sweep(sweep, "twice").ran
+        2
+        >>> jaxpoac.sweep.run_sweep(sweep, "twice").reused
+        2
     """
     check_callback(callback)
     if not checkpoint_seconds >= 0:
@@ -92,7 +103,18 @@ def run_sweep(
 def preview_sweep(
     sweep: Source, out: PathLike | None = None, *, runs_per_batch: int | None = None
 ) -> dict[str, Any]:
-    """The runs, compilations and memory that `run_sweep` would need. Nothing is written."""
+    """The runs, compilations and memory that `run_sweep` would need. Nothing is written.
+
+    Args:
+        sweep: A sweep file, or a dictionary with the same keys.
+        out: A folder whose finished runs need not be counted.
+        runs_per_batch: A cap on the runs held at once. Follows from the devices' memory.
+
+    Examples:
+        >>> sweep = {"env": "lock:horizon=2", "method": "ucbvi", "steps": 2000, "seeds": 2}
+        >>> jaxpoac.sweep.preview_sweep(sweep | {"bonus": [0.3, 1]})["compilations"]
+        1
+    """
     saved = () if out is None else hosts.lead(saved_points, out)
     plan, finished = make_plan(read_spec(sweep), runs_per_batch, None, saved), set()
     if out is not None and hosts.lead(Store(Path(out), plan).earlier_manifest):

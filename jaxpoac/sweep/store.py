@@ -95,7 +95,7 @@ class Store(contextlib.ExitStack):
 
     def saved_leaves(self, runs: Sequence[Run], state: Any) -> list[np.ndarray]:
         """`state` has the shapes of one run's."""
-        leaves = {}
+        leaves: dict[str, list[np.ndarray]] = {}
         for path in {self._files[run.name] for run in runs}:
             wanted = {run.name: state for run in runs if self._files[run.name] == path}
             found = load_checkpoint(path, wanted)

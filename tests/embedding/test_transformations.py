@@ -97,7 +97,7 @@ def test_strict_promotion_holds_and_results_stay_32_bit(builders, lock, name, se
         keys = jax.random.split(jax.random.PRNGKey(0) if x64 else jax.random.key(0), 2)
         envs = jax.tree.map(lambda leaf: np.stack([leaf, leaf]), lock)
         results = jax.eval_shape(jax.vmap(run), keys, np.array([0.1, 0.2]), envs)
-    assert {leaf.dtype.name for leaf in jax.tree.leaves(results)} == {"int32", "float32"}
+    assert {leaf.dtype.name for leaf in jax.tree.leaves(results)} == {"bool", "int32", "float32"}
 
 
 def test_new_keys_settings_and_tables_compile_nothing(builders):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from jaxpoac.core.errors import InputError
+from jaxpoac.formats.files import checksum
 from jaxpoac.formats.loading import load
 from jaxpoac.formats.policies import load_policy, save_policy
 from jaxpoac.formats.runs import check_run_folder, save_run
@@ -74,4 +75,5 @@ def test_a_run_is_strict_json_and_outlives_a_failed_overwrite(tmp_path):
     with pytest.raises(InputError, match="nan"):
         save_run(folder, dataclasses.replace(POLICY, probs=STACKED[0] * np.nan), {}, overwrite=True)
     record = json.loads(Path(folder, "run.json").read_text())
+    assert record.pop("policy_checksum") == checksum(folder / "policy.npz")
     assert record == {"format_version": 2, "rounds": {"value": [1.5, None, None]}}

@@ -119,7 +119,9 @@ def test_the_race_ends_by_measuring_the_best_finalist(values, rounds):
     played = []
     for index in range(rounds):
         played.append(values[standings.order[race.heat(index)[2]]])
-        standings = race.record(standings, index, Measurement(played[-1] - 10.0, 0.5, None))
+        standings = race.record(
+            standings, index, Measurement(played[-1] - 10.0, 0.5, np.array([-20, 20]))
+        )
     assert race.rounds == rounds and sorted(played[:4]) == [0, 1, 2, 3]
     assert played[-race.measuring_rounds :] == [3] * race.measuring_rounds
     assert values[standings.order[0]] == 3
@@ -129,7 +131,7 @@ def test_the_race_ends_by_measuring_the_best_finalist(values, rounds):
 def test_a_challenger_must_overcome_the_favourites_head_start(lead, winner):
     race, standings = Race.within(3, 2), first_standings(2)
     for index, mean in enumerate([0.0, lead]):
-        standings = race.record(standings, index, Measurement(mean, 0.5, None))
+        standings = race.record(standings, index, Measurement(mean, 0.5, np.array([-20, 20])))
     assert standings.order[0] == winner
 
 

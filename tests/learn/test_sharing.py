@@ -70,7 +70,7 @@ def test_a_link_is_the_transpose_of_the_features(seed, size):
     rng, sketch = np.random.default_rng(seed), SketchedMix(Windows(5, 2, 1), size)
     mixes, parts = jnp.float32(rng.random((10, 5, 2))), jnp.float32(rng.random((50, size, 2)))
     expected = (sketch.features(mixes) * parts).sum()
-    assert (sketch.link(parts) * mixes).sum() == pytest.approx(expected, abs=1e-3)
+    assert (sketch.link(parts) * mixes).sum() == pytest.approx(float(expected), abs=1e-3)
 
 
 @given(seeds, st.sampled_from([3, 9]))

@@ -40,8 +40,8 @@ def test_spelling_out_the_default_estimation_policy_changes_nothing():
 def test_another_estimation_policy_acts_in_the_same_search():
     learner = jaxpoac.provable(LOCK, estimation_policy=[0.9, 0.1], batch=32, rounds=20)
     state, _ = learner.step(learner.init(jax.random.key(0)))
-    stray = np.asarray(learner.ask(state).plan.policy.probs) % 0.5
-    np.testing.assert_allclose(stray, np.broadcast_to([0.45, 0.05], stray.shape), rtol=1e-5)
+    stray = np.asarray(learner.ask(state).plan.policy.probs) % (5 / 6)
+    np.testing.assert_allclose(6 * stray, np.broadcast_to([0.9, 0.1], stray.shape), rtol=1e-4)
     assert learner.result(state).algorithm == "link-regression"
 
 
@@ -54,3 +54,9 @@ def test_a_result_names_its_winner_and_still_unpacks_as_six():
     one = pickle.loads(pickle.dumps(results.pick(1)._replace(status=3)))
     _, status, *rest = one
     assert (one.algorithm, one.finalist, status, len(rest)) == ("ucbvi", "best-played", 3, 4)
+
+
+def test_learners_with_equal_settings_share_a_compilation():
+    for env in (LOCK, jaxpoac.load("random:observations=100,horizon=3")):
+        first, second = (jax.tree.structure(jaxpoac.provable(env)) for _ in range(2))
+        assert first == second

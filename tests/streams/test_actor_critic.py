@@ -139,7 +139,9 @@ def test_its_state_grows_with_neither_the_horizon_nor_the_budget():
 def test_wide_observations_are_traced_through_a_sketch_and_not_predicted():
     learner = learner_for(corridor(observations=300))
     state = state_shapes(learner)
-    assert state.search.scaler.mean.size < 2 * 300 and learner.search.network.predicted == 0
+    wider = state_shapes(learner_for(corridor(observations=900)))
+    assert wider.search.scaler.mean.size - state.search.scaler.mean.size == 600
+    assert learner.search.network.predicted == 0
     assert tree_bytes(jax.eval_shape(learner.step, state)[0]) == tree_bytes(state)
 
 

@@ -21,7 +21,8 @@ LEARN = "learn", "lock:horizon=3,noise=0.3", "--method", "ucbvi", "--steps", "3k
 def learned(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "cache"))
-        assert main([*LEARN, str(folder := tmp_path_factory.mktemp("learned"))]) == 0
+        folder = tmp_path_factory.mktemp("learned")
+        assert main([*LEARN, str(folder)]) == 0
     return folder
 
 

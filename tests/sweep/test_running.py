@@ -78,16 +78,18 @@ def test_the_round_stays_a_branch_when_runs_step_together():
     spec = read_spec({"env": "lock:horizon=3", "method": "ucbvi", "steps": 3000, "seeds": 2})
     (group,) = make_plan(spec, None, vectorize=True).groups
     runs = batch.CompiledBatch(group.layout, [run.experiment.learner for run in group.runs], [0, 1])
-    traced = batch._advance.trace(group.layout, runs._leaves, runs._state, runs._active, 0, 1)
+    traced = batch._advance.jitted.trace(
+        group.layout, runs._leaves, runs._state, runs._active, 0, 1
+    )
     assert " cond[" in str(traced.jaxpr)
 
 
 def test_added_seeds_run_alone_and_compile_nothing(sweep, sweep_file, finished, tmp_path):
-    before, compiled = rows(finished), batch._advance._cache_size()
+    before, compiled = rows(finished), batch._advance.jitted._cache_size()
     assert sweep(finished)[:2] == (0, 9)
     assert sweep(finished, edited(sweep_file, tmp_path, "[0, 5,", "[7, 5,"))[:2] == (3, 6)
     assert [row for row in rows(finished) if row["seed"] != "7"] == before
-    assert len(rows(finished)) == 12 and batch._advance._cache_size() == compiled
+    assert len(rows(finished)) == 12 and batch._advance.jitted._cache_size() == compiled
 
 
 def test_an_axis_may_grow(sweep, sweep_file, finished, tmp_path):

@@ -42,6 +42,21 @@ def solve(
 
     It stops once the bounds are within `precision`, after `seconds`, or at Ctrl-C. `progress` is
     called often, with the seconds so far and the two bounds.
+
+    Args:
+        model: A model whose tables or matrices are known.
+        seconds: The time allowed, compilation included. The first bounds are always finished.
+        precision: The gap between the bounds at which to stop.
+        seed: The seed of the random draws.
+        progress: A function to call as the bounds move.
+
+    Returns:
+        `lower` and `upper`, a `policy` that earns at least `lower`, and what it was `stopped_by`.
+
+    Examples:
+        >>> found = exact.solve(jaxpoac.load("tiger"), precision=0.01)
+        >>> round(found.lower, 1), found.stopped_by
+        (19.4, 'precision')
     """
     began = time.perf_counter()
     if not seconds >= 0:

@@ -27,6 +27,19 @@ def bellman_errors(
     The samples are first summed per (window, action), so the product's inner size is W·A
     whatever their number. It is differentiable in policies, critics and rewards. A window or
     action out of range makes every error NaN.
+
+    Args:
+        policies: Each policy's action probabilities in each window.
+        critics: Each critic's value of each window.
+        next_critics: The same at the next step, already discounted.
+        batch: Samples of one step, with windows by number.
+
+    Examples:
+        >>> window, action = np.array([0, 1]), np.array([0, 1])
+        >>> batch = jaxpoac.Transitions(window, action, np.ones(2), window)
+        >>> policies, critics = np.full((1, 2, 2), 0.5), np.zeros((1, 2))
+        >>> jaxpoac.bellman_errors(policies, critics, critics, batch).tolist()
+        [[1.0]]
     """
     sums, counts, scale = target_sums(policies, critics, next_critics, batch)
     _, windows, actions = policies.shape

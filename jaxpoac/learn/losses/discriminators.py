@@ -72,6 +72,21 @@ def discriminator_losses(
 
     No array has all three of the axes P, G and F. The result is differentiable in policies,
     critics, discriminators and rewards. A window or action out of range makes every loss NaN.
+
+    Args:
+        policies: Each policy's action probabilities in each window.
+        critics: Each critic's value of each window.
+        next_critics: The same at the next step, already discounted.
+        discriminators: A table, or the number of cells.
+        batch: Samples of one step, with windows by number.
+        span: Whether to take all linear combinations of the table's rows.
+
+    Examples:
+        >>> window, action = np.array([0, 1]), np.array([0, 1])
+        >>> batch = jaxpoac.Transitions(window, action, np.ones(2), window)
+        >>> policies, critics = np.full((1, 2, 2), 0.5), np.zeros((1, 2))
+        >>> jaxpoac.discriminator_losses(policies, critics, critics, 2, batch).tolist()
+        [[0.5]]
     """
     if jnp.ndim(discriminators):
         table = jnp.asarray(discriminators)

@@ -25,6 +25,19 @@ def bellman_loss(
     Its mean is zero at the policy's link function, under any roll-in; single samples are not, so
     average before squaring. `behaviour` is the probability with which the action was drawn, 1/A
     by default. Discount `next_value` first. An action out of range gives NaN.
+
+    Args:
+        probs: The policy's action probabilities.
+        action: The action taken.
+        reward: Its reward.
+        value: The critic at the window.
+        next_value: The critic at the next window.
+        behaviour: The chance with which `action` was drawn.
+
+    Examples:
+        >>> probs = jnp.array([0.75, 0.25])
+        >>> float(jaxpoac.bellman_loss(probs, action=0, reward=1.0, value=0.5, next_value=1.0))
+        2.5
     """
     probs = jnp.asarray(probs)
     given = {"reward": reward, "value": value, "next_value": next_value, "behaviour": behaviour}
@@ -52,12 +65,20 @@ def optimistic_value(
 
     Args:
         probs: The policy's action probabilities at each sample's window.
-        batch: For each step, J groups of m samples with uniformly drawn actions. A group shares
-            its roll-in policy. `window` and `next_window` hold features, `[H,J,m,d]`, and rewards
-            are already discounted.
+        batch: For each step, J groups of m samples with uniformly drawn actions. A group shares its
+            roll-in policy. `window` and `next_window` hold features, `[H,J,m,d]`, and rewards are
+            already discounted.
         optimism: The weight of the bonus, in units of reward. Zero gives the plain estimate.
         ridge: The penalty on the critic's weights. Its constant term is free.
         pooling: From 0, where only the groups' means must fit, to 1, where each sample must.
+
+    Examples:
+        >>> features = jnp.ones((1, 1, 2, 1))
+        >>> action, reward = np.array([[[0, 1]]]), jnp.ones((1, 1, 2))
+        >>> batch = jaxpoac.Transitions(features, action, reward, features)
+        >>> probs = jnp.full((1, 1, 2, 2), 0.5)
+        >>> round(float(jaxpoac.optimistic_value(probs, batch, optimism=0.0)), 3)
+        1.0
     """
     layouts = {"window": "H J m d", "action": "H J m", "reward": "H J m", "next_window": "H J m d"}
     table: Any = probs

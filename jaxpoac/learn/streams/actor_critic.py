@@ -125,7 +125,11 @@ class ActorCritic:
             return predict(self.network, variables["network"], _rows(scaled), _rows(action))
 
         before = _steps(predicted(state.variables, scaled, hidden, steps.ended), shape[1])
-        novelty, bonus = state.novelty.after(_rows(vectors[1:]), _rows(scaled[1:]))
+        novelty, bonus = jax.lax.cond(
+            self.optimism > 0,
+            lambda: state.novelty.after(_rows(vectors[1:]), _rows(scaled[1:])),
+            lambda: (state.novelty, jnp.zeros(steps.reward.size, jnp.float32)),
+        )
         bonus = jnp.where(steps.ended[1:], 0, bonus.reshape(shape))
         bonus *= _BONUS / bonus.mean().clip(1e-20)
 

@@ -25,7 +25,7 @@ _SMALL_BATCH = 96
 
 class LinkState(NamedTuple):
     model: window_model.WindowModel
-    links: sharing.Moments
+    links: sharing.LinkSums
     returns: annealing.Returns
     playing: Float[Array, "H W A"]
     optimistic: Bool[Array, ""]
@@ -36,7 +36,7 @@ class LinkState(NamedTuple):
     group: window_model.Outcomes | None
     """Of the rounds since the last plan. None if every round ends in one."""
     phase: phases.Phase
-    bold: sharing.Moments | None
+    bold: sharing.LinkSums | None
     """`links`, with all but clear changes of a mix taken for noise. A sketch has none.
 
     That steepens the slopes, which carries the search far along a faint signal, and would mislead
@@ -62,6 +62,8 @@ class LinkRegression(Search):
     groups_rounds: bool = static(default=False)
     """Whether there are so many rounds that the later ones should share a plan."""
     before_annealing: float = static(default=phases.BEFORE_ANNEALING)
+    curiosity: float = static(default=_CURIOSITY)
+    """The factor on optimism while curious, per step of the horizon."""
 
     name, version = "link-regression", 3
     probe = NoProbe()
@@ -140,17 +142,18 @@ class LinkRegression(Search):
         model, episodes = state.model, group.visits[0].sum()
         state, fitted, reached_new = self._regress(state, group)
         phase, curious = phases.after_plan(state.phase, reached_new, elapsed)
+        boost = max(self.curiosity * self.horizon, 1)
         found, appeal = optimistic_sweep(
             key,
             fitted,
             (state.cautious_occupancy, _occupancy(model.outcomes), _occupancy(group)),
-            self.optimism * jnp.where(curious, _CURIOSITY * self.horizon, 1),
+            self.optimism * jnp.where(curious, jnp.float32(boost), 1),
             self.sketch,
             caution=(_CAUTION, 3),
         )
         safest, prudent = (found.value - _CAUTION * found.spread).argmax(), model.prudent
         intended = self._one_hot(found.actions[..., 1 + appeal.argmax()])
-        optimistic = phases.straying(intended, self.estimation, prudent)
+        optimistic = phases.straying(intended, self.estimation, model)
         phase, anneals, returns, soft = phases.annealed(
             phase,
             elapsed,
@@ -188,7 +191,8 @@ class LinkRegression(Search):
             searching = (phase.progressing | (model.unit == 0)) & (phase.annealing_from == 0)
             used, mixes = select(searching, (bold, clear), (links, mixes))
         fitted = sharing.shared_operators(used, model, self.discount, sketch)
-        new = group.visits * (sharing.information_gained(fitted.root, group, mixes, sketch) > 0.5)
+        gained = sharing.information_gained(fitted.root, group, mixes, sketch)
+        new = jnp.where(gained > 0.5, group.visits, 0)
         reached_new = new.sum(axis=(1, 2)).max() > 0.1 * group.visits[0].sum()
         return state._replace(links=links, bold=bold), fitted, reached_new
 

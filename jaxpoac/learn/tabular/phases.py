@@ -6,12 +6,16 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxpoac.learn.tabular.annealing import Returns
+from jaxpoac.learn.tabular.window_model import WindowModel
 from jaxpoac.policies.tables import among_legal
 
-BEFORE_ANNEALING = 0.55
+BEFORE_ANNEALING = 0.7
 """A share of the learning rounds."""
-_STRAYS = 0.5
-"""Actions in an episode, on average, that come from the estimation policy."""
+_FEWEST_STRAYS, _STRAYS = 0.2, 1 / 3
+"""Actions in an episode, on average, that come from the estimation policy.
+
+Each can cut a long route short, so there are fewer if the first round missed the best rewards.
+"""
 _PATIENCE, _MOST_CURIOUS = 8, 0.4
 """Curiosity lasts until so many plans in a row reach nothing new, or for this share of the run."""
 _INERTIA = 0.5
@@ -44,11 +48,14 @@ def after_plan(
 
 
 def straying(
-    intended: Float[Array, "H W A"], estimation: Float[Array, "W A"], prudent: Bool[Array, "H W A"]
+    intended: Float[Array, "H W A"], estimation: Float[Array, "W A"], model: WindowModel
 ) -> Float[Array, "H W A"]:
     """A stray action is the probe, at whichever step it falls."""
+    # Rewards are counted from the first round's greatest.
+    found_at_once = 2 * model.bounds[1].max() < model.unit
+    prudent, strays = model.prudent, jnp.where(found_at_once, jnp.float32(_STRAYS), _FEWEST_STRAYS)
     stray = among_legal(jnp.broadcast_to(estimation, prudent.shape), None, prudent)
-    return intended + _STRAYS / len(intended) * (stray - intended)
+    return intended + strays / len(intended) * (stray - intended)
 
 
 def annealed(

@@ -41,7 +41,7 @@ class PooledWindows(Search):
 
     name, version = "pooled-windows", 3
     probe = NoProbe()
-    finalist_names = ("pooled-steps", "returns")
+    finalist_names = ("pooled-steps", "returns", "latest", "incautious")
 
     def default_rounds(self) -> int:
         return 2 * self.horizon + 256
@@ -86,7 +86,7 @@ class PooledWindows(Search):
         scores = only_legal(values, prudent)
         leading = (scores == scores.max(axis=-1, keepdims=True)).astype(jnp.float32)
         intended = leading / leading.sum(axis=-1, keepdims=True)
-        optimistic = phases.straying(intended, self.estimation, prudent)
+        optimistic = phases.straying(intended, self.estimation, pooled)
         phase, anneals, returns, soft = phases.annealed(
             phase, elapsed, returns, state.playing, self.discount, prudent
         )
@@ -97,8 +97,11 @@ class PooledWindows(Search):
 
     def finalists(self, state: PooledState) -> TablePolicy:
         pooled = state.model.pooled(self.discount)
-        values = window_model.cautious_values(pooled, self.windows, _onward(state.flows))
-        scores = jnp.stack([values, state.returns.advantages(self.discount)])
+        onward = _onward(state.flows)
+        cautious = window_model.cautious_values(pooled, self.windows, onward)
+        plain = window_model.action_values(pooled, 0 * cautious, self.windows, onward)
+        advantages = state.returns.advantages(self.discount)
+        scores = jnp.stack([cautious, advantages, state.playing, plain])
         actions = only_legal(scores, pooled.prudent[None]).argmax(axis=-1)
         probs = jax.nn.one_hot(actions, self.windows.actions, dtype=jnp.float32)
         return TablePolicy(probs, self.windows, scores if self.masked else None)

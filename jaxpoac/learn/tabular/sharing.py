@@ -17,14 +17,14 @@ from jaxpoac.learn.tabular.operators import RIDGE, Operators
 from jaxpoac.learn.tabular.sketches import WholeMix
 from jaxpoac.learn.tabular.window_model import Outcomes, WindowModel, rest_after
 
-_PASTS_AGREE, _STEPS_AGREE = 1.0, 6.0
+_PASTS_AGREE, _STEPS_AGREE = 1.0, 2.0
 """The misfits, in standard deviations, at which trust has gone.
 
 Pasts are held to more, since they share their leverage too, and so are no longer tried apart.
 """
 
 
-class Moments(NamedTuple):
+class LinkSums(NamedTuple):
     """Sums over groups of episodes, whose mix of observations has the features x."""
 
     gram: Float[Array, "H W A D D"]
@@ -39,19 +39,19 @@ class _Fit(NamedTuple):
     """`root @ root.T` is the inverse of `RIDGE·I + gram`."""
 
 
-def empty_moments(sketch: WholeMix, horizon: int) -> Moments:
+def empty_moments(sketch: WholeMix, horizon: int) -> LinkSums:
     windows = sketch.windows
     shape = horizon, windows.count, windows.actions, sketch.size
     widths = sketch.size, windows.observations + 1
-    return Moments(*(jnp.zeros((*shape, width), jnp.float32) for width in widths))
+    return LinkSums(*(jnp.zeros((*shape, width), jnp.float32) for width in widths))
 
 
 def add_group(
-    moments: Moments, group: Outcomes, mixes: Float[Array, "H Z O"], sketch: WholeMix
-) -> Moments:
+    moments: LinkSums, group: Outcomes, mixes: Float[Array, "H Z O"], sketch: WholeMix
+) -> LinkSums:
     features, weight = _features_and_weights(group, mixes, sketch)
     totals = jnp.concatenate([group.continuing, group.reward[..., None]], -1)
-    return Moments(
+    return LinkSums(
         moments.gram + (weight[..., None] * features)[..., None] * features[..., None, :],
         moments.totals + features[..., None] * totals[..., None, :],
     )
@@ -66,7 +66,7 @@ def information_gained(
 
 
 def shared_operators(
-    moments: Moments, model: WindowModel, discount: Float[Array, ""], sketch: WholeMix
+    moments: LinkSums, model: WindowModel, discount: Float[Array, ""], sketch: WholeMix
 ) -> Operators:
     windows, own = sketch.windows, sketch.own()[None, :, None]
     gram, totals = moments

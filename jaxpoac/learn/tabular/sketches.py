@@ -4,24 +4,27 @@ Mixes are linear in the belief, so they lie in a space of no more dimensions tha
 states. A random projection to that many dimensions keeps them apart.
 """
 
+import dataclasses
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxpoac.core.arithmetic import matmul, short_sum
-from jaxpoac.core.pytrees import pytree_dataclass, static
+from jaxpoac.core.arithmetic import matmul, projections, short_sum
 from jaxpoac.memory.windows import Windows
 
 _WHOLE_ENTRIES, _SKETCHED_ENTRIES, _MOST_FEATURES = 2**21, 2**23, 12
 _MOST_WHOLE_ENTRIES = 160_000_000
 
 
-@pytree_dataclass
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
 class WholeMix:
     """The features are the mix itself, over D observations or futures."""
 
-    windows: Windows = static()
-    size: int = static()
+    windows: Windows
+    size: int
 
     def own(self) -> Float[Array, "W D"]:
         """Times the features, this is the share of each window's own observation."""
@@ -42,7 +45,8 @@ class WholeMix:
         return short_sum(parts.reshape(shape), axis=1)
 
 
-@pytree_dataclass
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
 class SketchedMix(WholeMix):
     """The share of the window's own observation, a constant, and random projections.
 
@@ -56,11 +60,7 @@ class SketchedMix(WholeMix):
         return self.windows.observations**0.5 * jnp.eye(1, self.size, 1, dtype=jnp.float32)[0]
 
     def basis(self) -> Float[np.ndarray, "O D-1"]:
-        shape = self.windows.observations, self.size - 1
-        basis = np.random.default_rng(0).choice([-1.0, 1.0], shape) / max(self.size - 2, 1) ** 0.5
-        basis -= basis.mean(axis=0)
-        basis[:, :1] = len(basis) ** -0.5
-        return basis.astype(np.float32)
+        return projections(self.windows.observations, self.size - 1)
 
     def features(self, mixes: Float[Array, "Z O K"]) -> Float[Array, "W D K"]:
         own = mixes.reshape(self.windows.count, 1, -1)
