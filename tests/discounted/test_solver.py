@@ -81,7 +81,10 @@ def test_the_memory_is_bayes_rule(draw_model):
     assert policy.act(jax.random.key(0), 0, carry).shape == ()
 
 
-def test_ctrl_c_keeps_the_best_so_far(patrol):
+def test_ctrl_c_keeps_the_best_so_far(patrol, request):
+    # A shell's background job begins with Ctrl-C ignored.
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, usual))
     trace = []
 
     def interrupt(*now):

@@ -48,5 +48,5 @@ def test_saved_work_of_the_first_format_keeps_its_rounds():
     # The release divides Tiger's default budget so.
     kept = prepare(Settings("tiger"), lambda saved: (saved.batch, saved.rounds) == (1052, 95))
     assert (kept.learner.batch, kept.learner.rounds) == (1052, 95) and fresh.learner.rounds > 300
-    old = divide_budget(fresh.learner.search, 10, 10**6, None, None, race=True, small=False)
+    old = divide_budget(fresh.learner.search, 10, 10**6, None, None, race=True, first_format=True)
     assert kept.learner.budget == old

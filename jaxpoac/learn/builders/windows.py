@@ -77,7 +77,7 @@ def link_regression(env: Env, options: Options) -> Learner:
     search = LinkRegression(*fields, sketch, *traits)
     if options.output == "mixture":
         # Every round counts towards a mixture's value, so none may ignore the rewards.
-        search = dataclasses.replace(search, curiosity=0.0, before_annealing=0.5)
+        search = dataclasses.replace(search, curiosity=0.0)
     if budget_of(search, env.horizon, options).learning_rounds > search.default_rounds():
         search = dataclasses.replace(search, groups_rounds=True)
     return assemble(env, search, options)
