@@ -1,10 +1,15 @@
 """An NNX module behind Linen's `init` and `apply`, which is how every learner calls a module."""
 
+import sys
 from typing import Any
 
 import flax.linen as nn
 import jax
-from flax import nnx
+
+
+def _nnx() -> Any:
+    """None unless the user has imported it. NNX reads JAX's internals, so its import can fail."""
+    return sys.modules.get("flax.nnx")
 
 
 class _Snapshot:
@@ -13,9 +18,9 @@ class _Snapshot:
     Compilations are shared by equal snapshots, so one taken after the module has changed differs.
     """
 
-    def __init__(self, module: nnx.Module) -> None:
-        self.module = nnx.clone(module)
-        self.graph, state = nnx.split(self.module)
+    def __init__(self, module: Any) -> None:
+        self.module = _nnx().clone(module)
+        self.graph, state = _nnx().split(self.module)
         self.leaves = [id(leaf) for leaf in jax.tree.leaves(state)]
 
     def __eq__(self, other: object) -> bool:
@@ -36,27 +41,27 @@ class FromNNX(nn.Module):
 
     @nn.compact
     def __call__(self, *inputs: Any) -> Any:
-        parts: Any = nnx.split(self.source.module, nnx.Param, ...)
+        parts: Any = _nnx().split(self.source.module, _nnx().Param, ...)
         graph, params, rest = parts
         params = jax.tree.map_with_path(
             lambda path, leaf: self.param(_name(path), lambda _: leaf), params
         )
-        return nnx.merge(graph, params, rest, copy=True)(*inputs)
+        return _nnx().merge(graph, params, rest, copy=True)(*inputs)
 
     @nn.nowrap
     def initialize_carry(self, key: jax.Array, shape: tuple[int, ...]) -> Any:
         cell: Any = self.source.module
-        return cell.initialize_carry(shape, nnx.Rngs(key))
+        return cell.initialize_carry(shape, _nnx().Rngs(key))
 
 
 def as_linen(module: Any) -> Any:
     """Anything but an NNX module is returned as it is."""
-    return FromNNX(_Snapshot(module)) if isinstance(module, nnx.Module) else module
+    return FromNNX(_Snapshot(module)) if _nnx() and isinstance(module, _nnx().Module) else module
 
 
 def as_linen_variables(variables: Any) -> Any:
     """An NNX state of parameters as the variables of `FromNNX`. Anything else stays as it is."""
-    if not isinstance(variables, nnx.State):
+    if not (_nnx() and isinstance(variables, _nnx().State)):
         return variables
     return {"params": {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(variables)}}
 

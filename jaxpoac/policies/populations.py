@@ -59,7 +59,7 @@ class Population:
 
 def checked_population(field: str, given: Any, windows: VectorWindows, horizon: int) -> Population:
     """`given` with a step axis. `field` is "policies" or "critics"."""
-    from jaxpoac.policies.nnx import as_linen, as_linen_variables  # loads NNX
+    from jaxpoac.policies.nnx import as_linen, as_linen_variables  # loads Linen
 
     if not isinstance(given, Population):
         raise InputError(

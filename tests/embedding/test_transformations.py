@@ -182,7 +182,7 @@ def test_importing_changes_no_setting_and_loads_no_optional_package():
         assert {name: jax.config.values[name] for name in before[0]} == before[0]
         assert dict(os.environ) == before[1]
         assert not backends_are_initialized()
-        loaded = {"gymnax", "gymnasium", "matplotlib", "sympy"} & set(sys.modules)
+        loaded = {"flax.nnx", "gymnax", "gymnasium", "matplotlib", "sympy"} & set(sys.modules)
         assert not loaded, loaded
     """
     run_python(code)

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from flax import nnx, serialization
+from flax import serialization
 
 import jaxpoac
 from jaxpoac import InputError, Population
@@ -31,6 +31,7 @@ class Boxed(nn.Module):
 
 
 def linear(outputs=2, seed=0):
+    nnx = pytest.importorskip("flax.nnx", exc_type=ImportError)
     return nnx.Linear(3, outputs, rngs=nnx.Rngs(seed))
 
 
@@ -174,6 +175,7 @@ def test_the_actor_critic_passes_the_loss_through_accumulated_steps():
 
 
 def test_nnx_features_and_populations_give_their_modules_outputs():
+    nnx = pytest.importorskip("flax.nnx", exc_type=ImportError)
     members, windows = [linear(seed=seed) for seed in range(2)], filled(np.zeros((2, 5, 3), "f"))
     variables = stack(*(nnx.state(member, nnx.Param) for member in members))
     population = checked_population(

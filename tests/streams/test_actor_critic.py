@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from flax import nnx
 
 import jaxpoac
 from jaxpoac import InputError, Status
@@ -169,6 +168,7 @@ class TestOtherParts:
         env = jaxpoac.make_env(
             lambda key: ((jnp.int32(0),) * 2, 0), again, horizon=8, actions=2, observations=2
         )
+        nnx = pytest.importorskip("flax.nnx", exc_type=ImportError)
         cell = nnx.GRUCell(2, 8, rngs=nnx.Rngs(0))
         result = finish(learner_for(env, memory=cell, **self.small))
         assert result.estimate == 8
