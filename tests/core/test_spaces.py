@@ -5,7 +5,6 @@ import chex
 import numpy as np
 import pytest
 from gymnasium import spaces
-from gymnax.environments import spaces as gymnax_spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -54,6 +53,8 @@ def test_a_nested_member_is_encoded_field_by_field():
 
 
 def test_both_libraries_give_the_same_space():
+    gymnax_spaces = pytest.importorskip("gymnax.environments.spaces")
+
     def declare(library):
         box = library.Box(-1, 1, (2,))
         return library.Dict({"b": library.Tuple([library.Discrete(2), box]), "a": box})
