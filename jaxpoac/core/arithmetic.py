@@ -65,7 +65,9 @@ def sorted_add(
 
 def projections(size: int, count: int) -> Float[np.ndarray, "size count"]:
     """A constant column, and then centred random ones. Stored states rely on these very numbers."""
-    basis = np.random.default_rng(0).choice([-1.0, 1.0], (size, count)) / max(count - 1, 1) ** 0.5
+    # NumPy promises to keep a generator's raw bits, but not what its methods make of them.
+    words = np.random.PCG64(0).random_raw(size * count).astype("<u8").view("<u4")[: size * count]
+    basis = (2.0 * (words >> 31) - 1).reshape(size, count) / max(count - 1, 1) ** 0.5
     basis -= basis.mean(axis=0)
     basis[:, :1] = size**-0.5
     return basis.astype(np.float32)

@@ -61,13 +61,17 @@ def check_shape(
     )
 
 
+def is_not_one(sums: Float[np.ndarray, "*rows"]) -> Bool[np.ndarray, "*rows"]:
+    """A sum that is off by exactly the tolerance passes, however it was rounded."""
+    return np.abs(sums - 1) > ROW_SUM_TOLERANCE * (1 + 1e-9)
+
+
 def check_distributions(field: str, probs: Float[np.ndarray, "*rows K"]) -> None:
     if (probs < 0).any():
         entry, index = _first(field, probs < 0)
         raise InputError(f"{entry} is {probs[index]:g}; probabilities cannot be negative.")
     sums = probs.sum(axis=-1)
-    wrong = np.abs(sums - 1) > ROW_SUM_TOLERANCE * (1 + 1e-9)
-    if wrong.any():
+    if (wrong := is_not_one(sums)).any():
         row, index = _first(field, wrong)
         raise InputError(f"The probabilities of {row} sum to {sums[index]:.7g}, not 1.")
 

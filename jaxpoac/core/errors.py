@@ -68,6 +68,11 @@ def check_count(field: str, value: object, minimum: int = 1, maximum: int = 2**3
     return int(value)  # type: ignore[call-overload]
 
 
+def check_memory(memory: object) -> int:
+    """The length of a window."""
+    return check_count("`memory`", memory, 0, 1000)
+
+
 def memory_limit() -> float:
     """The most bytes that one table may take on the host: 4 GB, or `JAXPOAC_MEMORY_GB`."""
     text = os.environ.get("JAXPOAC_MEMORY_GB", _DEFAULT_LIMIT_GB)

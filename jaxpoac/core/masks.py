@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from jaxpoac.core.products import MASK_FIELD, Product
+from jaxpoac.core.pytrees import over_batch
 from jaxpoac.core.spaces import Sizes, Space
 
 OBSERVATION_FIELD = "observation"
@@ -53,9 +54,8 @@ class Masked(Space):
     masked = True
 
     def legal(self, observation: Any) -> Bool[Array, "*batch A"]:
-        observation, function = self.cast(observation), self.function
-        for _ in jax.eval_shape(self.contains, observation).shape:
-            function = jax.vmap(function)
+        observation = self.cast(observation)
+        function = over_batch(self.function, self.batch_shape(observation))
         return jnp.asarray(function(observation), bool)
 
     @property

@@ -1,6 +1,7 @@
 """Frozen dataclasses as pytrees, and the tree operations that the package repeats."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, TypeVar, dataclass_transform
 
 import jax
@@ -51,6 +52,13 @@ def take(stacked: Tree, index: int | slice | Int[Array, "*batch"] | None) -> Tre
 
 def stack(*trees: Tree) -> Tree:
     return jax.tree.map(lambda *leaves: jnp.stack(leaves), *trees)
+
+
+def over_batch(function: Callable[..., Tree], shape: tuple[int, ...]) -> Callable[..., Tree]:
+    """`function`, mapped over leading axes of this `shape` in all of its arguments."""
+    for _ in shape:
+        function = jax.vmap(function)
+    return function
 
 
 def first_difference(wanted: dict[str, Any], found: dict[str, Any]) -> str | None:

@@ -50,6 +50,9 @@ class Space(abc.ABC):
     @abc.abstractmethod
     def encode(self, values: Any) -> Float[Array, "*batch width"]: ...
 
+    def batch_shape(self, values: Any) -> tuple[int, ...]:
+        return jax.eval_shape(self.contains, values).shape
+
     def index(self, values: Any) -> Int[Array, "*batch"]:
         """The members' numbers, from 0 to `count - 1`."""
         raise InputError(f"The members of {self} cannot be numbered.")

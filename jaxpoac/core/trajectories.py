@@ -18,7 +18,6 @@ class Transitions(NamedTuple):
     Examples:
         >>> window, action = np.array([0, 1]), np.array([0, 1])
         >>> batch = jaxpoac.Transitions(window, action, np.ones(2), window)
-        >>> policies, critics = np.full((1, 2, 2), 0.5), np.zeros((1, 2))
         >>> batch.reward.shape
         (2,)
     """

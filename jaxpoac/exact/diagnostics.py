@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from jaxpoac.core.env import Env, horizon_of
-from jaxpoac.core.errors import check_count
+from jaxpoac.core.errors import check_count, check_memory
 from jaxpoac.exact.window_chain import WindowChain
 from jaxpoac.memory.windows import make_windows
 from jaxpoac.models.dynamics import DenseDynamics, dynamics_of
@@ -74,7 +74,7 @@ def _joined(left: Bool[np.ndarray, "*A N K"], right: Bool[np.ndarray, "*A K M"])
 def rank_bound(model: Env, memory: int) -> int:
     """Table 1's (OA)^M·S. Where the last action shapes the observation, it counts as state."""
     model = dynamics_of(model)
-    pasts = (model.observations * model.actions) ** check_count("`memory`", memory, 0, 1000)
+    pasts = (model.observations * model.actions) ** check_memory(memory)
     return int(model.states * max(pasts, model.actions if model.emits_by_action else 1))
 
 

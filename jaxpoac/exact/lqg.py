@@ -9,7 +9,7 @@ from jaxtyping import ArrayLike, Float
 
 from jaxpoac.core.checks import finite_array
 from jaxpoac.core.env import Env, horizon_of
-from jaxpoac.core.errors import InputError, check_count, check_fits
+from jaxpoac.core.errors import InputError, check_fits, check_memory
 from jaxpoac.exact.ascent import MemoryOptimum
 from jaxpoac.exact.planning import Optimum
 from jaxpoac.memory.vector_windows import VectorWindows
@@ -36,7 +36,7 @@ class GaussianChain:
 
     def __init__(self, model: Env, memory: int) -> None:
         self.model = model = require_lqg(model)
-        memory = check_count("`memory`", memory, 0, 1000)
+        memory = check_memory(memory)
         self.windows = windows = VectorWindows(model.observations, model.actions, memory)
         size, past, (actions,), states = (
             windows.size,

@@ -36,7 +36,7 @@ _SCHEMES = {
 
 
 def load(env: PathLike, *, horizon: int | None = None) -> Env:
-    """A `.POMDP` or `.npz` file, a named task (`"lock:noise=0.3"`), `"gymnax:ID"`,
+    """A `.POMDP`, `.pomdpx` or `.npz` file, a named task (`"lock:noise=0.3"`), `"gymnax:ID"`,
     `"gymnasium:ID"`, or `"python:MODULE:FUNCTION"`, which runs that code.
 
     `horizon` overrides the environment's own. A file may have none.

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy.sparse import eye_array, vstack
 
-from jaxpoac.core.checks import ROW_SUM_TOLERANCE, finite_array
+from jaxpoac.core.checks import ROW_SUM_TOLERANCE, finite_array, is_not_one
 from jaxpoac.core.errors import InputError, check_fits, unknown_name
 from jaxpoac.formats import pomdp_notes
 from jaxpoac.formats.pomdp_rewards import expected_rewards
@@ -23,7 +23,6 @@ from jaxpoac.models.tabular import checked_terms, make_tabular
 
 _SHORT_ROW = 4
 """So few numbers are quicker to write one by one than as an array."""
-_TOLERANCE = ROW_SUM_TOLERANCE * (1 + 1e-9)
 
 
 @contextlib.contextmanager
@@ -187,7 +186,7 @@ def _start(statement: Statement | None, states: _Axis) -> Float[np.ndarray, " S"
     lists_states = is_name(words[0].text) or (index is not None and not index == states.size == 1)
     if keyword.text == "start" and not lists_states:
         start = np.asarray(_probabilities(statement, (states.size,)))
-        if abs(start.sum() - 1) > _TOLERANCE:
+        if is_not_one(start.sum()):
             raise keyword.refuse(f"The start probabilities sum to {start.sum():.7g}, not 1.")
         return start
     listed = np.zeros(states.size, bool)
@@ -237,7 +236,7 @@ class _Probabilities:
         """With a row for each action and state."""
         rows = self.writes.dense().reshape(self.lines.size, -1) if dense else self.writes.rows()
         sums = rows.sum(axis=1).reshape(self.lines.shape)
-        wrong = np.abs(sums - 1) > _TOLERANCE
+        wrong = is_not_one(sums)
         if not wrong.any():
             return rows
         action, state = row = divmod(int(wrong.argmax()), wrong.shape[1])
@@ -294,6 +293,6 @@ def _probabilities(
 ) -> float | Float[np.ndarray, "..."]:
     numbers = _numbers(statement, shape)
     for word in statement.body:
-        if not 0 <= float(word.text) <= 1 + _TOLERANCE:
+        if not 0 <= float(word.text) <= 1 + ROW_SUM_TOLERANCE:
             raise word.refuse(f"{word} is no probability: those run from 0 to 1.")
     return numbers

@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.sparse import csr_array
 
-from jaxpoac.core.checks import ROW_SUM_TOLERANCE, finite_array
+from jaxpoac.core.checks import finite_array, is_not_one
 from jaxpoac.core.errors import unknown_name
 from jaxpoac.core.ragged import members_of
 from jaxpoac.formats.files import PathLike
@@ -147,7 +147,7 @@ class _Cases:
             for parent in table.parents:
                 row = row * parent.size + cases.digit(parent)
             sums = rows.sum(axis=1)
-            if (wrong := (np.abs(sums - 1) > ROW_SUM_TOLERANCE * (1 + 1e-9))[row]).any():
+            if (wrong := is_not_one(sums)[row]).any():
                 raise not_a_distribution(table, row[wrong.argmax()], sums[row[wrong.argmax()]])
             check_nonzeros(table.writes.title, np.diff(rows.indptr)[row].sum())
             owner, entry = members_of(rows.indptr, row)

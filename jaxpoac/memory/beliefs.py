@@ -1,14 +1,13 @@
 """A memory that is the law of the hidden state, given the past and a model of its own."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxpoac.core.arithmetic import matmul
-from jaxpoac.core.pytrees import pytree_dataclass, select, static
+from jaxpoac.core.pytrees import over_batch, pytree_dataclass, select, static
 
 _PRODUCTS_PER_ENTRY = 64
 """A matrix product does this many multiplications while a scatter does one."""
@@ -55,14 +54,14 @@ class Beliefs:
             root = (self.first_observations == observation).argmax()
             return Belief(self.first_blocks[root], jnp.float32(self.first_chances[root]))
 
-        return _over_batch(one, observation)(jnp.asarray(observation, jnp.int32))
+        return over_batch(one, jnp.shape(observation))(jnp.asarray(observation, jnp.int32))
 
     @jax.jit
     def advance(
         self, carry: Belief, action: Int[ArrayLike, "*batch"], observation: Int[ArrayLike, "*batch"]
     ) -> Belief:
         steps = (jnp.asarray(step, jnp.int32) for step in (action, observation))
-        return _over_batch(self._advance, observation)(carry, *steps)
+        return over_batch(self._advance, jnp.shape(observation))(carry, *steps)
 
     def _advance(self, carry: Belief, action: Array, observation: Array) -> Belief:
         branches = _span(self.first_branch, carry.block * self.actions + action, self.most_branches)
@@ -92,9 +91,3 @@ class Beliefs:
 def _span(starts: Int[Array, " L+1"], index: Array, most: int) -> Int[Array, " most"]:
     """The places of one list's members, with the last repeated."""
     return jnp.minimum(starts[index] + jnp.arange(most, dtype=starts.dtype), starts[index + 1] - 1)
-
-
-def _over_batch(function: Callable[..., Belief], observation: Any) -> Callable[..., Belief]:
-    for _ in jnp.shape(observation):
-        function = jax.vmap(function)
-    return function

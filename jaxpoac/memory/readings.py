@@ -1,6 +1,5 @@
 """What a network reads: a fixed memory's vector, scaled, and a recurrent cell's output."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -8,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jaxpoac.core.masks import choices
-from jaxpoac.core.pytrees import pytree_dataclass, static
+from jaxpoac.core.pytrees import over_batch, pytree_dataclass, static
 from jaxpoac.core.spaces import Space
 
 _LARGEST = 6.0
@@ -70,7 +69,7 @@ class Reader:
             return self._read(self.fixed.first(observation), self.blank_hidden(), observation)
 
         observation = self.observations.cast(observation)
-        return self._over_batch(one, observation)(observation)
+        return over_batch(one, self.observations.batch_shape(observation))(observation)
 
     def advance(self, carry: Reading, action: Any, observation: Any) -> Reading:
         def one(carry: Reading, action: Any, observation: Any) -> Reading:
@@ -78,7 +77,9 @@ class Reader:
             return self._read(kept, carry.hidden, observation)
 
         observation = self.observations.cast(observation)
-        return self._over_batch(one, observation)(carry, action, observation)
+        return over_batch(one, self.observations.batch_shape(observation))(
+            carry, action, observation
+        )
 
     def inputs(self, carry: Reading) -> Float[Array, "*batch I"]:
         scaled = self.scaler.scale(carry.vector)
@@ -98,8 +99,3 @@ class Reader:
         if self.cell is not None:
             hidden = self.recur(hidden, self.scaler.scale(vector))
         return Reading(kept, vector, choices(self.observations, observation), hidden)
-
-    def _over_batch(self, function: Callable[..., Reading], observation: Any) -> Any:
-        for _ in jax.eval_shape(self.observations.contains, observation).shape:
-            function = jax.vmap(function)
-        return function

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxpoac.core.devices import check_fits_device
-from jaxpoac.core.errors import InputError, check_count
+from jaxpoac.core.errors import InputError, check_memory
 
 Indices = TypeVar("Indices", jax.Array, np.ndarray, int)
 
@@ -47,7 +47,7 @@ class Windows:
 
 def make_windows(observations: int, actions: int, memory: int, horizon: int) -> Windows:
     """Windows whose policy table fits in memory and can be indexed in int32."""
-    windows = Windows(observations, actions, check_count("`memory`", memory, 0, 1000))
+    windows = Windows(observations, actions, check_memory(memory))
     entries = horizon * windows.count * actions
     check_fits_device(f"A policy table with `memory={memory}`", 8 * entries, "Lower `memory`.")
     if entries * observations >= 2**31:

@@ -9,7 +9,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from jaxpoac.core.errors import InputError, check_count, choice
+from jaxpoac.core.errors import InputError, check_memory, choice
 from jaxpoac.core.spaces import Space
 from jaxpoac.memory.readings import Reader, Scaler
 from jaxpoac.memory.traces import MOST_PRODUCTS, LastSteps, OwnMemory, Traces
@@ -66,7 +66,7 @@ def _fixed(memory: Any, observations: Space, actions: Space) -> Any:
         choice("memory", memory, ("traces",))
         return Traces(observations, actions)
     if isinstance(memory, numbers.Real):
-        return LastSteps(observations, actions, check_count("`memory`", memory, 0, 1000))
+        return LastSteps(observations, actions, check_memory(memory))
     return OwnMemory(observations, memory)
 
 

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jaxpoac.core.arithmetic import projections
 from jaxpoac.formats.first_checkpoints import _as_sums
 from jaxpoac.learn.tabular import operators, sharing
 from jaxpoac.learn.tabular.mixes import steady_mixes
@@ -20,7 +21,7 @@ add_group, fit = jax.jit(sharing.add_group), jax.jit(sharing.shared_operators)
 def fitted(rng, sketch, transition, emission, size, groups=12):
     """From groups with random beliefs and known mixes. `transition` is `[H,Z,S,A,S]`."""
     horizon, pasts, states, actions, _ = transition.shape
-    moments, total = sharing.empty_moments(sketch, horizon), 0
+    moments, total = sharing.empty_sums(sketch, horizon), 0
     for _ in range(groups):
         belief = rng.dirichlet(np.ones(states), (horizon, pasts))
         joint = np.einsum("hzs,so,hzsat,tn->hzoan", belief, emission, transition, emission)
@@ -93,7 +94,7 @@ def test_noise_in_a_mix_is_dropped_and_a_real_change_is_kept():
 def test_the_first_formats_regression_becomes_the_same_sums(kind):
     rng, windows = np.random.default_rng(0), Windows(4, 2, 0)
     sketch = kind(windows, 4 if kind is WholeMix else 3)
-    old, new = operators.empty_regression(windows, 2), sharing.empty_moments(sketch, 2)
+    old, new = operators.empty_regression(windows, 2), sharing.empty_sums(sketch, 2)
     for _ in range(4):
         group = Outcomes(
             np.int32(rng.poisson(5, (2, 4, 2, 4))), np.float32(rng.random((2, 4, 2))), None
@@ -105,3 +106,8 @@ def test_the_first_formats_regression_becomes_the_same_sums(kind):
         _as_sums(*map(np.asarray, old), sketch.size).values(), new, strict=True
     ):
         np.testing.assert_allclose(found, expected, atol=5e-3)
+
+
+def test_the_projections_that_stored_states_rely_on_never_change():
+    signs = "".join("-+"[int(above)] for above in (projections(6, 4)[:, 1:] > 0).ravel())
+    assert signs == "++----+++++++++++-"

@@ -6,7 +6,12 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from jaxpoac.core.checks import ROW_SUM_TOLERANCE, check_distributions, check_shape, finite_array
+from jaxpoac.core.checks import (
+    check_distributions,
+    check_shape,
+    finite_array,
+    is_not_one,
+)
 from jaxpoac.core.errors import InputError, check_count
 from jaxpoac.exact.families.base import Diagnosis, FileForm
 from jaxpoac.exact.families.tabular import TabularFamily, checked_visible
@@ -61,7 +66,7 @@ def _rows(
     rows = csr_array((values, (row, outcome)), (np.prod(shape[:-1]), shape[-1]))
     rows.eliminate_zeros()
     sums = rows.sum(axis=1)
-    if (wrong := np.abs(sums - 1) > ROW_SUM_TOLERANCE * (1 + 1e-9)).any():
+    if (wrong := is_not_one(sums)).any():
         index = [*map(int, np.unravel_index(wrong.argmax(), shape[:-1][flipped]))][flipped]
         raise InputError(f"The probabilities of {field}{index} sum to {sums[wrong][0]:.7g}, not 1.")
     return rows

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxpoac.core.checks import nonnegative
 from jaxpoac.core.devices import check_fits_device
 from jaxpoac.core.env import Env
-from jaxpoac.core.errors import InputError, check_count
+from jaxpoac.core.errors import InputError, check_memory
 from jaxpoac.core.spaces import Discrete
 from jaxpoac.learn.builders.assembly import assemble, check_grid_fits, discount_of, radius_of
 from jaxpoac.learn.builders.options import Options
@@ -72,7 +72,7 @@ def _windows(env: Env, options: Options) -> VectorWindows:
     if len(shape := env.action_space.blank().shape) != 1:
         raise InputError(f"Actions must be vectors, not arrays of shape {shape}.")
     optimal_design(*shape)  # refuses too many dimensions
-    memory = check_count("`memory`", options.memory, 0, 1000)
+    memory = check_memory(options.memory)
     return VectorWindows(vector_sizes(env.observation_space), env.actions, memory)
 
 

@@ -7,7 +7,7 @@ import optax
 from jaxpoac.core.checks import nonnegative
 from jaxpoac.core.devices import check_fits_device
 from jaxpoac.core.env import Env
-from jaxpoac.core.errors import InputError, check_count
+from jaxpoac.core.errors import InputError, check_count, check_memory
 from jaxpoac.learn.builders.assembly import (
     assemble,
     budget_of,
@@ -85,5 +85,5 @@ def population_grid(env: Env, options: Options) -> Learner:
 
 
 def _windows(env: Env, options: Options) -> VectorWindows:
-    memory = check_count("`memory`", options.memory, 0, 1000)
+    memory = check_memory(options.memory)
     return VectorWindows(vector_sizes(env.observation_space), env.actions, memory)

@@ -9,7 +9,7 @@ import numpy as np
 from jaxpoac.core.checks import nonnegative
 from jaxpoac.core.devices import check_fits_device
 from jaxpoac.core.env import Env
-from jaxpoac.core.errors import InputError, check_count, choice
+from jaxpoac.core.errors import InputError, check_memory, choice
 from jaxpoac.learn.builders.assembly import (
     assemble,
     budget_of,
@@ -60,7 +60,7 @@ def outgrown(env: Env, options: Options) -> bool:
     if isinstance(vector_sizes(env.observation_space), int):
         return False
     counts: Any = env.observation_space.count, env.action_space.count
-    windows = Windows(counts[0], counts[1], check_count("`memory`", options.memory, 0, 1000))
+    windows = Windows(counts[0], counts[1], check_memory(options.memory))
     entries = env.horizon * windows.count * windows.actions * windows.observations**2
     return entries > _MOST_OPERATOR_ENTRIES
 

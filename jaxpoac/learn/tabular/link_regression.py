@@ -87,7 +87,7 @@ class LinkRegression(Search):
         model = window_model.empty_window_model(windows, horizon, self.can_end, masked=self.masked)
         return LinkState(
             model,
-            sharing.empty_moments(self.sketch, horizon),
+            sharing.empty_sums(self.sketch, horizon),
             annealing.no_returns(windows, horizon),
             playing=uniform_policy(windows, horizon).probs,
             optimistic=jnp.bool_(False),
@@ -96,7 +96,7 @@ class LinkRegression(Search):
             cautious_occupancy=jnp.zeros(actions.shape, jnp.float32),
             group=model.outcomes if self.groups_rounds else None,
             phase=phases.first_phase(),
-            bold=sharing.empty_moments(self.sketch, horizon)
+            bold=sharing.empty_sums(self.sketch, horizon)
             if self.sketch.size == windows.observations
             else None,
         )

@@ -83,9 +83,7 @@ class PooledWindows(Search):
         values = window_model.action_values(
             pooled, self.optimism * bonus, self.windows, _onward(flows)
         )
-        scores = only_legal(values, prudent)
-        leading = (scores == scores.max(axis=-1, keepdims=True)).astype(jnp.float32)
-        intended = leading / leading.sum(axis=-1, keepdims=True)
+        intended = window_model.evenly_best(values, prudent)
         optimistic = phases.straying(intended, self.estimation, pooled)
         phase, anneals, returns, soft = phases.annealed(
             phase, elapsed, returns, state.playing, self.discount, prudent

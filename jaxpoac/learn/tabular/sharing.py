@@ -39,7 +39,7 @@ class _Fit(NamedTuple):
     """`root @ root.T` is the inverse of `RIDGE·I + gram`."""
 
 
-def empty_moments(sketch: WholeMix, horizon: int) -> LinkSums:
+def empty_sums(sketch: WholeMix, horizon: int) -> LinkSums:
     windows = sketch.windows
     shape = horizon, windows.count, windows.actions, sketch.size
     widths = sketch.size, windows.observations + 1
@@ -47,13 +47,13 @@ def empty_moments(sketch: WholeMix, horizon: int) -> LinkSums:
 
 
 def add_group(
-    moments: LinkSums, group: Outcomes, mixes: Float[Array, "H Z O"], sketch: WholeMix
+    links: LinkSums, group: Outcomes, mixes: Float[Array, "H Z O"], sketch: WholeMix
 ) -> LinkSums:
     features, weight = _features_and_weights(group, mixes, sketch)
     totals = jnp.concatenate([group.continuing, group.reward[..., None]], -1)
     return LinkSums(
-        moments.gram + (weight[..., None] * features)[..., None] * features[..., None, :],
-        moments.totals + features[..., None] * totals[..., None, :],
+        links.gram + (weight[..., None] * features)[..., None] * features[..., None, :],
+        links.totals + features[..., None] * totals[..., None, :],
     )
 
 
@@ -66,10 +66,10 @@ def information_gained(
 
 
 def shared_operators(
-    moments: LinkSums, model: WindowModel, discount: Float[Array, ""], sketch: WholeMix
+    links: LinkSums, model: WindowModel, discount: Float[Array, ""], sketch: WholeMix
 ) -> Operators:
     windows, own = sketch.windows, sketch.own()[None, :, None]
-    gram, totals = moments
+    gram, totals = links
     totals = totals.at[..., -1].set(model.in_units(totals[..., -1]))
     frequency, reward = model.means()
     untried = jnp.concatenate([frequency, reward[..., None]], -1)

@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxpoac.core.masks import only_legal
 from jaxpoac.core.pytrees import pytree_dataclass, stack, static, take
 from jaxpoac.learn.probes.base import NoProbe
 from jaxpoac.learn.probes.scripted import ScriptedProbe
@@ -62,14 +61,10 @@ class UCBVI(Search):
         steps_left = jnp.arange(self.horizon, 0, -1, dtype=jnp.float32)[:, None, None]
         bonus = jnp.where(visits > 0, self.bonus * jax.lax.rsqrt(visits), steps_left)
         values = window_model.action_values(model, bonus, self.windows)
-        scores = only_legal(values, model.allowed)
-        leading = (scores == scores.max(axis=-1, keepdims=True)).astype(jnp.float32)
         best = state.best.challenged_by(state.playing, evidence.returns.mean)
-        promise = (
-            model.first_windows()
-            * window_model.best_on_offer(*take((values, model.availability), 0))
-        ).sum()
-        state = UCBVIState(model, leading / leading.sum(axis=-1, keepdims=True), best)
+        first = window_model.best_on_offer(*take((values, model.availability), 0))
+        promise = (model.first_windows() * first).sum()
+        state = UCBVIState(model, window_model.evenly_best(values, model.allowed), best)
         return state, model.finding(promise, self.discount)
 
     def stages(self, before: UCBVIState, after: UCBVIState, evidence: Round) -> dict[str, Any]:

@@ -251,6 +251,15 @@ def best_on_offer(
     return -(taken * losses).sum(axis=-1) / taken.sum(axis=-1)
 
 
+def evenly_best(
+    values: Float[Array, "H W A"], among: Bool[Array, "H W A"] | None
+) -> Float[Array, "H W A"]:
+    """The greedy policy, with ties shared evenly."""
+    scores = only_legal(values, among)
+    leading = (scores == scores.max(axis=-1, keepdims=True)).astype(jnp.float32)
+    return leading / leading.sum(axis=-1, keepdims=True)
+
+
 def cautious_values(
     model: WindowModel, windows: Windows, onward: Float[Array, "W A O"] | float = 1.0
 ) -> Float[Array, "H W A"]:
