@@ -5,6 +5,7 @@ another version, such as the last release, which is timed in turns with this one
 """
 
 import argparse
+import compileall
 import os
 import subprocess
 import sys
@@ -35,6 +36,9 @@ if __name__ == "__main__":
     flags = parser.parse_args()
     print(f"import jax: {min(seconds(HERE, '', '-c', 'import jax') for _ in range(3)):.2f} s")
     checkouts = [HERE, *([flags.against.resolve()] if flags.against else [])]
+    for own in checkouts:
+        # An installed package comes with its bytecode.
+        compileall.compile_dir(own / "jaxpoac", quiet=1)
     for task in flags.tasks:
         turns = [[cold_and_warm(own, task) for own in checkouts] for _ in range(flags.turns)]
         best = [

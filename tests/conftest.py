@@ -1,3 +1,4 @@
+import gc
 import itertools
 import os
 from pathlib import Path
@@ -11,9 +12,17 @@ QUICK = "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=
 if jax.__version__.startswith("0.10."):
     QUICK += " --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
 os.environ.setdefault("XLA_FLAGS", QUICK)
+# Tracing makes many objects that last, which each collection would scan again.
+gc.set_threshold(200_000)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files go first, so that neither worker is left waiting at the end."""
+    slowest = {"test_lowering", "test_docs", "test_interrupted_runs", "test_devices"}
+    items.sort(key=lambda item: item.path.stem not in slowest)
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,7 @@ from jaxpoac import InputError, Status
 from jaxpoac.envs.outside import outside_env
 from jaxpoac.learn.episodes import play
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 KEY = jax.random.key(0)
 OUTSIDE = outside_env(horizon=3, actions=4, observations=2)
 

@@ -11,6 +11,7 @@ from jaxpoac.learn.episodes import RoundPlan, play, probed_samples
 from jaxpoac.learn.finite.chain import Leaders
 from jaxpoac.learn.search import Measurement, Round
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 H, P, G = 3, 3, 3
 MODEL = jaxpoac.load(f"random:horizon={H}")
 

@@ -12,6 +12,7 @@ from jaxpoac.learn.probes.scripted import estimation_table, make_probe
 from jaxpoac.memory.windows import Windows
 from jaxpoac.policies.futures import future_scripts
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 WINDOWS, ACTIONS, SAMPLES = 12, 3, 200
 
 

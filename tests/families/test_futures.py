@@ -9,6 +9,8 @@ from jaxpoac.envs import families
 from jaxpoac.envs.classics import tiger
 from jaxpoac.models.psr import PSR
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 
 def test_the_task_has_no_one_step_link():
     model = families.overcomplete()

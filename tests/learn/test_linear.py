@@ -17,6 +17,8 @@ from jaxpoac.learn.tabular.window_model import Outcomes
 from jaxpoac.memory.windows import Windows
 from jaxpoac.policies.tables import TablePolicy
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 
 def lock(seed=0, noise=0.1):
     return jaxpoac.load(f"lock:horizon=12,noise={noise},seed={seed}")

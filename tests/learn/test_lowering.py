@@ -13,6 +13,7 @@ from benchmarks.launches import of_round
 from jaxpoac import Population, disprovable, exact, load, provable, ucbvi
 from jaxpoac.core.arithmetic import sum_by_cell
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 TABLES = {"policies": np.full((2, 12, 3), 1 / 3), "critics": np.zeros((2, 12))}
 FUTURES = TABLES | {"critics": np.zeros((2, 72)), "future": 2}
 SMALL = {"memory": 1, "steps": 50_000}
