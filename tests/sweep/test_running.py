@@ -84,7 +84,9 @@ def test_the_round_stays_a_branch_when_runs_step_together():
     assert " cond[" in str(traced.jaxpr)
 
 
-def test_added_seeds_run_alone_and_compile_nothing(sweep, sweep_file, finished, tmp_path):
+def test_added_seeds_run_alone_and_compile_nothing(sweep, sweep_file, tmp_path):
+    # The shared sweep's programs may have been cleared since it ran.
+    sweep(finished := tmp_path / "finished")
     before, compiled = rows(finished), batch._advance.jitted._cache_size()
     assert sweep(finished)[:2] == (0, 9)
     assert sweep(finished, edited(sweep_file, tmp_path, "[0, 5,", "[7, 5,"))[:2] == (3, 6)
