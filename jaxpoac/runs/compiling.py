@@ -1,6 +1,7 @@
 """How a batch's programs are compiled."""
 
 import functools
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -34,7 +35,13 @@ class BatchProgram:
 def _options() -> dict[str, Any]:
     if jax.default_backend() != "cpu":
         return {}
-    return {name: value for name, value in _QUICK_ON_CPU.items() if _is_offered(name, value)}
+    # What the user has chosen for XLA stands.
+    flags = os.environ.get("XLA_FLAGS", "")
+    return {
+        name: value
+        for name, value in _QUICK_ON_CPU.items()
+        if f"--{name}" not in flags and _is_offered(name, value)
+    }
 
 
 def _is_offered(name: str, value: Any) -> bool:

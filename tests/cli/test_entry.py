@@ -6,6 +6,7 @@ import pytest
 
 from jaxpoac.cli import envs
 from jaxpoac.cli.flags import count
+from jaxpoac.runs import compiling
 
 
 @pytest.mark.parametrize(
@@ -86,6 +87,14 @@ def test_the_compilation_cache_is_the_users_choice_or_in_their_cache(say, monkey
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     say("envs")
     assert os.environ["JAX_COMPILATION_CACHE_DIR"] == str(tmp_path / "jaxpoac")
+
+
+def test_the_users_own_compiler_flags_stand(monkeypatch):
+    monkeypatch.setattr(compiling.jax, "default_backend", lambda: "cpu")
+    monkeypatch.setenv("XLA_FLAGS", "--xla_backend_optimization_level=3")
+    options = compiling._options.__wrapped__()
+    assert "xla_backend_optimization_level" not in options
+    assert options["xla_llvm_disable_expensive_passes"] is True
 
 
 def test_a_torn_cache_entry_heals(start, tmp_path):

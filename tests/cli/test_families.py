@@ -14,6 +14,8 @@ from jaxpoac.runs.experiment import Settings, prepare
 from jaxpoac.runs.outcomes import outcome, reference_values
 from jaxpoac.sweep import preview_sweep
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 
 @pytest.mark.parametrize(
     ("settings", "search"),

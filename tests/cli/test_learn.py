@@ -13,6 +13,7 @@ from jaxpoac.runs import experiment
 from jaxpoac.runs.batch import CompiledBatch
 from jaxpoac.runs.experiment import Settings, prepare
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 # Every grid run here has the same shapes, so they share one compilation.
 LOCK = "lock:horizon=3"
 GRID = ("learn", LOCK, "--steps", "20k", "--variants", 4)

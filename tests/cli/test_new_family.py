@@ -15,6 +15,8 @@ from jaxpoac.exact.planning import Optimum
 from jaxpoac.memory.windows import Windows
 from jaxpoac.policies.tables import TablePolicy
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 
 @pytree_dataclass
 class Levers(Env):

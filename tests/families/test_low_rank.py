@@ -7,6 +7,8 @@ from jaxpoac.envs import families
 from jaxpoac.exact.residuals import discriminators_from_models
 from jaxpoac.learn.builders.public import disprovable
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 
 def test_the_task_and_its_rivals_have_rank_far_below_their_states():
     for model in exact.model_variants(families.low_rank(), 3):

@@ -13,6 +13,8 @@ from jaxpoac.envs.locks import lock
 from jaxpoac.exact import core_tests, to_psr
 from jaxpoac.models.psr import make_psr
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 
 def fields(model, **changes):
     return {field.name: getattr(model, field.name) for field in dataclasses.fields(model)} | changes

@@ -13,6 +13,7 @@ from jaxpoac import exact, from_gymnasium, from_gymnax, load, load_policy
 from jaxpoac.cli.main import main
 from jaxpoac.sweep import load_sweep, run_sweep, write_report
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 STORED = Path(__file__).parents[1] / "fixtures" / "format-1"
 LOCK = "lock:horizon=3,noise=0.3"
 

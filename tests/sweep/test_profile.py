@@ -9,6 +9,8 @@ from jaxpoac.learn.loop import Learner
 from jaxpoac.runs import costs, phases
 from jaxpoac.runs.experiment import Settings, prepare
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 
 def test_a_profile_holds_its_figures_and_a_trace(say, tmp_path):
     trace = tmp_path / "trace.json.gz"
