@@ -12,6 +12,11 @@ QUICK = "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=
 if jax.__version__.startswith("0.10."):
     QUICK += " --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
 os.environ.setdefault("XLA_FLAGS", QUICK)
+# With a core each, the workers' XLA threads do not spin against each other.
+if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity"):
+    cores = sorted(os.sched_getaffinity(0))
+    if len(cores) == int(os.environ["PYTEST_XDIST_WORKER_COUNT"]):
+        os.sched_setaffinity(0, [cores[int(worker.removeprefix("gw"))]])
 # Tracing makes many objects that last, which each collection would scan again.
 gc.set_threshold(200_000)
 
