@@ -17,10 +17,12 @@ if TYPE_CHECKING:
     from jaxpoac.formats.loading import load
     from jaxpoac.formats.models import save_model
     from jaxpoac.formats.policies import load_policy, save_policy
-    from jaxpoac.learn.builders.public import actor_critic, disprovable, provable, ucbvi
+    from jaxpoac.learn.builders.public import disprovable, provable, ucbvi
+    from jaxpoac.learn.builders.public_networks import actor_critic, ppo
     from jaxpoac.learn.losses.bellman import bellman_errors
     from jaxpoac.learn.losses.discriminators import discriminator_losses
     from jaxpoac.learn.losses.standalone import bellman_loss, optimistic_value
+    from jaxpoac.memory.traces import traces
     from jaxpoac.models.dynamics import Names
     from jaxpoac.models.lqg import make_lqg
     from jaxpoac.models.psr import make_psr
@@ -37,7 +39,7 @@ _HOMES = {
     "Population": "policies.populations",
     "Status": "core.status",
     "Transitions": "core.trajectories",
-    "actor_critic": "learn.builders.public",
+    "actor_critic": "learn.builders.public_networks",
     "bellman_errors": "learn.losses.bellman",
     "bellman_loss": "learn.losses.standalone",
     "discriminator_losses": "learn.losses.discriminators",
@@ -54,11 +56,13 @@ _HOMES = {
     "make_tabular": "models.tabular",
     "optimistic_value": "learn.losses.standalone",
     "outside_env": "envs.outside",
+    "ppo": "learn.builders.public_networks",
     "provable": "learn.builders.public",
     "run_gymnasium": "runs.gymnasium",
     "save_model": "formats.models",
     "save_policy": "formats.policies",
     "to_gymnax": "envs.gymnax_export",
+    "traces": "memory.traces",
     "ucbvi": "learn.builders.public",
 }
 __all__ = [*_HOMES, *_SUBPACKAGES]
@@ -68,8 +72,18 @@ def __getattr__(name: str) -> Any:
     if name in _SUBPACKAGES:
         return importlib.import_module(f"jaxpoac.{name}")
     if name in _HOMES:
+        if _HOMES[name].startswith("learn.builders"):
+            _let_flax_store_states()
         return getattr(importlib.import_module(f"jaxpoac.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'jaxpoac' has no attribute {name!r}")
+
+
+def _let_flax_store_states() -> None:
+    """Learners know nothing of files, and so nothing of older states' layouts."""
+    from jaxpoac.formats.flax_states import register_state
+    from jaxpoac.learn.states import LearnerState
+
+    register_state(LearnerState)
 
 
 def __dir__() -> list[str]:

@@ -53,7 +53,7 @@ def run(flags: argparse.Namespace) -> Report:
         return _report(experiment, settings, done["summary"], policy, [("Reused", files)])
     with checkpoint_in(folder, name, flags.overwrite or bool(done)) as checkpoint:
         result, summary, values = _learn(experiment, flags, checkpoint, callback, began)
-        rounds = result.history._asdict() | {"policy_value": values}
+        rounds = result.history.figures() | {"policy_value": values}
         names = family_of(experiment.env).names
         record = {"run": name, "settings": settings, "summary": summary, "rounds": rounds}
         save_run(folder, result.policy, record, overwrite=True, names=names)

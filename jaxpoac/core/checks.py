@@ -1,5 +1,6 @@
 """Checks on the arrays that users bring. Each refusal names the field and the entry."""
 
+import numbers
 from typing import Any
 
 import jax
@@ -7,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from jaxpoac.core.errors import InputError
+from jaxpoac.core.errors import InputError, check_count, choice
+from jaxpoac.core.settings import SETTINGS
 
 ROW_SUM_TOLERANCE = 1e-5
 """Published model files round their probabilities, so rows are this close to one at best."""
@@ -90,3 +92,19 @@ def nonnegative(field: str, number: Any, above: float | None = None) -> Float[Ar
     if not traced and number and not 1e-37 <= number <= 1e38:
         raise InputError(f"{field} must lie between 1e-37 and 1e38, as in float32, not {number}.")
     return jnp.asarray(number, jnp.float32)
+
+
+def checked_setting(name: str, value: Any) -> Any:
+    """One of `SETTINGS`, in range. A real one may be traced, and a part may be a user's object."""
+    setting, field = SETTINGS[name], f"`{name}`"
+    if value is None or setting.kind is str:
+        named = isinstance(value, str) or (value is not None and name != "encoder")
+        return choice(name, value, setting.choices) if named else value
+    if setting.kind is int:
+        return check_count(field, value, int(setting.low), int(setting.high))
+    real = isinstance(value, numbers.Real | np.ndarray | jax.Array) and not isinstance(value, bool)
+    if not real or np.ndim(value):
+        raise InputError(f"{field} must be one number, not {value!r}.")
+    if not isinstance(value, jax.core.Tracer) and setting.high < np.inf and not 0 <= value <= setting.high:
+        raise InputError(f"{field} must be a number from 0 to {setting.high:g}, not {value}.")
+    return nonnegative(field, value, 0 if setting.positive else None)

@@ -139,6 +139,12 @@ class Product(Space):
         return fields
 
 
+def has_real_part(space: Space) -> bool:
+    if isinstance(space, Product):
+        return any(map(has_real_part, space.parts))
+    return space.count is None and not isinstance(space, MultiDiscrete)
+
+
 def field_of(values: Any, key: Any, name: str = "The value") -> Any:
     try:
         by_item = isinstance(values, Mapping) or isinstance(key, int)

@@ -21,6 +21,22 @@ def pytree_dataclass(cls: type[Tree]) -> type[Tree]:
     return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True, eq=False)(cls))
 
 
+class ByIdentity:
+    """Any object of a user's, as part of a compiled program. It has that object's attributes."""
+
+    def __init__(self, own: Any) -> None:
+        self._own = own
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_own"), name)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ByIdentity) and other._own is self._own
+
+    def __hash__(self) -> int:
+        return id(self._own)
+
+
 def named_leaves(tree: Any) -> dict[str, Any]:
     """Each leaf by its path, as in `search/model/origin`."""
     return {

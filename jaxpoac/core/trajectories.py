@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Shaped
+from jaxtyping import Array, Bool, Float, Int, Shaped
 
 
 class Transitions(NamedTuple):
@@ -79,3 +79,9 @@ class Trajectory(NamedTuple):
 
 def discounts(discount: Float[Array, ""], horizon: int) -> Float[Array, " H"]:
     return jnp.asarray(discount, jnp.float32) ** jnp.arange(horizon, dtype=jnp.float32)
+
+
+def discounted_steps(discount: Float[Array, ""], steps: Int[Array, "..."]) -> Float[Array, "..."]:
+    """The sum of `discount**h` over `h < steps`."""
+    count, rate = steps.astype(jnp.float32), jnp.log(jnp.maximum(discount, 1e-30))
+    return jnp.where(rate < 0, jnp.expm1(rate * count) / jnp.expm1(rate), count)

@@ -12,6 +12,7 @@ from jaxpoac.core.pytrees import first_difference, named_leaves
 from jaxpoac.formats import archives
 from jaxpoac.formats.files import FileError, OtherVersionError, naming
 from jaxpoac.formats.first_checkpoints import from_format_1
+from jaxpoac.formats.second_checkpoints import from_format_2
 
 _STATE = "state/"
 
@@ -91,6 +92,8 @@ def _leaves(arrays: archives.Arrays, template: dict[str, Any]) -> list[np.ndarra
         stored = from_format_1(arrays, wanted)
     else:
         stored = {key.removeprefix(_STATE): arrays[key] for key in arrays if key.startswith(_STATE)}
+        # Format 3 was the first to keep the bounds with the choice of policy.
+        stored = from_format_2(stored, wanted) if "return_bounds" in stored else stored
     found = {name: (leaf.shape, leaf.dtype) for name, leaf in stored.items()}
     if odd := first_difference(wanted, found):
         raise OtherVersionError(

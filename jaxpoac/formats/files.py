@@ -13,7 +13,7 @@ import filelock
 
 from jaxpoac.core.errors import InputError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 PathLike = str | os.PathLike[str]
 

@@ -1,12 +1,13 @@
 """Network policies as the plain arrays of an `.npz` file. A user's own parts are not stored."""
 
-import dataclasses
+import re
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from jaxpoac.core.checks import finite_array
+from jaxpoac.core.checks import checked_setting, finite_array
 from jaxpoac.core.env import Env
 from jaxpoac.core.errors import InputError, check_count
 from jaxpoac.core.pytrees import named_leaves
@@ -14,26 +15,28 @@ from jaxpoac.formats import archives
 from jaxpoac.formats.archives import Arrays
 from jaxpoac.formats.spaces import space_to_json
 from jaxpoac.formats.translated import pop_spaces
-from jaxpoac.memory.traces import LastSteps, Traces
-from jaxpoac.policies.network_parts import network_parts
-from jaxpoac.policies.networks import ROLES, DefaultTrunk, NetworkPolicy, blank_variables
+from jaxpoac.policies.network_parts import Parts, network_parts, with_last_action
+from jaxpoac.policies.networks import OWN, NetworkPolicy, PartNames, blank_variables
 
-_OWN = "own"
-_SETTINGS = ("kind", "horizon", "memory", "actor")
+_SETTINGS = ("kind", "horizon", *PartNames._fields)
+_FORMAT_2_PARTS = {
+    "encoder": "flat",
+    "action_map": "linear",
+    "width": 128,
+    "heads": 3,
+    "auxiliary": True,
+}
+_MOST_HEADS = 64
 
 
 def network_arrays(policy: NetworkPolicy) -> dict[str, Any]:
-    if np.ndim(policy.role):
+    if np.ndim(policy.head):
         raise InputError("This is a batch of policies. Take one with results.pick(index).policy.")
-    fixed, memory = policy.memory.fixed, _OWN
-    if policy.memory.cell is None and isinstance(fixed, Traces | LastSteps):
-        memory = "traces" if isinstance(fixed, Traces) else str(fixed.length)
     return {
         "horizon": policy.horizon,
-        "memory": memory,
-        "actor": "jaxpoac" if isinstance(policy.network.trunk, DefaultTrunk) else _OWN,
-        "observation_space": space_to_json(fixed.observations),
-        "action_space": space_to_json(policy.network.head.space),
+        **policy.parts._asdict(),
+        "observation_space": space_to_json(policy.memory.observations),
+        "action_space": space_to_json(policy.network.distribution.space),
         **{
             name: finite_array(name, np.float32(leaf)).astype(np.float32)
             for name, leaf in named_leaves(policy).items()
@@ -41,25 +44,33 @@ def network_arrays(policy: NetworkPolicy) -> dict[str, Any]:
     }
 
 
-def network_from_arrays(arrays: Arrays, env: Env | None, actor: Any, memory: Any) -> NetworkPolicy:
+def network_from_arrays(arrays: Arrays, env: Env | None, own: dict[str, Any]) -> NetworkPolicy:
+    """`own` has the user's `actor`, `memory` and `encoder`, each of which may be None."""
+    arrays = _from_format_2(arrays) if "role" in arrays else arrays
     archives.check_keys(arrays, (*_SETTINGS, "observation_space"), arrays)
     observations, actions = pop_spaces(arrays, env)
-    for field, given in (("actor", actor), ("memory", memory)):
-        if given is None and archives.stored_scalar(arrays, field) == _OWN:
+    stored = {name: archives.stored_scalar(arrays, name) for name in PartNames._fields}
+    for field, given in own.items():
+        if given is None and str(stored[field]).endswith(OWN):
             raise InputError(
                 f"This policy has its user's own {field}, whose code is not in the file. "
                 f"Load it in Python, with load_policy(path, {field}=...)."
             )
-    if memory is None:
-        memory = str(archives.stored_scalar(arrays, "memory"))
-        memory = int(memory) if memory.isdecimal() else memory
-    reader, network = network_parts(observations, actions, memory, actor)
-    variables = jax.eval_shape(lambda: blank_variables(jax.random.key(0), reader, network))
-    reader = dataclasses.replace(reader, cell_variables=variables.get("cell"))
-    horizon = check_count("horizon", archives.stored_scalar(arrays, "horizon"))
-    blank = NetworkPolicy(
-        reader, variables["network"], jax.numpy.int32(0), jax.numpy.bool_(False), network, horizon
+    memory = str(stored["memory"]) if own["memory"] is None else own["memory"]
+    parts = Parts(
+        with_last_action(memory) if stored["memory"] == f"+{OWN}" else memory,
+        str(stored["encoder"]) if own["encoder"] is None else own["encoder"],
+        own["actor"],
+        checked_setting("action_map", str(stored["action_map"])),
+        checked_setting("width", stored["width"]),
+        check_count("heads", stored["heads"], 1, _MOST_HEADS),
+        bool(stored["auxiliary"]),
     )
+    reader, network, names = network_parts(observations, actions, parts)
+    variables = jax.eval_shape(lambda: blank_variables(jax.random.key(0), reader, network))
+    horizon = check_count("horizon", archives.stored_scalar(arrays, "horizon"))
+    reader, flags = reader.filled(reader.scaler, variables), (jnp.int32(0), jnp.bool_(False))
+    blank = NetworkPolicy(reader, variables["network"], *flags, network, names, horizon)
 
     shapes = named_leaves(blank)
     archives.check_keys(arrays, shapes, _SETTINGS)
@@ -68,6 +79,18 @@ def network_from_arrays(arrays: Arrays, env: Env | None, actor: Any, memory: Any
             raise InputError(
                 f"{name} has shape {arrays[name].shape}, but the policy needs {wanted.shape}."
             )
-    check_count("role", arrays["role"].item(), 0, len(ROLES) - 1)
+    check_count("head", arrays["head"].item(), 0, parts.heads - 1)
     leaves = [arrays[name].astype(wanted.dtype) for name, wanted in shapes.items()]
     return jax.tree.unflatten(jax.tree.structure(blank), leaves)
+
+
+def _from_format_2(arrays: Arrays) -> Arrays:
+    """Its parts were fixed, and so not written down."""
+    moved = {
+        re.sub("^memory/cell_variables/", "memory/variables/cell/", name): leaf
+        for name, leaf in arrays.items()
+    }
+    moved["head"] = moved.pop("role")
+    if (name := "memory/scaler/variance") in moved:
+        moved["memory/scaler/deviation"] = np.sqrt(finite_array(name, moved.pop(name)).clip(0))
+    return {name: np.asarray(part) for name, part in _FORMAT_2_PARTS.items()} | moved

@@ -93,13 +93,18 @@ def save_policy(
 
 
 def load_policy(
-    path: PathLike, env: Env | None = None, *, actor: Any = None, memory: Any = None
+    path: PathLike,
+    env: Env | None = None,
+    *,
+    actor: Any = None,
+    memory: Any = None,
+    encoder: Any = None,
 ) -> Any:
     """Read a policy, checked against `env`.
 
     An `.alpha` or `.policy` file needs `env`, as does one with nothing but `probs` or `gains`, or
     whose `action_mask` is a function. The user's own Flax module must be given again as `actor`.
-    An actor-critic's policy with a cell, or a memory of the user's own, needs the same `memory`.
+    So must a `memory` or an `encoder` of the user's own.
 
     Args:
         path: The file.
@@ -107,6 +112,7 @@ def load_policy(
             the same names in different orders.
         actor: The module that the policy was trained with, if it was your own.
         memory: The cell or memory that it was trained with, if it was your own.
+        encoder: Its encoder, if it was your own.
 
     Examples:
         >>> tiger = jaxpoac.load("tiger", horizon=4)
@@ -127,8 +133,9 @@ def load_policy(
         if kind == "network":
             from jaxpoac.formats import networks  # loads Flax
 
-            return networks.network_from_arrays(arrays, env, actor, memory)
-        if memory is not None:
+            own = {"actor": actor, "memory": memory, "encoder": encoder}
+            return networks.network_from_arrays(arrays, env, own)
+        if memory is not None or encoder is not None:
             raise InputError(f"This file holds a {kind} policy, which brings its own memory.")
         batch = "N " if kind.endswith("mixture") else ""
         policy: Policy

@@ -44,6 +44,11 @@ CURVES = (
     "survivors",
     "policy_value",
 )
+DIAGNOSTICS = (
+    *("policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction"),
+    *("explained_variance", "grad_norm", "episode_length"),
+)
+"""The further curves of `actor_critic` and `ppo`."""
 _STORED = (*OUTCOMES, "point", "policy_bytes", CHECKSUM)
 _POINT = {"settings", "learning_rounds", "pairs"}
 
@@ -84,7 +89,11 @@ def load_sweep(folder: PathLike) -> SavedSweep:
             raise InputError(f"{error} Run the sweep again to redo its runs.") from None
         for index, row in enumerate(_rows(arrays, manifest, path)):
             rows[row["run"]] = row
-            curves[row["run"]] = {name: arrays[f"curve_{name}"][index] for name in CURVES}
+            curves[row["run"]] = {
+                name: arrays[f"curve_{name}"][index]
+                for name in (*CURVES, *DIAGNOSTICS)
+                if f"curve_{name}" in arrays
+            }
     return SavedSweep(manifest, _with_settings(manifest, rows.values()), curves)
 
 
@@ -133,7 +142,7 @@ def policy_path(folder: Path, run: str) -> Path:
 
 def write_batch(folder: Path, rows: Sequence[Row], curves: Mapping[str, np.ndarray]) -> None:
     arrays = {key: np.array([row[key] for row in rows]) for key in _STORED}
-    arrays |= {f"curve_{name}": curves[name] for name in CURVES}
+    arrays |= {f"curve_{name}": curves.get(name) for name in (*CURVES, *DIAGNOSTICS)}
     path = folder / BATCHES / batch_file(row["run"] for row in rows)
     archives.write_arrays(path, arrays, overwrite=True, durable=True)
 
@@ -219,7 +228,8 @@ def _read_batch(path: Path) -> archives.Arrays:
             added = {key: np.full(arrays["run"].shape, fact) for key, fact in facts.items()}
             added["curve_policy_value"] = np.full(arrays["curve_env_steps"].shape, np.nan)
             arrays = added | arrays
-        archives.check_keys(arrays, [*_STORED, *(f"curve_{name}" for name in CURVES)], ())
+        required, optional = ([f"curve_{name}" for name in own] for own in (CURVES, DIAGNOSTICS))
+        archives.check_keys(arrays, [*_STORED, *required], optional)
         return arrays
 
 

@@ -4,8 +4,8 @@ import logging
 from typing import NamedTuple
 
 from jaxpoac.core.errors import TooFewStepsError, check_count
-from jaxpoac.learn.race import Race
 from jaxpoac.learn.search import Search
+from jaxpoac.learn.selection.halving import Race
 
 # With smaller batches a round says too little; a tight budget gives up rounds instead.
 _USEFUL_BATCH = 32

@@ -1,4 +1,4 @@
-"""Playing a round's episodes, and checking what the environment gave back."""
+"""Playing a round's episodes, and picking out their probed steps."""
 
 from typing import Any, NamedTuple
 
@@ -7,8 +7,6 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from jaxpoac.core.env import Env
-from jaxpoac.core.spaces import Space
-from jaxpoac.core.status import Status
 from jaxpoac.core.trajectories import Samples, Trajectory
 from jaxpoac.learn.probes.base import Probe
 from jaxpoac.memory.rollout import rollout
@@ -50,16 +48,6 @@ def play(env: Env, probe: Probe, plan: RoundPlan, steps: int) -> Trajectory:
         steps,
         env.can_end,
     )
-
-
-def fault(episodes: Trajectory, plan: RoundPlan, observations: Space) -> Int[Array, ""]:
-    """The status that the steps in use deserve."""
-    wanted, valid = plan.wanted(len(episodes.reward)), observations.contains(episodes.observation)
-    faults = {Status.INVALID_OBSERVATION: (~valid[1:] & wanted).any() | ~valid[0].all()}
-    if (legal := observations.legal(episodes.observation)) is not None:
-        faults[Status.NO_LEGAL_ACTION] = (~legal[:-1].any(axis=-1) & wanted & episodes.live).any()
-    faults[Status.NONFINITE_REWARD] = (~jnp.isfinite(episodes.reward) & wanted).any()
-    return jnp.select([*faults.values()], [*map(jnp.int32, faults)], jnp.int32(Status.OK))
 
 
 def at_probe(values: Array, horizon: int, later: int = 0) -> Array:

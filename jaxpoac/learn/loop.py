@@ -1,5 +1,6 @@
-"""The one learning loop: plan a round, play it, and hand the episodes to the search."""
+"""The one learning loop: collect a round's experience, and hand it to the search."""
 
+import dataclasses
 from typing import Any
 
 import jax
@@ -9,42 +10,32 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Shaped
 
 from jaxpoac.core.env import Env
 from jaxpoac.core.errors import check_count
-from jaxpoac.core.pytrees import pytree_dataclass, select, static, take
+from jaxpoac.core.pytrees import pytree_dataclass, select, take
 from jaxpoac.core.spaces import MAX_COUNT
 from jaxpoac.core.status import Status
-from jaxpoac.core.trajectories import Trajectory
-from jaxpoac.learn.asking import Request, told_episodes
-from jaxpoac.learn.budget import Budget
-from jaxpoac.learn.episodes import RoundPlan, fault, play
-from jaxpoac.learn.intervals import Limits, estimate_from_rounds, mean_and_error
-from jaxpoac.learn.race import Standings, first_standings
+from jaxpoac.learn.collection.base import Collection, Played, fault
 from jaxpoac.learn.results import Result, RoundInfo, empty_history
-from jaxpoac.learn.search import Finding, Measurement, Round, Search
-from jaxpoac.learn.states import State
-from jaxpoac.policies.base import Mixture, Policy
+from jaxpoac.learn.search import Algorithm, Finding, Round
+from jaxpoac.learn.selection.base import Selection
+from jaxpoac.learn.states import LearnerState
 
 
 @pytree_dataclass
-class LearnerState(State):
-    key: PRNGKeyArray
-    round: Int[Array, ""]
-    status: Int[Array, ""]
-    env_steps: Int[Array, ""]
-    search: Any
-    kept: Policy
-    """The finalists or, for a mixture, every policy played."""
-    standings: Standings
-    return_bounds: Float[Array, " 2"]
-    history: RoundInfo
+class Learner:
+    """Learning rounds, then rounds that choose and measure a policy. Every method is pure.
 
+    A learner is a pytree, so one compilation serves all learners of the same shapes.
+    """
 
-class Loop:
-    """What every learner does with its `init`, `step` and `result`, whatever a round collects."""
+    env: Env
+    search: Algorithm
+    collection: Collection
+    selection: Selection
+    delta: Float[Array, ""]
 
-    budget: Any
-    init: Any
-    step: Any
-    result: Any
+    @property
+    def budget(self) -> Any:
+        return self.selection.budget
 
     @property
     def rounds(self) -> int:
@@ -53,11 +44,11 @@ class Loop:
 
     @property
     def batch(self) -> int:
-        """Episodes per round, or per probed step and round. For the actor-critic, its streams."""
+        """Episodes per round, or per probed step and round, or else parallel environments."""
         return self.budget.batch
 
     @jax.jit
-    def advance(self, state: Any, count: Int[ArrayLike, ""]) -> Any:
+    def advance(self, state: LearnerState, count: Int[ArrayLike, ""]) -> LearnerState:
         """Up to `count` more rounds, with one compilation for every count.
 
         Args:
@@ -73,12 +64,12 @@ class Loop:
         count = jnp.minimum(jnp.asarray(count, jnp.int32), self.rounds - state.round)
         return jax.lax.fori_loop(0, count, lambda _, state: self.step(state)[0], state)
 
-    @jax.jit
-    def run(self, key: PRNGKeyArray) -> Result:
+    def run(self, key: PRNGKeyArray, policy: Any = None) -> Result:
         """All rounds, as one compiled program.
 
         Args:
             key: A JAX random key.
+            policy: For `actor_critic` and `ppo`: one to start from, of the same spaces and parts.
 
         Examples:
             >>> learner = jaxpoac.ucbvi(jaxpoac.load("lock:horizon=2"), batch=32, rounds=12)
@@ -86,64 +77,14 @@ class Loop:
             >>> jax.vmap(learner.run)(keys).estimate.shape
             (3,)
         """
-        state, _ = jax.lax.scan(
-            lambda state, _: (self.step(state)[0], None), self.init(key), length=self.rounds
-        )
-        return self.result(state)
+        return self._starting_from(policy)._run(key)
 
-    def _active(self, state: Any) -> Bool[Array, ""]:
-        """A failed search leaves the race to run; a failed environment stops everything."""
-        learning = state.round < self.budget.learning_rounds
-        stopped = jnp.where(learning, Status.EMPTY_FEASIBLE_SET, Status.NONFINITE_REWARD)
-        return (state.round < self.rounds) & (state.status < stopped.astype(jnp.int32))
-
-    def _close_round(
-        self, state: Any, updated: Any, figures: tuple, cost: Array, fault: Array, status: Array
-    ) -> tuple[Any, RoundInfo]:
-        """Record a round. It teaches nothing if it was not needed, or the environment failed."""
-        active = self._active(state)
-        used = active & (fault == Status.OK)
-        # The total stops at the largest int32, where it would wrap.
-        cost = jnp.minimum(cost, MAX_COUNT - state.env_steps)
-        env_steps = state.env_steps + jnp.where(active, cost, 0)
-        info = RoundInfo(env_steps, *(jnp.where(used, figure, jnp.nan) for figure in figures))
-        changes = {
-            name: select(used, new, old)
-            for name, old in vars(state).items()
-            if (new := getattr(updated, name)) is not old
-        }
-        state = state._replace(**changes)._replace(
-            round=jnp.minimum(state.round + 1, self.rounds),
-            status=jnp.maximum(state.status, jnp.where(active, jnp.maximum(fault, status), 0)),
-            env_steps=env_steps,
-            history=jax.tree.map(
-                lambda rows, row: rows.at[state.round].set(row, mode="drop"), state.history, info
-            ),
-        )
-        return state, take(state.history, state.round - 1)
-
-
-@pytree_dataclass
-class Learner(Loop):
-    """Learning rounds, then a race among the search's finalists. Every method is pure.
-
-    A learner is a pytree, so one compilation serves all learners of the same shapes.
-    """
-
-    env: Env
-    search: Search
-    delta: Float[Array, ""]
-    budget: Budget = static()
-    mixture: bool = static()
-    limits: Limits | None = None
-    """Only the interval reads them."""
-
-    @jax.jit
-    def init(self, key: PRNGKeyArray) -> LearnerState:
+    def init(self, key: PRNGKeyArray, policy: Any = None) -> LearnerState:
         """The first state.
 
         Args:
             key: A JAX random key.
+            policy: For `actor_critic` and `ppo`: one to start from, of the same spaces and parts.
 
         Examples:
             >>> learner = jaxpoac.ucbvi(jaxpoac.load("lock:horizon=2"), batch=32, rounds=12)
@@ -151,17 +92,7 @@ class Learner(Loop):
             >>> int(state.round)
             0
         """
-        key, search_key = jax.random.split(key)
-        search = self.search.init(search_key)
-        count = self.rounds if self.mixture else self.search.finalist_count
-        kept = jax.tree.map(
-            lambda leaf: jnp.broadcast_to(leaf, (count, *leaf.shape)), self.search.policy(search)
-        )
-        zero = jnp.int32(0)
-        bounds = jnp.array([jnp.inf, -jnp.inf], jnp.float32)
-        standings = first_standings(self.search.finalist_count)
-        history = empty_history(self.rounds)
-        return LearnerState(key, zero, zero, zero, search, kept, standings, bounds, history)
+        return self._starting_from(policy)._init(key)
 
     @jax.jit
     def step(self, state: LearnerState) -> tuple[LearnerState, RoundInfo]:
@@ -180,10 +111,10 @@ class Learner(Loop):
             >>> int(info.env_steps)
             64
         """
-        return self._finish_round(state, *self._collect(state), None)
+        return self._finish_round(state, self._collect(state), None)
 
     @jax.jit
-    def ask(self, state: LearnerState) -> Request:
+    def ask(self, state: LearnerState) -> Any:
         """The episodes that `step` would play. A round that needs none asks for no steps.
 
         Args:
@@ -192,7 +123,7 @@ class Learner(Loop):
         Returns:
             A request: how many `episodes` and `steps`, each episode's `length`, a `memory`, and
                 `act(t, carry)`. With one simulator, play the episodes in turn with `act(t, carry,
-                episode=i)`.
+                episode=i)`. For `actor_critic` and `ppo`, it has `streams` in place of episodes.
 
         Examples:
             >>> learner = jaxpoac.ucbvi(jaxpoac.load("lock:horizon=2"), batch=32, rounds=12)
@@ -201,9 +132,9 @@ class Learner(Loop):
             >>> request.episodes, request.steps
             (32, 2)
         """
-        plan = self._plan(state)
-        plan = plan._replace(length=jnp.where(self._active(state), plan.length, 0))
-        return Request(plan, self.search.probe, self._longest_episode)
+        assignment = self.selection.assign(self.search, state)
+        assignment = assignment._replace(rows=jnp.where(self._active(state), assignment.rows, 0))
+        return self.collection.request(self.env, state.collection, assignment)
 
     def tell(
         self,
@@ -219,7 +150,8 @@ class Learner(Loop):
         """One round, as `step`, from the episodes that `ask(state)` requested.
 
         `terminated` and `truncated` flag the step with which an episode ended. Entries after that,
-        or past its requested length, are ignored. `env_steps` replaces the count of steps taken.
+        or past its requested length, are ignored; but a stream goes on, with the first observation
+        of its next episode. `env_steps` replaces the count of steps taken.
 
         Args:
             state: From `init`, `step` or `tell`.
@@ -241,13 +173,27 @@ class Learner(Loop):
             2.0
         """
         request, flags = self.ask(state), {"terminated": terminated, "truncated": truncated}
-        episodes = told_episodes(self.env, request, observations, actions, rewards, **flags)
+        arrays = observations, actions, rewards
+        played = self.collection.replay(self.env, state.collection, request, *arrays, **flags)
         if env_steps is not None and not isinstance(env_steps, jax.core.Tracer):
             spent = 0 if isinstance(state.env_steps, jax.core.Tracer) else int(state.env_steps)
             field = f"env_steps, after {spent:,} so far," if spent else "env_steps"
             env_steps = check_count(field, np.asarray(env_steps).tolist(), 0, MAX_COUNT - spent)
         cost = None if env_steps is None else jnp.int32(env_steps)
-        return self._finish_round(state, request.plan, episodes, cost)
+        return self._finish_round(state, played, cost)
+
+    def restart(self, state: LearnerState) -> LearnerState:
+        """For simulators that have lost their episodes: the next round asks for new ones.
+
+        Args:
+            state: From `init`, `step` or `tell`.
+
+        Examples:
+            >>> learner = jaxpoac.ucbvi(jaxpoac.load("lock:horizon=2"), batch=32, rounds=12)
+            >>> int(learner.restart(learner.init(jax.random.key(0))).round)
+            0
+        """
+        return state._replace(collection=self.collection.restart(state.collection))
 
     @jax.jit
     def result(self, state: LearnerState) -> Result:
@@ -262,114 +208,110 @@ class Learner(Loop):
             >>> bool(jnp.isnan(learner.result(state).estimate))
             True
         """
-        index = jnp.arange(self.rounds, dtype=jnp.int32)
-        policy: Policy | Mixture
-        if self.mixture:
-            # A run that stopped early fills the mixture by repeating the policies it did play.
-            played = (~jnp.isnan(state.history.measured_return)).sum(dtype=jnp.int32)
-            chosen = index % jnp.maximum(played, 1)
-            policy = Mixture(take(state.kept, chosen))
-            weights = jnp.zeros_like(index).at[chosen].add(1).astype(jnp.float32)
-        else:
-            policy = take(state.kept, state.standings.order[0])
-            weights = (index >= self.rounds - self.budget.race.measuring_rounds).astype(jnp.float32)
-        found = estimate_from_rounds(
-            state.history,
-            weights,
-            self.batch if self.mixture else self._episodes_per_round,
-            state.return_bounds,
-            self.limits,
-            self.delta,
-            self.env.horizon,
-            one_policy=not self.mixture,
+        policy, found, winner, names = self.selection.choice(
+            self.env, self.search, state, self.delta
         )
-        figures = policy, found.status(state.status), *found[:2], state.env_steps, state.history
-        names = self.search.name, ("mixture",) if self.mixture else self.search.finalist_names
-        return Result.tree_unflatten(names, (*figures, state.standings.order[0], found.proven))
+        figures = found.mean, found.interval, found.proven, state.env_steps, state.history
+        return Result(policy, found.status(state.status), *figures, winner, self.search.name, names)
 
-    @property
-    def _episodes_per_round(self) -> int:
-        return self.batch * len(self.search.probe.strata(self.env.horizon).switch)
+    def _starting_from(self, policy: Any) -> "Learner":
+        if policy is None:
+            return self
+        return dataclasses.replace(self, search=self.search.starting_from(policy))
 
-    @property
-    def _longest_episode(self) -> int:
-        return int(self.search.probe.strata(self.env.horizon).length.max())
-
-    def _plan(self, state: LearnerState) -> RoundPlan:
-        horizon, learning_rounds = self.env.horizon, self.budget.learning_rounds
-        learning = state.round < learning_rounds
-        heat, _, place = self.budget.race.heat(state.round - learning_rounds)
-        finalist = take(state.kept, state.standings.order[place])
-        switch, length = (
-            jnp.where(learning, jnp.repeat(np.int32(column), self.batch), horizon)
-            for column in self.search.probe.strata(horizon)
+    @jax.jit
+    def _init(self, key: PRNGKeyArray) -> LearnerState:
+        key, search_key = jax.random.split(key)
+        search, zero = self.search.init(search_key), jnp.int32(0)
+        return LearnerState(
+            key,
+            *(zero, zero, zero),
+            search,
+            self.collection.init(self.env, key, self.search.policy(search)),
+            self.selection.init(self.search, search),
+            empty_history(self.rounds, self.search.diagnostics),
         )
-        draw = jnp.where(learning, state.round, learning_rounds + heat)
-        policy = select(learning, self.search.policy(state.search), finalist)
-        return RoundPlan(jax.random.fold_in(state.key, 2 * draw), policy, switch, length)
+
+    @jax.jit
+    def _run(self, key: PRNGKeyArray) -> Result:
+        state, _ = jax.lax.scan(
+            lambda state, _: (self.step(state)[0], None), self._init(key), length=self.rounds
+        )
+        return self.result(state)
+
+    def _active(self, state: LearnerState) -> Bool[Array, ""]:
+        """A failed search leaves the race to run; a failed environment stops everything."""
+        learning = state.round < self.budget.learning_rounds
+        stopped = jnp.where(learning, Status.EMPTY_FEASIBLE_SET, Status.NONFINITE_REWARD)
+        return (state.round < self.rounds) & (state.status < stopped.astype(jnp.int32))
+
+    def _collect(self, state: LearnerState) -> Played:
+        return self.collection.play(self.env, state.collection, self.ask(state))
+
+    def _evidence(self, state: LearnerState, played: Played) -> tuple[Any, Round]:
+        """The selection's next state, and what the search is shown."""
+        selection, returns = self.selection.observe(self.search, state, played)
+        return selection, Round(state.round, self.budget.learning_rounds, played.evidence, returns)
 
     @jax.jit
     def _finish_round(
-        self,
-        state: LearnerState,
-        plan: RoundPlan,
-        episodes: Trajectory,
-        cost: Int[Array, ""] | None,
+        self, state: LearnerState, played: Played, cost: Int[Array, ""] | None
     ) -> tuple[LearnerState, RoundInfo]:
-        horizon = self.env.horizon
-        learning = state.round < self.budget.learning_rounds
-        returns = self._measure(episodes, plan.switch == horizon, state.return_bounds)
+        selection, evidence = self._evidence(state, played)
+        seen, returns = state._replace(selection=selection), evidence.returns
+
+        def learn() -> tuple[Any, Any, Finding]:
+            key = jax.random.fold_in(state.key, 2 * state.round + 1)
+            search, finding = self.search.update(state.search, key, evidence)
+            search = select(finding.status == Status.NONFINITE_ESTIMATE, state.search, search)
+            learned, played_by = seen._replace(search=search), self.search.policy(state.search)
+            return search, self.selection.after_learning(self.search, learned, played_by), finding
+
+        def measure() -> tuple[Any, Any, Finding]:
+            absent = dict.fromkeys(self.search.diagnostics, jnp.float32(jnp.nan))
+            finding = Finding.of(jnp.nan, True)._replace(diagnostics=absent or None)
+            return state.search, self.selection.after_measuring(seen, returns), finding
 
         # The round number is the same for every seed, so this stays a branch under vmap.
-        updated, finding = jax.lax.cond(
-            learning,
-            lambda: self._learn(state, plan, episodes, returns),
-            lambda: self._race(state, returns),
+        *parts, finding = jax.lax.cond(state.round < self.budget.learning_rounds, learn, measure)
+        info = RoundInfo(
+            played.taken.sum(dtype=jnp.int32) if cost is None else cost,
+            finding.optimistic_value,
+            returns.mean,
+            returns.standard_error,
+            finding.survivors,
+            **(finding.diagnostics or {}),
+            episode_length=returns.length,
         )
-        updated = updated._replace(return_bounds=returns.bounds)
+        updated = {"search": parts[0], "collection": played.state, "selection": parts[1]}
+        env_status = fault(played, self.env.observation_space)
+        return self._close_round(state, updated, info, env_status, finding.status)
 
-        if cost is None:
-            cost = (episodes.live & plan.wanted(len(episodes.live))).sum(dtype=jnp.int32)
-        figures = finding.optimistic_value, returns.mean, returns.standard_error, finding.survivors
-        env_status = fault(episodes, plan, self.env.observation_space)
-        return self._close_round(state, updated, figures, cost, env_status, finding.status)
-
-    def _collect(self, state: LearnerState) -> tuple[RoundPlan, Trajectory]:
-        plan = self._plan(state)
-        return plan, play(self.env, self.search.probe, plan, self._longest_episode)
-
-    def _stages(self, state: LearnerState, plan: RoundPlan, episodes: Trajectory) -> dict[str, Any]:
-        returns = self._measure(episodes, plan.switch == self.env.horizon, state.return_bounds)
-        evidence = Round(state.round, self.budget.learning_rounds, episodes, returns)
-        updated, _ = self.search.update(state.search, state.key, evidence)
-        return self.search.stages(state.search, updated, evidence)
-
-    def _measure(
-        self, episodes: Trajectory, whole: Bool[Array, " N"], bounds: Float[Array, " 2"]
-    ) -> Measurement:
-        returns = episodes.returns(self.env.discount, self.env.horizon)
-        low = returns.min(where=whole, initial=bounds[0])
-        high = returns.max(where=whole, initial=bounds[1])
-        return Measurement(*mean_and_error(returns, whole), jnp.stack([low, high]))
-
-    def _learn(
-        self, state: LearnerState, plan: RoundPlan, episodes: Trajectory, returns: Measurement
-    ) -> tuple[LearnerState, Finding]:
-        key = jax.random.fold_in(state.key, 2 * state.round + 1)
-        evidence = Round(state.round, self.budget.learning_rounds, episodes, returns)
-        search, finding = self.search.update(state.search, key, evidence)
-        search = select(finding.status == Status.NONFINITE_ESTIMATE, state.search, search)
-        if self.mixture:
-            kept = jax.tree.map(
-                lambda rows, row: rows.at[state.round].set(row), state.kept, plan.policy
-            )
-        elif (plans := self.search.plans_after(state.round, evidence.total)) is True:
-            kept = self.search.finalists(search)
-        else:
-            kept = jax.lax.cond(plans, lambda: self.search.finalists(search), lambda: state.kept)
-        return state._replace(search=search, kept=kept), finding
-
-    def _race(self, state: LearnerState, returns: Measurement) -> tuple[LearnerState, Finding]:
-        index = state.round - self.budget.learning_rounds
-        standings = self.budget.race.record(state.standings, index, returns)
-        return state._replace(standings=standings), Finding.of(jnp.nan, True)
+    def _close_round(
+        self,
+        state: LearnerState,
+        updated: dict[str, Any],
+        info: RoundInfo,
+        env_status: Int[Array, ""],
+        status: Int[Array, ""],
+    ) -> tuple[LearnerState, RoundInfo]:
+        """Record a round. It teaches nothing if it was not needed, or the environment failed."""
+        active = self._active(state)
+        used = active & (env_status == Status.OK)
+        # The total stops at the largest int32, where it would wrap.
+        cost = jnp.minimum(info.env_steps, MAX_COUNT - state.env_steps)
+        env_steps = state.env_steps + jnp.where(active, cost, 0)
+        figures = jax.tree.map(lambda figure: jnp.where(used, figure, jnp.nan), info[1:])
+        status = jnp.where(active, jnp.maximum(env_status, status), 0)
+        state = state._replace(
+            **{name: select(used, new, getattr(state, name)) for name, new in updated.items()},
+            round=jnp.minimum(state.round + 1, self.rounds),
+            status=jnp.maximum(state.status, status),
+            env_steps=env_steps,
+            history=jax.tree.map(
+                lambda rows, row: rows.at[state.round].set(row, mode="drop"),
+                state.history,
+                RoundInfo(env_steps, *figures),
+            ),
+        )
+        return state, take(state.history, state.round - 1)

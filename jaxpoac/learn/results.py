@@ -8,12 +8,15 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxpoac.core.errors import InputError
-
-_EXTRAS = ("_winner", "interval_is_proven")
+from jaxpoac.core.pytrees import pytree_dataclass, static
 
 
 class RoundInfo(NamedTuple):
-    """One round's record, or all of them on a leading axis. Absent figures are NaN."""
+    """One round's record, or all of them on a leading axis. Absent figures are NaN.
+
+    The figures from `policy_loss` on are None except for `actor_critic` and `ppo`. They describe
+    the greedy head's steps, averaged over the round's gradient steps.
+    """
 
     env_steps: Int[Array, "*rounds"]
     """Steps used so far, this round included."""
@@ -23,9 +26,32 @@ class RoundInfo(NamedTuple):
     standard_error: Float[Array, "*rounds"]
     survivors: Float[Array, "*rounds"]
     """Feasible pairs, for searches over finite classes."""
+    policy_loss: Float[Array, "*rounds"] | None = None
+    """PPO's clipped objective, negated."""
+    value_loss: Float[Array, "*rounds"] | None = None
+    """The squared error of the value, in the learner's own unit of reward."""
+    entropy: Float[Array, "*rounds"] | None = None
+    """Of the policy, in nats."""
+    approx_kl: Float[Array, "*rounds"] | None = None
+    """The mean of `ratio - 1 - log(ratio)`, which estimates how far the policy moved."""
+    clip_fraction: Float[Array, "*rounds"] | None = None
+    """The share of probability ratios beyond `clip_eps`."""
+    explained_variance: Float[Array, "*rounds"] | None = None
+    """How much of the variance of its targets the value explained before the update."""
+    grad_norm: Float[Array, "*rounds"] | None = None
+    """Of the whole gradient, before clipping."""
+    episode_length: Float[Array, "*rounds"] | None = None
+    """The mean length of the episodes in `measured_return`."""
+
+    def figures(self) -> dict[str, Any]:
+        """Those that this learner has, by name."""
+        return {name: rows for name, rows in self._asdict().items() if rows is not None}
 
 
-class _Figures(NamedTuple):
+@pytree_dataclass
+class Result:
+    """What a run returns."""
+
     policy: Any
     """The returned policy, with its `memory` and `act`."""
     status: Int[Array, ""]
@@ -34,46 +60,22 @@ class _Figures(NamedTuple):
     """The policy's value, from episodes that played no part in choosing it."""
     interval: Float[Array, " 2"]
     """A confidence interval for that value, at level 1 - delta."""
+    interval_is_proven: Bool[Array, ""]
+    """Whether bounds on the rewards stand behind the interval. If not, it is approximate."""
     env_steps: Int[Array, ""]
     """The environment steps used."""
     history: RoundInfo
     """Every round's record."""
-
-
-@jax.tree_util.register_pytree_with_keys_class
-class Result(_Figures):
-    """It unpacks as its six figures. What else it says of the run is read by name."""
-
-    algorithm: str
-    """The search that ran."""
-    interval_is_proven: Bool[Array, ""]
-    """Whether bounds on the rewards stand behind the interval. If not, it is approximate."""
     _winner: Int[Array, ""]
-    _finalists: tuple[str, ...]
+    algorithm: str = static()
+    """The search that ran."""
+    _finalists: tuple[str, ...] = static()
 
     @property
     def finalist(self) -> Any:
         """The name of the finalist that won the race, or an array of them for a batch."""
         names = np.array(self._finalists)[np.asarray(self._winner)]
         return names if names.ndim else str(names)
-
-    def tree_flatten_with_keys(self) -> tuple[list[tuple[Any, Any]], Any]:
-        children = self._asdict() | {name: getattr(self, name) for name in _EXTRAS}
-        keyed = [(jax.tree_util.GetAttrKey(name), child) for name, child in children.items()]
-        return keyed, (self.algorithm, self._finalists)
-
-    @classmethod
-    def tree_unflatten(cls, names: tuple[str, tuple[str, ...]], children: Any) -> "Result":
-        *figures, winner, proven = children
-        result = cls(*figures)
-        (result.algorithm, result._finalists), result._winner = names, winner
-        result.interval_is_proven = proven
-        return result
-
-    def _replace(self, **changes: Any) -> "Result":  # type: ignore[misc]
-        figures = super()._replace(**changes)
-        extras = (getattr(self, name) for name in _EXTRAS)
-        return self.tree_unflatten((self.algorithm, self._finalists), (*figures, *extras))
 
     def pick(self, *index: int | Int[Array, ""]) -> "Result":
         """One run out of a batch that `vmap` made, with an index for each batch axis.
@@ -98,6 +100,8 @@ class Result(_Figures):
         return jax.tree.map(lambda leaf: leaf[index], self)
 
 
-def empty_history(rounds: int) -> RoundInfo:
+def empty_history(rounds: int, diagnostics: tuple[str, ...] = ()) -> RoundInfo:
+    """A search with `diagnostics` plays streams, whose episodes' lengths are recorded too."""
     absent = jnp.full(rounds, jnp.nan, jnp.float32)
-    return RoundInfo(jnp.zeros(rounds, jnp.int32), absent, absent, absent, absent)
+    more = dict.fromkeys((*diagnostics, "episode_length") if diagnostics else (), absent)
+    return RoundInfo(jnp.zeros(rounds, jnp.int32), absent, absent, absent, absent, **more)

@@ -6,9 +6,9 @@ from typing import Any, ClassVar, NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from jaxpoac.core.errors import InputError
 from jaxpoac.core.pytrees import select
 from jaxpoac.core.status import Status
-from jaxpoac.core.trajectories import Trajectory
 from jaxpoac.policies.base import Policy
 
 
@@ -19,6 +19,8 @@ class Measurement(NamedTuple):
     standard_error: Float[Array, ""]
     bounds: Float[Array, " 2"]
     """The least and the greatest return of the run so far."""
+    length: Float[Array, ""] | None = None
+    """For streams, the episodes' mean length."""
 
 
 class Best(NamedTuple):
@@ -36,7 +38,8 @@ class Round(NamedTuple):
 
     index: Int[Array, ""]  # type: ignore[assignment]
     total: int
-    episodes: Trajectory
+    episodes: Any
+    """A `Trajectory` of whole episodes, or the streams' `Rollout`."""
     returns: Measurement
 
 
@@ -46,6 +49,7 @@ class Finding(NamedTuple):
     optimistic_value: Float[Array, ""]
     survivors: Float[Array, ""]
     status: Int[Array, ""]
+    diagnostics: dict[str, Float[Array, ""]] | None = None
 
     @classmethod
     def of(cls, value: Float[Array, ""] | float, finite: Bool[Array, ""] | bool) -> "Finding":
@@ -53,21 +57,50 @@ class Finding(NamedTuple):
         return cls(jnp.float32(value), jnp.float32(jnp.nan), status)
 
 
-class Search(abc.ABC):
-    """A pytree that keeps statistics and proposes policies, in a state of fixed shape."""
+class Algorithm(abc.ABC):
+    """A pytree that learns from each round and proposes policies, in a state of fixed shape."""
 
     # Subclasses declare these as fields, properties or constants.
     name: Any
-    probe: Any
-    finalist_names: ClassVar[tuple[str, ...]]
-    """As many as a power of two, with the most promising first."""
+    finalist_names: Any
+    """As many as a power of two."""
 
     version: ClassVar[int] = 2
     """Raise it in a subclass whenever the same settings and seed would learn something else."""
+    diagnostics: ClassVar[tuple[str, ...]] = ()
+    """The further figures of `RoundInfo` that its findings hold."""
 
     @property
     def finalist_count(self) -> int:
         return len(self.finalist_names)
+
+    @abc.abstractmethod
+    def init(self, key: PRNGKeyArray) -> Any: ...
+
+    @abc.abstractmethod
+    def policy(self, state: Any) -> Policy:
+        """The policy to play next."""
+
+    @abc.abstractmethod
+    def update(self, state: Any, key: PRNGKeyArray, evidence: Round) -> tuple[Any, Finding]: ...
+
+    def starting_from(self, policy: Any) -> "Algorithm":
+        """The same algorithm, whose first state holds `policy`."""
+        raise InputError("Only `actor_critic` and `ppo` can start from a policy.")
+
+    def stages(self, before: Any, after: Any, evidence: Round) -> dict[str, Any]:
+        """For the profiler: what an update knows by each of its stages, in their order."""
+        return {}
+
+    def flops(self) -> int | None:
+        """Of a round, where loops of unknown length hide them from the profiler."""
+        return None
+
+
+class Search(Algorithm):
+    """An algorithm on whole episodes, with a `probe`. Its most promising finalist comes first."""
+
+    probe: Any
 
     @abc.abstractmethod
     def default_rounds(self) -> int:
@@ -82,23 +115,5 @@ class Search(abc.ABC):
         return True
 
     @abc.abstractmethod
-    def init(self, key: PRNGKeyArray) -> Any: ...
-
-    @abc.abstractmethod
-    def policy(self, state: Any) -> Policy:
-        """The policy to play next."""
-
-    @abc.abstractmethod
-    def update(self, state: Any, key: PRNGKeyArray, evidence: Round) -> tuple[Any, Finding]: ...
-
-    @abc.abstractmethod
     def finalists(self, state: Any) -> Policy:
         """Policies worth measuring at the end, stacked."""
-
-    def stages(self, before: Any, after: Any, evidence: Round) -> dict[str, Any]:
-        """For the profiler: what an update knows by each of its stages, in their order."""
-        return {}
-
-    def flops(self) -> int | None:
-        """Of a round, where loops of unknown length hide them from the profiler."""
-        return None

@@ -10,6 +10,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxpoac.core.arithmetic import matmul
+from jaxpoac.core.foreign_spaces import convert_space
+from jaxpoac.core.pytrees import ByIdentity
 from jaxpoac.core.spaces import Space
 
 MOST_PRODUCTS = 512
@@ -34,13 +36,14 @@ class TraceCarry(NamedTuple):
     time: Float[Array, " 1"]
 
 
-@jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class Traces:
     """Running summaries of an episode's events, none of which has a limit to its reach."""
 
     observations: Space
     actions: Space
+    products: bool = True
+    """Whether an event holds the product of its action and observation, where that is small."""
 
     def first(self, observation: Any) -> TraceCarry:
         seen = self._seen(observation)
@@ -64,6 +67,12 @@ class Traces:
             carry.time + 1,
         )
 
+    @property
+    def size(self) -> int:
+        """Of what `read` gives."""
+        blank = self.observations.blank()
+        return jax.eval_shape(lambda: self.read(self.first(blank), blank)).size
+
     def read(self, carry: TraceCarry, observation: Any) -> Float[Array, " D"]:
         """It begins with the encoded observation, as every memory's vector does."""
         total = jnp.sign(carry.total) * jnp.log1p(jnp.abs(carry.total))
@@ -76,9 +85,30 @@ class Traces:
         return matmul(seen, _sketch(len(seen))) if len(seen) > _WIDE else seen
 
     def _event(self, seen: Float[Array, " O"], taken: Float[Array, " A"]) -> Float[Array, " E"]:
-        small = self.observations.width * len(taken) <= MOST_PRODUCTS
+        small = self.products and self.observations.width * len(taken) <= MOST_PRODUCTS
         product = [jnp.outer(taken, seen).ravel()] * (small and self.actions.count is not None)
         return jnp.concatenate([seen, taken, *product])
+
+
+def traces(observations: Any, actions: Any) -> Traces:
+    """The actor-critic's summaries of an episode, as a memory for any learner of your own.
+
+    Args:
+        observations: A count, a shape, or a gymnax or Gymnasium space.
+        actions: The same.
+
+    Returns:
+        A memory of one episode; `vmap` it over several. `first(observation)` and `advance(carry,
+            action, observation)` give a carry, and `read(carry, observation)` gives a vector of
+            `size` numbers. These are not standardised, so normalise them as you would observations.
+
+    Examples:
+        >>> memory = jaxpoac.traces(observations=3, actions=2)
+        >>> carry = memory.advance(memory.first(0), 1, 2)
+        >>> memory.read(carry, 2).shape == (memory.size,)
+        True
+    """
+    return Traces(convert_space(observations, "observations"), convert_space(actions, "actions"))
 
 
 @functools.cache
@@ -87,7 +117,6 @@ def _sketch(width: int) -> Float[np.ndarray, "width 32"]:
     return np.random.RandomState(0).normal(0, _SKETCH**-0.5, (width, _SKETCH)).astype(np.float32)
 
 
-@jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class LastSteps:
     """The observation, and before it the last `length` actions and observations, latest first."""
@@ -108,20 +137,29 @@ class LastSteps:
         return carry
 
 
-@jax.tree_util.register_static
-@dataclasses.dataclass(frozen=True, eq=False)
-class OwnMemory:
-    """A user's memory. It is part of the compiled program, so it may be any object."""
+@dataclasses.dataclass(frozen=True)
+class LastAction:
+    """The observation, and the action that led to it."""
 
     observations: Space
-    own: Any
+    actions: Space
 
-    def __eq__(self, other: object) -> bool:
-        same = isinstance(other, OwnMemory) and other.own is self.own
-        return same and vars(other)["observations"] == self.observations
+    def first(self, observation: Any) -> Float[Array, " A"]:
+        return jnp.zeros(self.actions.width, jnp.float32)
 
-    def __hash__(self) -> int:
-        return id(self.own)
+    def advance(self, carry: Float[Array, " A"], action: Any, observation: Any) -> Array:
+        return self.actions.encode(action)
+
+    def read(self, carry: Float[Array, " A"], observation: Any) -> Float[Array, " D"]:
+        return jnp.concatenate([self.observations.encode(observation), carry])
+
+
+@dataclasses.dataclass(frozen=True)
+class OwnMemory:
+    """A user's memory."""
+
+    observations: Space
+    own: ByIdentity
 
     def first(self, observation: Any) -> Any:
         return jax.tree.map(jnp.asarray, self.own.first(observation))

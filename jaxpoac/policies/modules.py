@@ -1,5 +1,6 @@
 """Applying and checking Linen modules. Importing this does not load Flax."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -35,6 +36,52 @@ def output_shape(field: str, function: Any, size: int) -> tuple[int, ...]:
     if not isinstance(output, jax.ShapeDtypeStruct):
         raise InputError(f"{field} must return one array, not a {type(output).__name__}.")
     return output.shape
+
+
+def traced(what: str, function: Callable[[], Any]) -> Any:
+    """The shapes of what a user's code gives."""
+    try:
+        return jax.eval_shape(function)
+    # A user's code can raise anything.
+    except Exception as error:
+        raise InputError(
+            f"{what} failed when JAX traced it. {type(error).__name__}: {error}"
+        ) from error
+
+
+def check_steady(what: str, before: Any, after: Any) -> None:
+    old, new = (
+        jax.tree.map(lambda leaf: f"{leaf.dtype}{list(leaf.shape)}", tree)
+        for tree in (before, after)
+    )
+    if old != new:
+        raise InputError(
+            f"{what} must keep the carry's shapes and dtypes, but turned {old} into {new}."
+        )
+
+
+def check_stateless(field: str, module: Any, *inputs: Any) -> None:
+    """Refuse a module that draws random numbers, or changes its own state, when it is called.
+
+    A policy must give an action the same probability when it acts and when it is trained.
+    """
+    from flax import errors
+
+    from jaxpoac.policies.nnx import FromNNX, module_name
+
+    def call(*inputs: Any) -> None:
+        if isinstance(module, FromNNX) and module.source.changes_on(*inputs):
+            raise errors.InvalidRngError("")
+        module.apply(module.init(jax.random.key(0), *inputs), *inputs)
+
+    try:
+        jax.eval_shape(call, *inputs)
+    except (errors.InvalidRngError, errors.ModifyScopeVariableError):
+        raise InputError(
+            f"{field} ({module_name(module)}) has a layer with state or noise, such as BatchNorm "
+            "or Dropout, which a policy cannot have. Use LayerNorm, or put the layer in its "
+            "evaluation mode."
+        ) from None
 
 
 def variable_shapes(module: Any, size: int) -> Variables:

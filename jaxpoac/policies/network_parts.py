@@ -1,73 +1,136 @@
-"""From a user's `memory` and `actor` to the checked parts of a network policy."""
+"""From a user's `memory`, `encoder` and `actor` to the checked parts of a network policy."""
 
-import dataclasses
 import numbers
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
 from jaxpoac.core.errors import InputError, check_memory, choice
-from jaxpoac.core.spaces import Space
-from jaxpoac.memory.readings import Reader, Scaler
-from jaxpoac.memory.traces import MOST_PRODUCTS, LastSteps, OwnMemory, Traces
-from jaxpoac.policies.heads import head_for
-from jaxpoac.policies.modules import output_shape
-from jaxpoac.policies.networks import DefaultTrunk, Network
+from jaxpoac.core.pytrees import ByIdentity
+from jaxpoac.core.spaces import Box, Space
+from jaxpoac.memory.cells import CELLS
+from jaxpoac.memory.readings import Reader
+from jaxpoac.memory.scaling import Scaler
+from jaxpoac.memory.traces import MOST_PRODUCTS, LastAction, LastSteps, OwnMemory, Traces
+from jaxpoac.policies.distributions import distribution_for
+from jaxpoac.policies.encoders import ConvEncoder, has_image
+from jaxpoac.policies.modules import check_steady, output_shape, traced
+from jaxpoac.policies.networks import OWN, DefaultTrunk, Network, PartNames
 from jaxpoac.policies.nnx import as_linen
+
+DEFAULT_ACTOR = "jaxpoac"
+
+
+class Parts(NamedTuple):
+    """As `PartNames`, but with the user's own objects, and None for the default actor."""
+
+    memory: Any
+    encoder: Any
+    actor: Any
+    action_map: str
+    width: int
+    heads: int
+    auxiliary: bool
 
 
 def network_parts(
-    observations: Space, actions: Space, memory: Any, actor: Any
-) -> tuple[Reader, Network]:
-    """The reader has a blank scaler, and no variables for its cell."""
-    head, (fixed, cell) = head_for(actions, observations.masked), _split(memory)
-    fixed, observation = _fixed(fixed, observations, actions), observations.blank()
-    first = _traced("memory.first", lambda: fixed.first(observation))
-    later = _traced(
-        "memory.advance",
-        lambda: fixed.advance(fixed.first(observation), actions.blank(), observation),
-    )
-    _check_steady("memory.advance", first, later)
-    inputs = size = jax.eval_shape(fixed.read, first, observation).size
-    reader = Reader(fixed, Scaler.blank(size), None, cell)
+    observations: Space, actions: Space, parts: Parts
+) -> tuple[Reader, Network, PartNames]:
+    """The reader has a blank scaler, and no variables."""
+    distribution = distribution_for(actions, observations.masked, parts.action_map)
+    encoder, seen = _encoder(parts.encoder, observations)
+    fixed, cell = _split(parts.memory)
+    cell_name = cell if isinstance(cell, str) else OWN
+    if isinstance(cell, str):
+        cell = CELLS[cell_name := choice("memory", cell, CELLS)](parts.width)
+    fixed, fixed_name = _fixed(fixed, seen, actions, products=encoder is None)
+
+    inputs = size = _vector_size(fixed, seen, actions)
+    reader = Reader(Scaler.blank(size), {}, observations, encoder, fixed, cell)
     if cell is not None:
         inputs += _cell_outputs(reader, size)
-
-    trunk = DefaultTrunk() if actor is None else as_linen(actor)
-    if not isinstance(trunk, nn.Module):
-        raise InputError(f"actor must be an instance of a Linen or NNX module, not {actor!r}.")
-    shape = output_shape(
-        "actor", lambda row: trunk.init_with_output(jax.random.key(0), row)[0], inputs
-    )
-    if len(shape) != 1:
-        raise InputError(
-            f"actor must return a vector of features for one input, not shape {shape}."
-        )
+    trunk = DefaultTrunk(parts.width) if parts.actor is None else _trunk(parts.actor, inputs)
     # Where actions and observations are many, predictions crowd out what the policy needs.
-    few = observations.width * actions.width <= MOST_PRODUCTS
-    return reader, Network(trunk, head, observations.width * few)
+    few = encoder is None and observations.width * actions.width <= MOST_PRODUCTS
+    predicted = observations.width * (few and parts.auxiliary)
+    described = PartNames(
+        _memory_name(fixed_name, None if cell is None else cell_name),
+        "flat" if encoder is None else "conv" if isinstance(encoder, ConvEncoder) else OWN,
+        DEFAULT_ACTOR if parts.actor is None else OWN,
+        *parts[3:],
+    )
+    return reader, Network(trunk, distribution, parts.heads, parts.auxiliary, predicted), described
+
+
+def with_last_action(memory: Any) -> Any:
+    """A cell that comes alone then reads the last action beside the observation."""
+    return ("", memory) if isinstance(as_linen(memory), nn.Module) else memory
+
+
+def _encoder(given: Any, observations: Space) -> tuple[Any, Space]:
+    """The module, if any, and the space of what the memory sees."""
+    if isinstance(given, str):
+        if choice("encoder", given, ("flat", "conv")) == "flat":
+            return None, observations
+        if not has_image(observations):
+            raise InputError(
+                "`encoder='conv'` needs an image: a box of three axes, or of pixels on two, at "
+                "least 5 high and wide."
+            )
+        given = ConvEncoder(observations)
+    if not isinstance(encoder := as_linen(given), nn.Module):
+        raise InputError(f"encoder must be flat, conv, or a Linen or NNX module, not {given!r}.")
+    output = traced(
+        "encoder", lambda: encoder.init_with_output(jax.random.key(0), observations.blank())[0]
+    )
+    if not isinstance(output, jax.ShapeDtypeStruct) or output.ndim != 1:
+        raise InputError(f"encoder must return one vector for one observation, not {output}.")
+    return encoder, Box(output.shape)
 
 
 def _split(memory: Any) -> tuple[Any, Any]:
-    if (
-        isinstance(memory, tuple)
-        and len(memory) == 2
-        and isinstance(as_linen(memory[1]), nn.Module)
-    ):
-        return memory[0], as_linen(memory[1])
+    """The fixed memory, or "" for the last action, and the cell or its name."""
+    if isinstance(memory, str):
+        words = [word.strip().lower() for word in memory.split("+", 1)]
+        words = [int(word) if word.isdecimal() else word for word in words]  # type: ignore[misc]
+        memory = ("", *words) if memory.strip().lower() in CELLS else (*words, None)[:2]
+        return memory
+    if isinstance(memory, tuple) and len(memory) == 2:
+        if isinstance(cell := as_linen(memory[1]), nn.Module | str):
+            return memory[0], cell
     return (0, as_linen(memory)) if isinstance(as_linen(memory), nn.Module) else (memory, None)
 
 
-def _fixed(memory: Any, observations: Space, actions: Space) -> Any:
+def _fixed(memory: Any, observations: Space, actions: Space, products: bool) -> tuple[Any, str]:
+    if isinstance(memory, str) and not memory:
+        return LastAction(observations, actions), ""
     if isinstance(memory, str):
-        choice("memory", memory, ("traces",))
-        return Traces(observations, actions)
+        if choice("memory", memory, ("traces", *CELLS)) != "traces":
+            raise InputError(f"memory can have one cell, which comes last, as in traces+{memory}.")
+        return Traces(observations, actions, products), "traces"
     if isinstance(memory, numbers.Real):
-        return LastSteps(observations, actions, check_memory(memory))
-    return OwnMemory(observations, memory)
+        return LastSteps(observations, actions, check_memory(memory)), str(check_memory(memory))
+    return OwnMemory(observations, ByIdentity(memory)), OWN
+
+
+def _memory_name(fixed: str, cell: str | None) -> str:
+    """`+own` is a user's cell that reads the last action."""
+    if OWN in (fixed, cell):
+        return OWN if fixed else f"+{OWN}"
+    return "+".join(filter(None, (fixed, cell)))
+
+
+def _vector_size(fixed: Any, observations: Space, actions: Space) -> int:
+    observation = observations.blank()
+    first = traced("memory.first", lambda: fixed.first(observation))
+    later = traced(
+        "memory.advance",
+        lambda: fixed.advance(fixed.first(observation), actions.blank(), observation),
+    )
+    check_steady("memory.advance", first, later)
+    return jax.eval_shape(fixed.read, first, observation).size
 
 
 def _cell_outputs(reader: Reader, size: int) -> int:
@@ -76,32 +139,23 @@ def _cell_outputs(reader: Reader, size: int) -> int:
         variables = reader.cell.init(jax.random.key(0), hidden[0], row)
         if "params" not in variables:
             raise InputError("It has no parameters to train.")
-        carry, output = dataclasses.replace(reader, cell_variables=variables).recur(hidden, row)
-        return hidden[0], (carry, output)
+        return hidden[0], reader.cell.init_with_output(jax.random.key(0), hidden[0], row)[0]
 
-    before, (after, output) = _traced(f"memory, as a recurrent cell with {size} inputs,", run)
-    _check_steady("The cell", before, after)
+    before, (after, output) = traced(f"memory, as a recurrent cell with {size} inputs,", run)
+    check_steady("The cell", before, after)
     if not isinstance(output, jax.ShapeDtypeStruct) or output.ndim != 1:
         raise InputError(f"The cell's output must be one vector, not {output}.")
     return output.size
 
 
-def _traced(what: str, function: Callable[[], Any]) -> Any:
-    try:
-        return jax.eval_shape(function)
-    # A user's code can raise anything.
-    except Exception as error:
-        raise InputError(
-            f"{what} failed when JAX traced it. {type(error).__name__}: {error}"
-        ) from error
-
-
-def _check_steady(what: str, before: Any, after: Any) -> None:
-    old, new = (
-        jax.tree.map(lambda leaf: f"{leaf.dtype}{list(leaf.shape)}", tree)
-        for tree in (before, after)
+def _trunk(actor: Any, inputs: int) -> nn.Module:
+    if not isinstance(trunk := as_linen(actor), nn.Module):
+        raise InputError(f"actor must be an instance of a Linen or NNX module, not {actor!r}.")
+    shape = output_shape(
+        "actor", lambda row: trunk.init_with_output(jax.random.key(0), row)[0], inputs
     )
-    if old != new:
+    if len(shape) != 1:
         raise InputError(
-            f"{what} must keep the carry's shapes and dtypes, but turned {old} into {new}."
+            f"actor must return a vector of features for one input, not shape {shape}."
         )
+    return trunk

@@ -1,6 +1,5 @@
 """Policies with one Flax network for every step."""
 
-import dataclasses
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -10,24 +9,38 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.memory.readings import Reader, Reading
-from jaxpoac.policies.heads import Head
+from jaxpoac.policies.distributions import Distribution
 from jaxpoac.policies.modules import Variables
 
-GREEDY, OPTIMISTIC, CURIOUS = ROLES = range(3)
-"""Three policies share the trunk. Each has its own outputs and value."""
+OWN = "own"
+
+
+class PartNames(NamedTuple):
+    """What a policy was built from, as its file says. A user's own part is called `own`."""
+
+    memory: str
+    encoder: str
+    actor: str
+    action_map: str
+    width: int
+    heads: int
+    auxiliary: bool
 
 
 class DefaultTrunk(nn.Module):
+    width: int
+
     @nn.compact
-    def __call__(self, inputs: Float[Array, " I"]) -> Float[Array, " 128"]:
+    def __call__(self, inputs: Float[Array, " I"]) -> Float[Array, " width"]:
         for _ in range(2):
-            inputs = nn.relu(nn.LayerNorm(1e-5)(nn.Dense(128, use_bias=False)(inputs)))
+            inputs = nn.relu(nn.LayerNorm(1e-5)(nn.Dense(self.width, use_bias=False)(inputs)))
         return inputs
 
 
 class Prediction(NamedTuple):
-    outputs: Float[Array, "N 3 P"]
-    values: Float[Array, "N 3"]
+    outputs: Float[Array, "N K P"]
+    """Each head's logits, or means and log deviations."""
+    values: Float[Array, "N K"]
     rewards: Float[Array, "N P"]
     """Of each discrete action. Predicting them teaches the trunk sooner than returns do."""
     observation: Float[Array, "N O"]
@@ -36,33 +49,40 @@ class Prediction(NamedTuple):
 
 class Network(nn.Module):
     trunk: nn.Module
-    head: Head
+    distribution: Distribution
+    heads: int
+    auxiliary: bool
+    """Whether it predicts rewards and observations."""
     predicted: int
-    """How many numbers of the next observation it predicts."""
+    """How many numbers of the next observation."""
 
     @nn.compact
     def __call__(self, inputs: Float[Array, " I"], action: Any = None) -> Prediction:
-        roles, size = len(ROLES), self.head.size
-        last = nn.Dense((roles + 1) * size + roles, kernel_init=nn.initializers.zeros, name="last")
+        heads, size, zeros = self.heads, self.distribution.size, nn.initializers.zeros
+        last = nn.Dense((heads + self.auxiliary) * size + heads, kernel_init=zeros, name="last")
         features = self.trunk(inputs).astype(jnp.float32)
-        row = last(features)
-        outputs, values, rewards = jnp.split(row, [roles * size, roles * (size + 1)])
+        outputs, values, rewards = jnp.split(last(features), [heads * size, heads * (size + 1)])
+        observation = self._next_observation(features, action) if self.auxiliary else features[:0]
+        return Prediction(outputs.reshape(heads, size), values, rewards, observation)
+
+    def _next_observation(self, features: Float[Array, " F"], action: Any) -> Float[Array, " O"]:
         # The action weighs the features, which costs far less than an output for each action.
-        taken = self.head.space.encode(self.head.space.blank() if action is None else action)
+        taken = self.distribution.encode(self.distribution.space.blank() if action is None else action)
         weights = nn.Dense(len(features), kernel_init=nn.initializers.zeros, name="weights")(taken)
         mix = nn.Dense(max(self.predicted, 1), kernel_init=nn.initializers.normal(1), name="mix")
-        observation = mix(features * weights)[: self.predicted]
-        return Prediction(outputs.reshape(roles, size), values, rewards, observation)
+        return mix(features * weights)[: self.predicted]
 
 
 def blank_variables(key: PRNGKeyArray, reader: Reader, network: Network) -> dict[str, Variables]:
-    """Those of the `network`, and of the `cell` if there is one."""
+    """Those of the `network`, and of the `encoder` and the `cell` if there are such."""
     (network_key, cell_key), variables = jax.random.split(key), {}
+    blank = reader.observations.blank()
+    if reader.encoder is not None:
+        variables["encoder"] = reader.encoder.init(jax.random.fold_in(cell_key, 1), blank)
     if reader.cell is not None:
         variables["cell"] = reader.cell.init(cell_key, reader.blank_hidden()[0], reader.scaler.mean)
-        reader = dataclasses.replace(reader, cell_variables=variables["cell"])
-    inputs = reader.inputs(reader.first(reader.observations.blank()))
-    return variables | {"network": network.init(network_key, inputs)}
+    reader = reader.filled(reader.scaler, variables)
+    return variables | {"network": network.init(network_key, reader.inputs(reader.first(blank)))}
 
 
 def predict(
@@ -73,20 +93,23 @@ def predict(
     return found
 
 
-def of_role(rows: Float[Array, "N 3 ..."], role: Int[Array, " N"]) -> Float[Array, "N ..."]:
-    role = role.reshape(-1, *[1] * (rows.ndim - 2))
-    explorer = jnp.where(role == OPTIMISTIC, rows[:, OPTIMISTIC], rows[:, CURIOUS])
-    return jnp.where(role == GREEDY, rows[:, GREEDY], explorer)
+def of_head(rows: Float[Array, "N K ..."], head: Int[Array, " N"]) -> Float[Array, "N ..."]:
+    head, chosen = head.reshape(-1, *[1] * (rows.ndim - 2)), rows[:, 0]
+    # Unlike a gather, selections have no scatter in their gradient.
+    for index in range(1, rows.shape[1]):
+        chosen = jnp.where(head == index, rows[:, index], chosen)
+    return chosen
 
 
 @pytree_dataclass
 class NetworkPolicy:
     memory: Reader
     variables: Variables
-    role: Int[Array, "*batch"]
+    head: Int[Array, "*batch"]
     greedy: Bool[Array, "*batch"]
     """Whether to take the likeliest action, or else to draw one."""
     network: Network = static()
+    parts: PartNames = static()
     horizon: int = static()
     """The one that it was trained for. It can act past it."""
 
@@ -97,11 +120,22 @@ class NetworkPolicy:
         each = (
             self.memory.inputs(carry),
             carry.legal,
-            *(jnp.broadcast_to(x, batch) for x in (self.role, self.greedy)),
+            *(jnp.broadcast_to(x, batch) for x in (self.head, self.greedy)),
         )
-        inputs, legal, role, greedy = jax.tree.map(
+        inputs, legal, head, greedy = jax.tree.map(
             lambda x: x.reshape(-1, *x.shape[len(batch) :]), each
         )
-        outputs = of_role(predict(self.network, self.variables, inputs).outputs, role)
-        action = self.network.head.act(key, outputs, legal, greedy)
+        outputs = of_head(predict(self.network, self.variables, inputs).outputs, head)
+        action = self.network.distribution.act(key, outputs, legal, greedy)
         return jax.tree.map(lambda rows: rows.reshape((*batch, *rows.shape[1:])), action)
+
+
+def with_first_head(policy: NetworkPolicy) -> Variables:
+    """Its network's variables, with the outputs of the head that it plays copied to the first."""
+    params, size = policy.variables["params"], policy.network.distribution.size
+
+    def copied(columns: Array) -> Array:
+        own = jax.lax.dynamic_slice_in_dim(columns, policy.head * size, size, axis=-1)
+        return jnp.asarray(columns).at[..., :size].set(own)
+
+    return {**policy.variables, "params": {**params, "last": jax.tree.map(copied, params["last"])}}

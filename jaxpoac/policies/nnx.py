@@ -23,6 +23,13 @@ class _Snapshot:
         self.graph, state = _nnx().split(self.module)
         self.leaves = [id(leaf) for leaf in jax.tree.leaves(state)]
 
+    def changes_on(self, *inputs: Any) -> bool:
+        """Whether a call writes to any variable, as running averages and random streams do."""
+        module = _nnx().merge(*_nnx().split(self.module), copy=True)
+        before = jax.tree.leaves(_nnx().state(module))
+        module(*inputs)
+        return [*map(id, before)] != [*map(id, jax.tree.leaves(_nnx().state(module)))]
+
     def __eq__(self, other: object) -> bool:
         return (
             isinstance(other, _Snapshot)
@@ -40,13 +47,20 @@ class FromNNX(nn.Module):
     source: _Snapshot
 
     @nn.compact
-    def __call__(self, *inputs: Any) -> Any:
+    def __call__(self, *inputs: Any, method: str = "__call__") -> Any:
         parts: Any = _nnx().split(self.source.module, _nnx().Param, ...)
         graph, params, rest = parts
         params = jax.tree.map_with_path(
             lambda path, leaf: self.param(_name(path), lambda _: leaf), params
         )
-        return _nnx().merge(graph, params, rest, copy=True)(*inputs)
+        return getattr(_nnx().merge(graph, params, rest, copy=True), method)(*inputs)
+
+    @property
+    def unrolls(self) -> bool:
+        return hasattr(self.source.module, "unroll")
+
+    def unroll(self, *inputs: Any) -> Any:
+        return self(*inputs, method="unroll")
 
     @nn.nowrap
     def initialize_carry(self, key: jax.Array, shape: tuple[int, ...]) -> Any:

@@ -13,7 +13,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Bool, Int, UInt32
 
 from jaxpoac.core.pytrees import select_rows, take
-from jaxpoac.learn.loop import Learner, LearnerState
+from jaxpoac.learn.loop import Learner
+from jaxpoac.learn.states import LearnerState
 from jaxpoac.learn.results import Result
 from jaxpoac.runs import hosts
 from jaxpoac.runs.compiling import BatchProgram

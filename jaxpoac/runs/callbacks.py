@@ -20,7 +20,7 @@ def check_callback(callback: Any) -> None:
 
 def round_record(index: int, info: Any) -> dict[str, Any]:
     """A figure that the round lacks is NaN in `info`, and is left out here."""
-    figures = {name: np.asarray(value).item() for name, value in info._asdict().items()}
+    figures = {name: np.asarray(value).item() for name, value in info.figures().items()}
     return {"round": index} | {name: x for name, x in figures.items() if math.isfinite(x)}
 
 

@@ -21,13 +21,12 @@ from jaxpoac.runs.batch import Batch
 _MARKS, _EPISODES = 16, 256
 
 
-def marks_of(learner: Any) -> list[int]:
+def marks_of(learner: Learner) -> list[int]:
     """The rounds after which to take a value.
 
-    The history of an actor-critic or a mixture holds it already. A simulator outside JAX gets no
-    steps beyond its budget.
+    Some histories hold it already. A simulator outside JAX gets no steps beyond its budget.
     """
-    if not isinstance(learner, Learner) or learner.mixture or not learner.env.runs_in_jax:
+    if learner.selection.history_shows_choice or not learner.env.runs_in_jax:
         return []
     rounds = learner.budget.learning_rounds
     return sorted({-(-rounds * mark // _MARKS) for mark in range(1, _MARKS + 1)})

@@ -4,17 +4,15 @@ import contextlib
 from typing import Any
 
 import jax
-import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from jaxpoac.core.errors import InputError, check_count
 from jaxpoac.envs.gymnasium import GymnasiumEnv
 from jaxpoac.envs.gymnasium_copies import DEFAULT_COPIES, Copies
-from jaxpoac.envs.gymnasium_episodes import HostEpisodes, Player, play_episodes
-from jaxpoac.learn.loop import Learner, LearnerState
-from jaxpoac.learn.results import Result
+from jaxpoac.learn.loop import Learner
+from jaxpoac.learn.states import LearnerState
+from jaxpoac.learn.results import Result, RoundInfo
 from jaxpoac.runs.callbacks import Callback, check_callback, round_record
-from jaxpoac.runs.gymnasium_streams import SteppedStreams
 
 
 def run_gymnasium(
@@ -23,6 +21,7 @@ def run_gymnasium(
     *,
     copies: int = DEFAULT_COPIES,
     callback: Callback | None = None,
+    policy: Any = None,
 ) -> Result:
     """`learner.run` for an environment from `from_gymnasium`. `key` also seeds the simulator.
 
@@ -33,9 +32,10 @@ def run_gymnasium(
     Args:
         learner: Any learner that was built on that environment.
         key: A JAX random key.
-        copies: The most episodes that run side by side, and share the JAX call of each step. The
-            actor-critic has one copy for each stream instead.
+        copies: The most episodes that run side by side, and share the JAX call of each step. For
+            `actor_critic` and `ppo`, `batch` sets it.
         callback: Called after each round with a dictionary of the figures that it has.
+        policy: One to start from, as in `learner.run`.
 
     Examples:
         >>> lake = jaxpoac.from_gymnasium("FrozenLake-v1", horizon=6)
@@ -44,7 +44,7 @@ def run_gymnasium(
         'ok'
     """
     check_callback(callback)
-    with contextlib.closing(stepped_run(learner, key, copies)) as run:
+    with contextlib.closing(SteppedRun(learner, key, copies, policy)) as run:
         state = run.first
         for index in range(learner.rounds):
             state, info = run.step(state)
@@ -53,33 +53,45 @@ def run_gymnasium(
     return learner.result(state)
 
 
-def stepped_run(learner: Any, key: PRNGKeyArray, copies: int = DEFAULT_COPIES) -> Any:
-    if not isinstance(learner.env, GymnasiumEnv):
-        raise InputError("This learner's environment must come from jaxpoac.from_gymnasium.")
-    whole_episodes = isinstance(learner, Learner)
-    return SteppedRun(learner, key, copies) if whole_episodes else SteppedStreams(learner, key)
-
-
 class SteppedRun:
-    """`learner.step` for Gymnasium. A round depends on the key and its state alone."""
+    """`learner.step` for Gymnasium.
 
-    def __init__(self, learner: Any, key: PRNGKeyArray, copies: int = DEFAULT_COPIES) -> None:
+    A simulator's state cannot be saved, so a round that does not follow the last one played begins
+    new episodes.
+    """
+
+    def __init__(
+        self, learner: Learner, key: PRNGKeyArray, copies: int = DEFAULT_COPIES, policy: Any = None
+    ) -> None:
+        if not isinstance(learner.env, GymnasiumEnv):
+            raise InputError("This learner's environment must come from jaxpoac.from_gymnasium.")
         for_learner, self._key = jax.random.split(key)
-        self.learner, self.first = learner, learner.init(for_learner)
-        episodes = learner.ask(self.first).episodes
-        self._copies = Copies(learner.env, min(check_count("copies", copies), episodes))
+        self.learner, self.first = learner, learner.init(for_learner, policy)
+        wanted, least = learner.collection.copies(learner.env, check_count("copies", copies))
+        self._copies, self._round, self._observation = Copies(learner.env, wanted), -1, None
+        if self._copies.count < least:
+            self.close()
+            raise InputError(
+                f"The vector environment has {self._copies.count} copies, but the learner has "
+                f"{least} streams. Lower `batch`."
+            )
 
-    def step(self, state: LearnerState) -> tuple[LearnerState, Any]:
-        return self.tell(state, self.collect(state))
+    def step(self, state: LearnerState) -> tuple[LearnerState, RoundInfo]:
+        return self.tell(*self.collect(state))
 
-    def collect(self, state: LearnerState) -> HostEpisodes:
-        request = self.learner.ask(state)
-        player = Player(request.memory, jax.tree_util.Partial(type(request).act, request))
-        key = jax.random.fold_in(self._key, state.round)
-        return play_episodes(self._copies, player, np.asarray(request.length), request.steps, key)
+    def collect(self, state: LearnerState) -> tuple[LearnerState, dict[str, Any]]:
+        """The state that asked, and the arguments of `tell` that answer it."""
+        if int(state.round) != self._round:
+            state = self.learner.restart(state)
+        request, key = self.learner.ask(state), jax.random.fold_in(self._key, state.round)
+        answer, self._observation = self.learner.collection.drive(
+            request, self._copies, key, self._observation
+        )
+        self._round = int(state.round) + 1
+        return state, answer
 
-    def tell(self, state: LearnerState, played: HostEpisodes) -> tuple[LearnerState, Any]:
-        return self.learner.tell(state, **played._asdict())
+    def tell(self, state: LearnerState, answer: dict[str, Any]) -> tuple[LearnerState, RoundInfo]:
+        return self.learner.tell(state, **answer)
 
     def close(self) -> None:
         self._copies.close()

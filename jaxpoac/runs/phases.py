@@ -12,7 +12,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxpoac.learn.loop import Learner, LearnerState
+from jaxpoac.learn.collection.base import Played
+from jaxpoac.learn.loop import Learner
+from jaxpoac.learn.states import LearnerState
 
 _SAMPLED_ROUNDS = 6
 
@@ -58,12 +60,14 @@ def phase_seconds(
 
 @jax.jit
 def _collect(learner: Learner, state: LearnerState) -> tuple:
-    return learner._collect(state)
+    return (learner._collect(state),)
 
 
-def _stages(learner: Learner, state: LearnerState, *collected: Any) -> OrderedDict[str, Any]:
+def _stages(learner: Learner, state: LearnerState, played: Played) -> OrderedDict[str, Any]:
+    evidence = learner._evidence(state, played)[1]
+    updated, _ = learner.search.update(state.search, state.key, evidence)
     # JAX would sort a plain dictionary.
-    return OrderedDict(learner._stages(state, *collected))
+    return OrderedDict(learner.search.stages(state.search, updated, evidence))
 
 
 @jax.jit(static_argnums=0)

@@ -18,7 +18,7 @@ import numpy as np
 from jaxpoac.core.arithmetic import matmul
 from jaxpoac.core.status import Status
 from jaxpoac.formats.files import PathLike, atomic_write
-from jaxpoac.learn.loop import LearnerState
+from jaxpoac.learn.states import LearnerState
 from jaxpoac.runs import costs
 from jaxpoac.runs.engines import engine_for
 from jaxpoac.runs.experiment import Experiment, Settings, prepare

@@ -7,11 +7,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxpoac.learn.loop import Learner, LearnerState
+from jaxpoac.learn.loop import Learner
+from jaxpoac.learn.states import LearnerState
 from jaxpoac.learn.results import Result
 from jaxpoac.runs import costs, hosts
 from jaxpoac.runs.batch import ALL, Batch
-from jaxpoac.runs.gymnasium import stepped_run
+from jaxpoac.runs.gymnasium import SteppedRun
 from jaxpoac.runs.layout import Layout
 from jaxpoac.runs.timers import Timer
 
@@ -38,7 +39,7 @@ class SteppedBatch(Batch):
         self._own = jax.process_index() if jax.process_index() < self._runs else 0
         # A plain array of the same bits as `jax.random.key(seed)`, which a checkpoint can hold.
         key = jax.random.PRNGKey(np.uint32(seeds[self._own]))
-        self._run = stepped_run(jax.device_put(learners[self._own]), key)
+        self._run = SteppedRun(jax.device_put(learners[self._own]), key)
         self._state = self._run.first
 
     def restore(self, round: int, leaves: Sequence[np.ndarray], part: slice = ALL) -> None:
@@ -74,7 +75,7 @@ class SteppedTimer(Timer):
     """It compiles by playing a round, and times the phases as the run goes by."""
 
     def __init__(self, learner: Learner, seed: int) -> None:
-        self._run = stepped_run(learner, jax.random.key(np.uint32(seed)))
+        self._run = SteppedRun(learner, jax.random.key(np.uint32(seed)))
         self.first = self._run.first
         self._seconds: dict[int, tuple[float, float]] = {}
 
@@ -86,7 +87,7 @@ class SteppedTimer(Timer):
             began = time.perf_counter()
             played = self._run.collect(state)
             collected = time.perf_counter()
-            state, _ = jax.block_until_ready(self._run.tell(state, played))
+            state, _ = jax.block_until_ready(self._run.tell(*played))
             self._seconds[index] = collected - began, time.perf_counter() - collected
         return state
 

@@ -5,7 +5,8 @@ import abc
 import jax
 import numpy as np
 
-from jaxpoac.learn.loop import Learner, LearnerState
+from jaxpoac.learn.loop import Learner
+from jaxpoac.learn.states import LearnerState
 from jaxpoac.runs import costs
 from jaxpoac.runs.phases import phase_seconds
 

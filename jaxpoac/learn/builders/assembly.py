@@ -10,10 +10,12 @@ from jaxpoac.core.errors import InputError, choice
 from jaxpoac.core.pytrees import named_leaves
 from jaxpoac.learn.budget import Budget, divide_budget
 from jaxpoac.learn.builders.options import Options
+from jaxpoac.learn.collection.whole_episodes import WholeEpisodes
 from jaxpoac.learn.loop import Learner
 from jaxpoac.learn.losses.feasible import mask_bytes
 from jaxpoac.learn.losses.radii import Radius, make_radius
 from jaxpoac.learn.search import Search
+from jaxpoac.learn.selection.race import BestOfRace, MixtureOfPlayed
 from jaxpoac.learn.translated import TranslatedSearch
 from jaxpoac.memory.translated import TranslatedWindows, is_plain
 
@@ -35,7 +37,9 @@ def assemble(env: Env, search: Search, options: Options) -> Learner:
     stepped = budget.batch * len(strata.length) * int(strata.length.max())
     check_fits_device("One round's episodes", 48 * stepped, "Lower `batch` or `horizon`.")
     mixture = choice("output", options.output, _OUTPUTS) == "mixture"
-    learner = Learner(env, search, delta_of(options), budget, mixture)
+    selection = (MixtureOfPlayed if mixture else BestOfRace)(budget)
+    collection = WholeEpisodes(search.probe, budget.batch)
+    learner = Learner(env, search, collection, selection, delta_of(options))
     state = jax.eval_shape(learner.init, jax.ShapeDtypeStruct((2,), jnp.uint32))
     size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
     remedy = "Lower `memory` or `horizon`" if options.memory else "Lower `horizon`"

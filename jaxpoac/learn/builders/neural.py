@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import jax.numpy as jnp
 import optax
 
 from jaxpoac.core.checks import nonnegative
@@ -27,7 +28,7 @@ from jaxpoac.learn.neural.starts import STARTS
 from jaxpoac.memory.translated import vector_sizes
 from jaxpoac.memory.vector_windows import VectorWindows
 from jaxpoac.policies.actors import DefaultActor
-from jaxpoac.policies.modules import check_module, checked_features, variable_shapes
+from jaxpoac.policies.modules import check_module, check_stateless, checked_features, variable_shapes
 from jaxpoac.policies.nnx import as_linen, module_name
 from jaxpoac.policies.populations import checked_population
 
@@ -44,6 +45,7 @@ def features(env: Env, options: Options) -> Learner:
     inputs = min(windows.size, narrow) if actor is None else windows.size
     actor = DefaultActor(actions) if actor is None else actor
     check_module("actor", actor, inputs, (actions,))
+    check_stateless("actor", actor, jnp.zeros(inputs, jnp.float32))
     if "params" not in variable_shapes(actor, inputs):
         raise InputError(f"actor ({module_name(actor)}) has no parameters to train.")
     search = FeatureSearch(

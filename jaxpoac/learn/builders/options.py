@@ -1,12 +1,14 @@
-"""Every setting of every learner, with its default. `provable` says what each means."""
+"""Every setting of every learner, with its default. The public builders say what each means."""
 
 import dataclasses
 import numbers
 from typing import Any
 
+from jaxpoac.core.settings import TrainingSettings
+
 
 @dataclasses.dataclass(frozen=True)
-class Options:
+class Options(TrainingSettings):
     memory: Any = 0
     future: int = 1
     steps: int = 1_000_000
@@ -29,7 +31,8 @@ class Options:
     actor: Any = None
     optimizer: Any = None
     features: Any = None
-    width: int | None = None
+    exploration_bonus: Any = "elliptical"
+    losses: Any = ()
     action_scale: Any = 1.0
     truncation: Any = 6.0
 
@@ -37,7 +40,8 @@ class Options:
         """The settings that differ from their defaults."""
 
         def same(value: object, default: object) -> bool:
-            return value is default or (isinstance(value, str | numbers.Real) and value == default)
+            plain = isinstance(value, str | numbers.Real | tuple)
+            return value is default or (plain and value == default)
 
         return {name for name, value in vars(self).items() if not same(value, vars(DEFAULTS)[name])}
 

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 from jaxpoac.core.env import Env, horizon_of, simulator_with_horizon
 from jaxpoac.core.errors import InputError, check_count, choice
+from jaxpoac.core.settings import defaults_of
 from jaxpoac.learn.builders import lqg, windows
 from jaxpoac.learn.builders.options import Options
 from jaxpoac.learn.intervals import limits_of
 from jaxpoac.learn.loop import Learner
 
-METHODS = ("provable", "disprovable", "ucbvi", "actor-critic")
+METHODS = ("provable", "disprovable", "ucbvi", "actor-critic", "ppo")
 SEARCHES = ("linear", "grid", "chain")
 """The values of `search`. The first stands for whichever search covers every critic."""
 
@@ -26,6 +27,8 @@ class Recipe(NamedTuple):
     own_settings: str
     honours_masks: bool = False
     shared_settings: str = "memory steps delta min_reward max_reward batch rounds output"
+    memory: int | str = 0
+    """The default."""
 
     @property
     def settings(self) -> set[str]:
@@ -38,10 +41,20 @@ def _neural() -> Any:
     return neural
 
 
-def _actor_critic(env: Env, options: Options) -> Any:
-    from jaxpoac.learn.builders import streams  # loads Flax
+def network_builders() -> Any:
+    from jaxpoac.learn.builders import actor_critic  # loads Flax
 
-    return streams.actor_critic(env, options)
+    return actor_critic
+
+
+def _on_streams(method: str, own_settings: str, memory: str) -> Recipe:
+    return Recipe(
+        lambda *given: getattr(network_builders(), method.replace("-", "_"))(*given),
+        " ".join([own_settings, "actor optimizer losses", *defaults_of(method)]),
+        honours_masks=True,
+        shared_settings="memory steps delta batch",
+        memory=memory,
+    )
 
 
 _ALL, _FINITE = "search optimism", "search policies critics radius"
@@ -69,10 +82,16 @@ RECIPES = {
         windows.discriminator_grid, f"{_FINITE} {_DISCRIMINATORS}"
     ),
     ("ucbvi", "linear", WINDOWS): Recipe(windows.ucbvi, "bonus", True),
-    ("actor-critic", "linear", ANY): Recipe(
-        _actor_critic, "optimism actor optimizer", True, "memory steps delta batch"
+    ("actor-critic", "linear", ANY): _on_streams(
+        "actor-critic", "optimism exploration_bonus", "traces"
     ),
+    ("ppo", "linear", ANY): _on_streams("ppo", "", "gru"),
 }
+
+
+def plays_streams(method: str) -> bool:
+    """Such a method has one network for every step, and takes any task, even an endless one."""
+    return (method, "linear", ANY) in RECIPES
 
 
 def recipe_for(method: str, env: Env, options: Options) -> tuple[Recipe, str, str]:
@@ -83,7 +102,7 @@ def recipe_for(method: str, env: Env, options: Options) -> tuple[Recipe, str, st
     search = choice("search", options.search or implied, SEARCHES)
     future = check_count("`future`", options.future, 1, 1000)
     trains_actor = search == "linear" and options.changed() & set(_ACTOR.split())
-    if (method, "linear", ANY) in RECIPES:
+    if plays_streams(method):
         kind = ANY
     elif env.action_space.count is None:
         kind = REAL
@@ -132,4 +151,6 @@ def build_learner(method: str, env: Env, options: Options) -> Learner:
         return recipe.build(simulator_with_horizon(env), options)
     horizon_of(env)
     limits = limits_of(env, options.min_reward, options.max_reward)
-    return dataclasses.replace(recipe.build(env.simulator(), options), limits=limits)
+    learner: Any = recipe.build(env.simulator(), options)
+    selection = dataclasses.replace(learner.selection, limits=limits)
+    return dataclasses.replace(learner, selection=selection)

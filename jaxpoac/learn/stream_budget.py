@@ -6,11 +6,7 @@ from typing import NamedTuple
 from jaxpoac.core.env import fading_steps
 from jaxpoac.core.errors import InputError, check_count
 
-STEPS = 32
-"""How far each stream goes in a round."""
-FINALISTS = 4
-_STREAMS, _LEAST_RACERS = 64, 8
-_LEAST_ROUNDS, _MOST_ROUNDS = 16, 50_000
+_LEAST_STEPS_PER_STREAM, _MOST_ROUNDS = 512, 50_000
 _RACE_SHARE = 1 / 32
 """Of the budget, for each of the heat and the measurement."""
 
@@ -24,28 +20,40 @@ class StreamBudget(NamedTuple):
     """Of each of those two."""
     reach: int
     """The horizon or, if sooner, where the discount has made rewards negligible."""
+    fades: bool
+    """Whether it is the latter."""
 
     @property
     def rounds(self) -> int:
         return self.learning_rounds + 2 * self.race_rounds
 
 
-def divide_streams(steps: int, batch: int | None, horizon: int, discount: float) -> StreamBudget:
-    steps = check_count("steps", steps)
+def divide_streams(
+    steps: int,
+    batch: int | None,
+    horizon: int,
+    discount: float,
+    *,
+    length: int,
+    usual_batch: int,
+    finalists: int,
+) -> StreamBudget:
+    """Each stream takes `length` steps in a round."""
+    steps, least_racers = check_count("steps", steps), 2 * finalists
     # Only a budget too large for the history's rows widens the rounds.
-    wide = _STREAMS * -(-steps // (_STREAMS * STEPS * _MOST_ROUNDS))
-    batch = wide if batch is None else check_count("batch", batch, _LEAST_RACERS)
-    if batch % FINALISTS:
-        raise InputError(f"batch must be a multiple of {FINALISTS}, not {batch}.")
-    reach = int(min(horizon, fading_steps(discount)))
+    wide = usual_batch * -(-steps // (usual_batch * length * _MOST_ROUNDS))
+    batch = wide if batch is None else check_count("batch", batch, least_racers)
+    if batch % finalists:
+        raise InputError(f"batch must be a multiple of {finalists}, not {batch}.")
+    reach, fades = int(min(horizon, fading_steps(discount))), fading_steps(discount) <= horizon
 
     # Episodes that begin in the last `reach` steps do not count, so the streams are few and long.
     each = int(steps * _RACE_SHARE)
-    racers = min(max(each // (4 * reach) // FINALISTS * FINALISTS, _LEAST_RACERS), batch)
-    race_rounds = max(each // (racers * STEPS), -(-reach // STEPS))
-    learning_rounds = (steps - 2 * racers * race_rounds * STEPS) // (batch * STEPS)
-    if learning_rounds < _LEAST_ROUNDS:
-        enough = 2 * _LEAST_RACERS * (reach + STEPS) + (_LEAST_ROUNDS + 1) * batch * STEPS
+    racers = min(max(each // (4 * reach) // finalists * finalists, least_racers), batch)
+    race_rounds = max(each // (racers * length), -(-reach // length))
+    learning_rounds = (steps - 2 * racers * race_rounds * length) // (batch * length)
+    if learning_rounds < (least := -(-_LEAST_STEPS_PER_STREAM // length)):
+        enough = 2 * least_racers * (reach + length) + (least + 1) * batch * length
         enough = math.ceil(enough / (1 - 2 * _RACE_SHARE))
         raise InputError(
             f"steps is {steps:,}, too few to learn with {batch} streams and then measure episodes "
@@ -55,4 +63,4 @@ def divide_streams(steps: int, batch: int | None, horizon: int, discount: float)
         raise InputError(
             f"That is {learning_rounds:,} rounds; the limit is {most:,}. Raise `batch`."
         )
-    return StreamBudget(batch, learning_rounds, racers, race_rounds, reach)
+    return StreamBudget(batch, learning_rounds, racers, race_rounds, reach, fades)

@@ -1,0 +1,97 @@
+"""The settings of `actor_critic` and `ppo`, each declared once.
+
+Keywords, flags, sweep keys and the reference all follow from `TrainingSettings`. The commands read
+it before JAX is imported.
+"""
+
+import dataclasses
+import math
+from typing import Any, NamedTuple
+
+NETWORK_METHODS = ("actor-critic", "ppo")
+
+
+class Setting(NamedTuple):
+    kind: type
+    summary: str
+    defaults: dict[str, Any]
+    """By method. A method that is absent lacks the setting; None follows from the task."""
+    low: float = 0
+    high: float = math.inf
+    positive: bool = False
+    choices: tuple[str, ...] = ()
+    """The first is the plain one, which like a default does not enter a run's name."""
+
+
+def _setting(kind: type, summary: str, *defaults: Any, **limits: Any) -> Any:
+    by_method = dict(zip(NETWORK_METHODS, defaults, strict=False))
+    declared = Setting(kind, summary, by_method, **limits)
+    return dataclasses.field(default=None, metadata={"setting": declared})
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TrainingSettings:
+    """None stands for the method's default."""
+
+    learning_rate: float | None = _setting(
+        float, "The first step size. It falls linearly to a twentieth", 2e-3, 1e-3
+    )
+    entropy_coef: float | None = _setting(
+        float, "The weight of the entropy bonus. Every head's schedule scales with it", 0.01, 0.01
+    )
+    gae_lambda: float | None = _setting(float, "The λ of GAE", 0.7, 0.95, high=1)
+    gamma: float | None = _setting(
+        float,
+        "The learner's own discount. Reported values always use the environment's",
+        None,
+        None,
+        high=1,
+    )
+    clip_eps: float | None = _setting(
+        float, "How far PPO's probability ratio may move from 1", 0.2, 0.2, positive=True
+    )
+    value_coef: float | None = _setting(float, "The weight of the squared value error", 0.5, 0.5)
+    max_grad_norm: float | None = _setting(
+        float, "The norm to which gradients are clipped", 1.0, 0.5, positive=True
+    )
+    imitation_coef: float | None = _setting(float, "The weight of self-imitation", 1.0)
+    auxiliary_coef: float | None = _setting(
+        float, "The weight of predicting rewards and observations", 1.0
+    )
+    epochs: int | None = _setting(int, "Passes over each rollout", 2, 4, low=1, high=1000)
+    minibatches: int | None = _setting(int, "Gradient steps in a pass", 4, 4, low=1, high=2**20)
+    rollout_length: int | None = _setting(
+        int, "Steps of each environment in a round", 32, 128, low=1, high=2**16
+    )
+    width: int | None = _setting(
+        int, "Units in each layer of the trunk, and in a GRU or LSTM", 128, 128, low=1, high=2**14
+    )
+    encoder: str | None = _setting(
+        str,
+        "What reads an observation before the memory: conv for images, and otherwise flat",
+        None,
+        None,
+        choices=("flat", "conv"),
+    )
+    action_map: str | None = _setting(
+        str,
+        "How outputs become real actions: sinh where bounds are wide or absent, else linear",
+        None,
+        None,
+        choices=("linear", "sinh"),
+    )
+
+
+SETTINGS: dict[str, Setting] = {
+    field.name: field.metadata["setting"] for field in dataclasses.fields(TrainingSettings)
+}
+
+
+def defaults_of(method: str) -> dict[str, Any]:
+    """The settings that `method` has."""
+    return {name: own.defaults[method] for name, own in SETTINGS.items() if method in own.defaults}
+
+
+def is_default(name: str, value: Any, method: str) -> bool:
+    own = SETTINGS.get(name)
+    return own is not None and value in (own.defaults.get(method), *own.choices[:1])

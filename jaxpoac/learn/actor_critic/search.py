@@ -1,0 +1,285 @@
+"""PPO's update for several heads on one trunk. No theorem covers this learner."""
+
+import dataclasses
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
+
+from jaxpoac.core.pytrees import pytree_dataclass, select, static, take
+from jaxpoac.learn.actor_critic.bonuses import BonusBatch
+from jaxpoac.learn.actor_critic.heads import EXPLORING, GREEDY, Heads
+from jaxpoac.learn.actor_critic.losses import (
+    LossTerm,
+    LossWeights,
+    Minibatch,
+    Outputs,
+    step_diagnostics,
+)
+from jaxpoac.learn.actor_critic.optimizers import DefaultOptimizer, OwnOptimizer
+from jaxpoac.learn.actor_critic.rewards import RewardScale, RewardSpan, scaled_rewards
+from jaxpoac.learn.actor_critic.targets import best_returns, explained_variance, gae, standardized
+from jaxpoac.learn.actor_critic.warm_start import WarmStart, warm_start
+from jaxpoac.learn.collection.streams import Rollout
+from jaxpoac.learn.search import Algorithm, Finding, Round
+from jaxpoac.memory.readings import Reader, Sequences
+from jaxpoac.memory.scaling import Scaler
+from jaxpoac.policies.networks import (
+    Network,
+    NetworkPolicy,
+    PartNames,
+    Prediction,
+    blank_variables,
+    of_head,
+    predict,
+)
+
+_MEAN_BONUS = 0.03
+"""In the unit of the rewards."""
+_WARM_ROUNDS = 100
+"""For how many rounds a saved policy's scaler counts."""
+
+
+class TrainState(NamedTuple):
+    variables: dict[str, Any]
+    """Those of the `network`, and of the `encoder` and the `cell` if there are such."""
+    optimizer_state: Any
+    scaler: Scaler
+    scaler_rounds: Int[Array, ""]
+    bonus: Any
+    reward_scale: RewardScale
+
+
+class Sizes(NamedTuple):
+    streams: int
+    epochs: int
+    minibatches: int
+    horizon: int
+
+
+@pytree_dataclass
+class ActorCritic(Algorithm):
+    reader: Reader
+    """Its scaler and its variables are filled in from the state."""
+    heads: Heads
+    weights: LossWeights
+    advantage_floor: Float[Array, ""]
+    optimizer: DefaultOptimizer | OwnOptimizer
+    network: Network = static()
+    bonus: Any = static()
+    terms: tuple[LossTerm, ...] = static()
+    parts: PartNames = static()
+    sizes: Sizes = static()
+    name: str = static()
+    finalist_names: tuple[str, ...] = static()
+    """Two for each head that can be returned."""
+    start: WarmStart | None = None
+
+    diagnostics: ClassVar[tuple[str, ...]] = (
+        *("policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction"),
+        *("explained_variance", "grad_norm"),
+    )
+
+    def init(self, key: PRNGKeyArray) -> TrainState:
+        cold = blank_variables(key, self.reader, self.network), self.reader.scaler
+        variables, scaler = cold if self.start is None else self.start
+        return TrainState(
+            variables,
+            self.optimizer.build().init(_trained(variables)),
+            scaler,
+            jnp.int32(0 if self.start is None else _WARM_ROUNDS),
+            jax.tree.map(jnp.asarray, self.bonus.init(jax.random.fold_in(key, 2))),
+            RewardScale.blank(self.sizes.streams, self.network.heads),
+        )
+
+    def starting_from(self, policy: Any) -> "ActorCritic":
+        blank = jax.eval_shape(lambda own: own.policy(own.init(jax.random.key(0))), self)
+        return dataclasses.replace(self, start=warm_start(policy, blank))
+
+    def policy(
+        self,
+        state: TrainState,
+        head: Int[ArrayLike, "*N"] = GREEDY,
+        likeliest: Bool[ArrayLike, "*N"] = False,
+    ) -> NetworkPolicy:
+        return NetworkPolicy(
+            self.reader.filled(state.scaler, state.variables),
+            state.variables["network"],
+            jnp.asarray(head, jnp.int32),
+            jnp.asarray(likeliest, bool),
+            self.network,
+            self.parts,
+            self.sizes.horizon,
+        )
+
+    def reward_span(self, state: TrainState) -> RewardSpan:
+        return take(state.reward_scale.span, GREEDY)
+
+    def update(
+        self, state: TrainState, key: PRNGKeyArray, evidence: Round
+    ) -> tuple[TrainState, Finding]:
+        rollout, progress = evidence.episodes, evidence.index.astype(jnp.float32) / evidence.total
+        vectors, seen = rollout.steps.carry.vector, state.scaler_rounds
+        share = 1 / (seen + 1).astype(jnp.float32)
+        scaler = state.scaler.after(_rows(vectors[:-1]), share, self.reader.real_entries)
+        # The first round's policy is uniform, so its inputs may be scaled after the event.
+        acted_on = select(seen == 0, scaler, state.scaler)
+        sequences = self.reader.sequences(rollout.start, rollout.steps, acted_on.scale(vectors))
+
+        bonus_state, bonus = self._bonus(state, jax.random.fold_in(key, 2), rollout, sequences)
+        reward_share = 1 / (evidence.index + 1).astype(jnp.float32)
+        scale, rewards = scaled_rewards(state.reward_scale, self.heads, rollout, reward_share)
+        state = state._replace(bonus=bonus_state, reward_scale=scale)
+        bonuses = bonus[..., None] * self.heads.bonus_weights(progress)[None, None]
+        before = self._predict(state.variables, acted_on, sequences)
+        batch, explained = self._labelled(state, rollout, sequences, before, rewards, bonuses)
+
+        weights = self.weights._replace(
+            entropy_coef=self.heads.entropy_weights(progress),
+            imitation_coef=jnp.where(progress < EXPLORING, self.weights.imitation_coef, 0),
+        )
+        state, figures = self._descend(state, key, acted_on, sequences.but_last(), batch, weights)
+        sums = [leaf.sum() for leaf in jax.tree.leaves(state.variables)]
+        finding = Finding.of(jnp.nan, jnp.isfinite(jnp.stack(sums)).all())
+        finding = finding._replace(diagnostics=figures | {"explained_variance": explained})
+        return state._replace(scaler=scaler, scaler_rounds=seen + 1), finding
+
+    def _predict(
+        self, variables: dict[str, Any], scaler: Scaler, sequences: Sequences, action: Any = None
+    ) -> Prediction:
+        """For each step of `sequences`, as rows."""
+        inputs = self.reader.filled(scaler, variables).unroll(sequences)
+        return predict(self.network, variables["network"], _rows(inputs), _rows(action))
+
+    def _bonus(
+        self, state: TrainState, key: PRNGKeyArray, rollout: Rollout, sequences: Sequences
+    ) -> tuple[Any, Float[Array, "L N"]]:
+        steps = rollout.steps
+        now, later = (take(steps.observation, rows) for rows in (slice(-1), slice(1, None)))
+        batch = BonusBatch(
+            *(now, steps.action, steps.reward, later, steps.ended[1:], rollout.time),
+            *(steps.carry.vector[1:], sequences.scaled[1:]),
+        )
+
+        def update() -> tuple[Any, Array]:
+            after, bonus = self.bonus.update(state.bonus, key, batch)
+            return after, bonus.astype(jnp.float32)
+
+        after, bonus = jax.lax.cond(
+            (self.heads.share * self.heads.bonus_weight > 0).any(),
+            update,
+            lambda: (state.bonus, jnp.zeros_like(steps.reward)),
+        )
+        bonus = jnp.where(batch.ends, 0, bonus)
+        return after, bonus * (_MEAN_BONUS / jnp.abs(bonus).mean().clip(1e-20))
+
+    def _labelled(
+        self,
+        state: TrainState,
+        rollout: Rollout,
+        sequences: Sequences,
+        before: Prediction,
+        rewards: Float[Array, "L N K"],
+        bonuses: Float[Array, "L N K"],
+    ) -> tuple[Minibatch, Float[Array, ""]]:
+        """Every step with its targets, as `[L,N]`, and how much of them the value explained."""
+        steps, heads, shape = rollout.steps, self.heads, rollout.time.shape
+        values, flags = before.values.reshape(shape[0] + 1, shape[1], -1), (rollout.ends, rollout.cut)
+        advantages = jax.vmap(gae, (2, 2, None, None, 0, 0), 2)(
+            rewards * heads.reward_weight[None, None] + bonuses,
+            values,
+            *flags,
+            heads.gamma,
+            heads.gae_lambda,
+        )
+        head = jnp.broadcast_to(rollout.policy.head, shape)
+        own, greedy_values = jax.nn.one_hot(head, len(heads.share), dtype=bool), values[..., GREEDY]
+        target = (advantages + values[:-1]).sum(axis=-1, where=own)
+
+        legal, span = take(steps.carry.legal, slice(-1)), self.reward_span(state)
+        outputs = of_head(before.outputs[: head.size], head.ravel())
+        acted = self.network.distribution.likelihood(outputs, _rows(legal), _rows(steps.action))
+        later = sequences.scaled[1:, :, : self.network.predicted]
+        batch = Minibatch(
+            legal,
+            steps.action,
+            head,
+            acted.log_prob.reshape(shape),
+            standardized(advantages, own, self.advantage_floor),
+            target,
+            best_returns(rewards[..., GREEDY], greedy_values, *flags, heads.gamma[GREEDY]),
+            (steps.reward.clip(span.low) - span.shift) / jnp.where(span.peak > 0, span.peak, 1),
+            jnp.where(steps.ended[1:, :, None], 0, later),
+        )
+        return batch, explained_variance(greedy_values[:-1], target, head == GREEDY)
+
+    def _descend(
+        self,
+        state: TrainState,
+        key: PRNGKeyArray,
+        scaler: Scaler,
+        sequences: Sequences,
+        labelled: Minibatch,
+        weights: LossWeights,
+    ) -> tuple[TrainState, dict[str, Float[Array, ""]]]:
+        """The gradient steps, and their mean diagnostics."""
+        if not self.reader.trains_through_time:
+            # Every step is then a sequence of its own.
+            sequences, labelled = take(_rows((sequences, labelled)), None)
+        optimizer, distribution = self.optimizer.build(), self.network.distribution
+
+        def loss(params: Any, chosen: Int[Array, " B"]) -> tuple[Float[Array, ""], tuple]:
+            batch = jax.tree.map(lambda leaf: leaf[:, chosen], labelled)
+            variables = _with(state.variables, params)
+            found = self._predict(variables, scaler, sequences.of(chosen), batch.action)
+            batch = _rows(batch)
+            own = of_head(found.outputs, batch.head)
+            acted = distribution.likelihood(own, batch.legal, batch.action)
+            given = Outputs(distribution, found, acted, of_head(found.values, batch.head))
+            total = sum(term(given, batch, weights).mean() for term in self.terms)
+            shown, figures = batch.head == GREEDY, step_diagnostics(given, batch, weights)
+            return total, (jax.tree.map(lambda x: x.sum(where=shown), figures), shown.sum())
+
+        def descend(now: tuple[Any, Any], chosen: Int[Array, " B"]) -> tuple[tuple, tuple]:
+            params, optimizer_state = now
+            (value, sums), gradient = jax.value_and_grad(loss, has_aux=True)(params, chosen)
+            # Optax mixes its step count with floats. The extra arguments serve line searches.
+            with jax.numpy_dtype_promotion("standard"), jax.default_matmul_precision("highest"):
+                updates, optimizer_state = optimizer.update(
+                    gradient,
+                    optimizer_state,
+                    params,
+                    value=value,
+                    grad=gradient,
+                    value_fn=lambda params: loss(params, chosen)[0],
+                )
+                norm = jnp.float32(optax.tree.norm(gradient))
+            return (optax.apply_updates(params, updates), optimizer_state), (*sums, norm)
+
+        epochs, count = self.sizes.epochs, labelled.head.shape[1]
+        orders = jax.vmap(lambda key: jax.random.permutation(key, count))(
+            jax.random.split(key, epochs)
+        )
+        (params, optimizer_state), (sums, counts, norms) = jax.lax.scan(
+            descend,
+            (_trained(state.variables), state.optimizer_state),
+            orders.reshape(epochs * self.sizes.minibatches, -1),
+        )
+        figures = jax.tree.map(lambda own: own.sum() / counts.sum(dtype=jnp.float32), sums)
+        variables = _with(state.variables, params)
+        state = state._replace(variables=variables, optimizer_state=optimizer_state)
+        return state, figures | {"grad_norm": norms.mean()}
+
+
+def _trained(variables: dict[str, Any]) -> dict[str, Any]:
+    return {name: own["params"] for name, own in variables.items() if "params" in own}
+
+
+def _with(variables: dict[str, Any], params: dict[str, Any]) -> dict[str, Any]:
+    return variables | {name: {**variables[name], "params": own} for name, own in params.items()}
+
+
+def _rows(tree: Any) -> Any:
+    return jax.tree.map(lambda leaf: leaf.reshape(len(leaf) * leaf.shape[1], *leaf.shape[2:]), tree)

@@ -1,0 +1,65 @@
+"""Advantages and returns from one rollout. Time is the first axis."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+
+def gae(
+    reward: Float[Array, "L N"],
+    value: Float[Array, "L+1 N"],
+    ends: Bool[Array, "L N"],
+    cut: Bool[Array, "L N"],
+    gamma: Float[Array, ""],
+    gae_lambda: Float[Array, ""],
+) -> Float[Array, "L N"]:
+    """Generalised advantage estimation (Schulman et al., 2016): `A = δ + γλ·A'`.
+
+    Nothing follows a step that `ends` its episode. A step after which one was `cut` has no
+    advantage, so the step before it bootstraps from the last observation that was recorded.
+    """
+    errors = reward + gamma * jnp.where(ends, 0, value[1:]) - value[:-1]
+
+    def back_up(later: Array, step: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+        error, ends, cut = step
+        return (jnp.where(cut, 0, error + jnp.where(ends, 0, gamma * gae_lambda * later)),) * 2
+
+    return jax.lax.scan(back_up, jnp.zeros_like(value[-1]), (errors, ends, cut), reverse=True)[1]
+
+
+def best_returns(
+    reward: Float[Array, "L N"],
+    value: Float[Array, "L+1 N"],
+    ends: Bool[Array, "L N"],
+    cut: Bool[Array, "L N"],
+    gamma: Float[Array, ""],
+) -> Float[Array, "L N"]:
+    """The return of the steps played, handing over to `value` wherever that promises more."""
+
+    def back_up(best: Array, step: tuple[Array, ...]) -> tuple[Array, Array]:
+        reward, now, later, ends, cut = step
+        best = reward + gamma * jnp.where(ends, 0, jnp.maximum(later, best))
+        return (jnp.where(cut, now, best),) * 2
+
+    rows = reward, value[:-1], value[1:], ends, cut
+    return jax.lax.scan(back_up, value[-1], rows, reverse=True)[1]
+
+
+def standardized(
+    advantages: Float[Array, "L N K"], own: Bool[Array, "L N K"], floor: Float[Array, ""]
+) -> Float[Array, "L N"]:
+    """Each step's advantage, by the mean and deviation of its own head's.
+
+    `floor` is added to the deviation, so that noise is not blown up where nothing is left to learn.
+    """
+    mean, deviation = (
+        moment(advantages, (0, 1), where=own, keepdims=True) for moment in (jnp.mean, jnp.std)
+    )
+    return ((advantages - mean) / (deviation + floor)).sum(axis=-1, where=own)
+
+
+def explained_variance(
+    value: Float[Array, "L N"], target: Float[Array, "L N"], counted: Bool[Array, "L N"]
+) -> Float[Array, ""]:
+    variance = target.var(where=counted)
+    return jnp.where(variance > 0, 1 - (target - value).var(where=counted) / variance, jnp.nan)

@@ -1,0 +1,1 @@
+"""The ways to gather a round's experience."""

@@ -1,0 +1,110 @@
+"""Answering a request on simulators outside JAX, with one JAX call for each step."""
+
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from jaxpoac.core.pytrees import take
+from jaxpoac.learn.asking import Request
+from jaxpoac.learn.collection.base import Simulators
+
+
+class Answer(NamedTuple):
+    """The arguments of `tell`."""
+
+    observations: Any
+    """`[L+1,N,...]`"""
+    actions: Any
+    """`[L,N,...]`"""
+    rewards: Float[np.ndarray, "L N"]
+    terminated: Bool[np.ndarray, "L N"]
+    truncated: Bool[np.ndarray, "L N"]
+
+
+def play_streams(
+    simulators: Simulators, request: Any, key: PRNGKeyArray, observation: Any
+) -> Answer:
+    """`observation` is where the simulators stand, unless the request restarts them."""
+    wanted, cursor, ended = np.asarray(request.length) > 0, request.cursor, request.ended
+    if request.restart:
+        seeds = jax.random.bits(key, wanted.shape, np.uint32)
+        observation = simulators.reset(wanted, seeds.tolist())
+    observations, rows = [observation], []
+    for step in range(request.steps):
+        cursor, *chosen = request.act(np.int32(step), cursor, observations[-1], ended)
+        action, stop = jax.tree.map(np.asarray, chosen)
+        outcome = simulators.step(action, wanted)
+        ended = stop | outcome.terminated | outcome.truncated
+        again = ended & wanted
+        observations.append(simulators.reset(again) if again.any() else outcome.observation)
+        rows.append((action, *outcome[1:]))
+    stacked = (jax.tree.map(lambda *leaves: np.stack(leaves), *x) for x in (observations, rows))
+    return Answer(next(stacked), *next(stacked))
+
+
+def play_episodes(simulators: Simulators, request: Request, key: PRNGKeyArray) -> Answer:
+    """`key` gives each episode a seed of its own. Entries after its last step are padding.
+
+    So the episodes depend neither on the number of copies, nor on what those played before.
+    """
+    lengths, count = np.asarray(request.length), request.episodes
+    seeds = np.asarray(jax.random.bits(key, (count,), np.uint32))
+    groups = np.array_split(np.arange(count, dtype=np.int32), -(-count // simulators.count))
+    parts = []
+    for group in groups:
+        # A run that has stopped asks for no steps, and its simulator is left alone.
+        first = simulators.reset(np.full(len(group), lengths.any()), seeds[group].tolist())
+        parts.append(_play_group(simulators, request, group, lengths[group], first))
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves, axis=1), *parts)
+
+
+def _play_group(
+    simulators: Simulators,
+    request: Request,
+    group: Int[np.ndarray, " N"],
+    lengths: Int[np.ndarray, " N"],
+    first: Any,
+) -> Answer:
+    (carry, action), steps = _begin(request, group, first), request.steps
+    flags = np.zeros((2, steps, len(group)), bool)
+    rewards = np.zeros((steps, len(group)), np.float32)
+    played = Answer(_repeated(first, steps + 1), _repeated(action, steps), rewards, *flags)
+    later = played._replace(observations=take(played.observations, slice(1, None)))
+
+    wanted, columns = lengths > 0, jax.tree.leaves(later)
+    for step in range(steps if wanted.any() else 0):
+        action = jax.tree.map(np.asarray, action)
+        observation, *figures = outcome = simulators.step(action, wanted)
+        values = jax.tree.leaves((observation, action, figures))
+        for column, value in zip(columns, values, strict=True):
+            column[step] = value
+        wanted = wanted & ~(outcome.terminated | outcome.truncated) & (step + 1 < lengths)
+        if not wanted.any():
+            break
+        carry, action = _go_on(request, group, np.int32(step + 1), carry, action, observation)
+    return played
+
+
+def _repeated(tree: Any, count: int) -> Any:
+    return jax.tree.map(lambda leaf: np.repeat(np.asarray(leaf)[None], count, axis=0), tree)
+
+
+@jax.jit
+def _begin(request: Request, group: Int[Array, " N"], observation: Any) -> tuple[Any, Any]:
+    carry = jax.vmap(request.memory.first)(observation)
+    return carry, request.act(np.int32(0), carry, group)
+
+
+@jax.jit
+def _go_on(
+    request: Request,
+    group: Int[Array, " N"],
+    step: Int[Array, ""],
+    carry: Any,
+    action: Any,
+    observation: Any,
+) -> tuple[Any, Any]:
+    carry = jax.vmap(request.memory.advance)(carry, action, observation)
+    return carry, request.act(step, carry, group)

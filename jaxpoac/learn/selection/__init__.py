@@ -1,0 +1,1 @@
+"""The ways to choose and measure the policy that a run returns."""

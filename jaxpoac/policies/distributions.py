@@ -1,0 +1,202 @@
+"""From a network's outputs to a distribution of actions. Methods take one row of outputs for each state."""
+
+import dataclasses
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.special import log_ndtr
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from jaxpoac.core.errors import InputError
+from jaxpoac.core.products import MultiDiscrete
+from jaxpoac.core.spaces import Box, Space, flattened
+
+_MOST_CHOICES = 4096
+_BARRED = -1e9
+_WIDE = 16
+"""Past this half-range, a linear map could not place an action finely."""
+_LARGEST_EXPONENT = 60
+
+Legal = Bool[Array, "N A"] | None
+
+
+class Likelihood(NamedTuple):
+    log_prob: Float[Array, " N"]
+    entropy: Float[Array, " N"]
+    barrier: Float[Array, " N"]
+    """It falls without limit as the policy gives up an action altogether."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Categorical:
+    """A softmax over the members of `space`, or one for each entry if it is `factored`."""
+
+    space: Any
+    factored: bool
+
+    entropy_weight = 1.0
+
+    @property
+    def counts(self) -> tuple[int, ...]:
+        return self.space.counts if self.factored else (self.space.count,)
+
+    @property
+    def size(self) -> int:
+        return len(self.counts) * max(self.counts)
+
+    def act(
+        self,
+        key: PRNGKeyArray,
+        outputs: Float[Array, "N P"],
+        legal: Legal,
+        greedy: Bool[Array, " N"],
+    ) -> Any:
+        logits, allowed = self._logits(outputs, legal)
+        totals = jnp.cumsum(jax.nn.softmax(logits), axis=-1)
+        point = jax.random.uniform(key, totals[..., :1].shape, jnp.float32) * totals[..., -1:]
+        # Rounding must never pick an action that is not allowed.
+        scores = jnp.where(greedy[:, None, None], logits, (totals > point).astype(jnp.float32))
+        picks = jnp.where(allowed, scores, -jnp.inf).argmax(axis=-1).astype(jnp.int32)
+        if not self.factored:
+            return self.space.member(picks[:, 0])
+        return picks.reshape(len(picks), *self.space.shape) + self.space.blank()[None]
+
+    def picks(self, action: Any) -> Bool[Array, "N P"]:
+        """Which outputs the actions stand for."""
+        if self.factored:
+            digits = flattened(action - self.space.blank()[None], self.space.shape)
+        else:
+            digits = self.space.index(action)[:, None]
+        return jax.nn.one_hot(digits, max(self.counts), dtype=bool).reshape(len(digits), -1)
+
+    def likelihood(self, outputs: Float[Array, "N P"], legal: Legal, action: Any) -> Likelihood:
+        """The barrier is the mean log probability of the legal actions."""
+        logits, allowed = self._logits(outputs, legal)
+        logs = jax.nn.log_softmax(logits)
+        entropy, barrier = -(jnp.exp(logs) * logs).sum((1, 2)), logs.mean(-1, where=allowed).sum(-1)
+        taken = self.picks(action).reshape(logs.shape)
+        return Likelihood(logs.sum(axis=(1, 2), where=taken), entropy, barrier)
+
+    def encode(self, action: Any) -> Float[Array, " A"]:
+        return self.space.encode(action)
+
+    def _logits(self, outputs: Float[Array, "N P"], legal: Legal) -> tuple[Array, Array]:
+        logits = outputs.reshape(len(outputs), len(self.counts), -1)
+        exists = np.arange(max(self.counts)) < np.array(self.counts)[:, None]
+        allowed = jnp.broadcast_to(exists if legal is None else legal[:, None], logits.shape)
+        return jnp.where(allowed, logits, _BARRED), allowed
+
+
+class _Frame(NamedTuple):
+    """The action is `centre + unit * z`, or `centre + unit * sinh(z)` where `curved`."""
+
+    low: Float[np.ndarray, "1 A"]
+    high: Float[np.ndarray, "1 A"]
+    centre: Float[np.ndarray, "1 A"]
+    unit: Float[np.ndarray, "1 A"]
+    curved: Bool[np.ndarray, "1 A"]
+
+    def outward(self, z: Float[Array, "N A"]) -> Float[Array, "N A"]:
+        if self.curved.any():
+            z = jnp.where(self.curved, jnp.sinh(z.clip(-_LARGEST_EXPONENT, _LARGEST_EXPONENT)), z)
+        return (self.centre + self.unit * z).clip(self.low, self.high)
+
+    def inward(self, action: Any) -> Float[Array, "N A"]:
+        z = (action - self.centre) / self.unit
+        return jnp.where(self.curved, jnp.arcsinh(z), z) if self.curved.any() else z
+
+
+@dataclasses.dataclass(frozen=True)
+class Gaussian:
+    """A normal z for each entry, mapped to an action and clipped to the bounds.
+
+    Finite bounds lie at z = ±1. With `sinh`, an entry whose bounds are wide or absent instead
+    starts at the allowed value nearest zero, and moves exponentially with z, so that any scale can
+    be reached and none is too fine.
+    """
+
+    space: Box
+    sinh: bool
+
+    entropy_weight = 0.3
+    """A deviation has no ceiling of its own, as a softmax's entropy has."""
+
+    @property
+    def size(self) -> int:
+        return 2 * self.space.width
+
+    def act(
+        self,
+        key: PRNGKeyArray,
+        outputs: Float[Array, "N P"],
+        legal: None,
+        greedy: Bool[Array, " N"],
+    ) -> Float[Array, "N ..."]:
+        mean, log_deviation = self._law(outputs)
+        noise = jnp.exp(log_deviation) * jax.random.normal(key, mean.shape, jnp.float32)
+        action = self._frame().outward(mean + jnp.where(greedy[:, None], 0, noise))
+        return action.reshape(len(mean), *self.space.shape)
+
+    def picks(self, action: Float[Array, "N ..."]) -> Bool[Array, "N P"]:
+        return jnp.zeros((len(action), self.size), bool)
+
+    def likelihood(self, outputs: Float[Array, "N P"], legal: None, action: Array) -> Likelihood:
+        """An action at a bound has the probability of the whole tail beyond it.
+
+        The log density leaves out a constant. The barrier keeps the mean within the bounds.
+        """
+        (mean, log_deviation), frame = self._law(outputs), self._frame()
+        action = flattened(action, self.space.shape)
+        score = (frame.inward(action) - mean) * jnp.exp(-log_deviation)
+        tail = log_ndtr(jnp.where(action <= frame.low, score, -score))
+        at_bound = (action <= frame.low) | (action >= frame.high)
+        logs = jnp.where(at_bound, tail, -(score**2) / 2 - log_deviation)
+        outside = mean - mean.clip(frame.inward(frame.low), frame.inward(frame.high))
+        entropy = log_deviation + math.log(2 * math.pi * math.e) / 2
+        return Likelihood(logs.sum(axis=-1), entropy.sum(axis=-1), -(outside**2).sum(axis=-1))
+
+    def encode(self, action: Float[Array, "..."]) -> Float[Array, " A"]:
+        """Near zero, wherever the bounds lie."""
+        frame = self._frame()
+        return (frame.inward(action.reshape(1, -1)) * frame.unit.clip(max=_WIDE))[0]
+
+    def _law(self, outputs: Float[Array, "N P"]) -> tuple[Array, Array]:
+        mean, log_deviation = jnp.split(outputs, 2, axis=-1)
+        return mean, (log_deviation - 0.5).clip(-4, 0.5)
+
+    def _frame(self) -> _Frame:
+        low, high = (bound.reshape(1, -1) for bound in self.space.bounds)
+        bounded = (np.maximum(-low, high) < 1e30) & (low < high)
+        least, most = np.where(bounded, low, -1), np.where(bounded, high, 1)
+        curved, nearest = _is_wide(low, high) & self.sinh, np.float32(0).clip(low, high)
+        # Far from zero, float32 has no room for steps of 1.
+        unit = np.where(curved, np.maximum(np.abs(nearest) * 2**-18, 1), (most - least) / 2)
+        return _Frame(low, high, np.where(curved, nearest, (least + most) / 2), unit, curved)
+
+
+Distribution = Categorical | Gaussian
+
+
+def has_wide_bounds(actions: Space) -> bool:
+    return isinstance(actions, Box) and bool(_is_wide(*actions.bounds).any())
+
+
+def _is_wide(low: np.ndarray, high: np.ndarray) -> Bool[np.ndarray, "..."]:
+    return high / 2 - low / 2 > _WIDE
+
+
+def distribution_for(actions: Space, masked: bool, action_map: str) -> Distribution:
+    if isinstance(actions, Box):
+        return Gaussian(actions, action_map == "sinh")
+    if action_map != "linear":
+        raise InputError("`action_map` has no effect on discrete actions. Leave it out.")
+    factored = isinstance(actions, MultiDiscrete) and not masked
+    if not factored and not 0 < (actions.count or 0) <= _MOST_CHOICES:
+        raise InputError(
+            f"The actions must be real, MultiDiscrete, or at most {_MOST_CHOICES:,} in all, "
+            f"not {actions}."
+        )
+    return Categorical(actions, factored)
