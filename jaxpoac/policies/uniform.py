@@ -5,16 +5,22 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, Bool, PRNGKeyArray
 
 from jaxpoac.core.products import MultiDiscrete, Product
 from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.core.spaces import Box, Space
 
+_NO_BOUND = 1e30
+"""Spaces often write float32's largest number where they mean infinity."""
+
 
 @pytree_dataclass
 class UniformPolicy:
-    """It is its own memory, which keeps only the mask. A real entry without bounds is zero."""
+    """It is its own memory, which keeps only the mask.
+
+    A real entry that lacks a bound on either side is zero, or as near as the other allows.
+    """
 
     actions: Space = static()
     observations: Space = static()
@@ -38,7 +44,11 @@ class UniformPolicy:
 
 
 def is_unbounded(space: Space) -> bool:
-    return isinstance(space, Box) and not np.isfinite(space.bounds).all(axis=0).any()
+    return isinstance(space, Box) and not _bounded(space).any()
+
+
+def _bounded(space: Box) -> Bool[np.ndarray, "*shape"]:
+    return np.maximum(*np.abs(space.bounds)) < np.float32(_NO_BOUND)
 
 
 def _draw(space: Space, key: PRNGKeyArray, count: int) -> Any:
@@ -52,6 +62,6 @@ def _draw(space: Space, key: PRNGKeyArray, count: int) -> Any:
         first, sizes = (np.reshape(row, (1, *space.shape)) for row in (space.starts, space.counts))
         return jax.random.randint(key, (count, *space.shape), first, first + sizes, jnp.int32)
     assert isinstance(space, Box)
-    bounded, zero = np.isfinite(space.bounds).all(axis=0), np.clip(0, *space.bounds)
+    bounded, zero = _bounded(space), np.clip(0, *space.bounds)
     low, high = (np.where(bounded, bound, zero)[None] for bound in space.bounds)
     return jax.random.uniform(key, (count, *space.shape), jnp.float32, low, high)
