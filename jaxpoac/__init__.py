@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from jaxpoac.envs.gymnax import from_gymnax
     from jaxpoac.envs.gymnax_export import to_gymnax
     from jaxpoac.envs.outside import outside_env
+    from jaxpoac.exact.episodes import play
     from jaxpoac.formats.loading import load
     from jaxpoac.formats.models import save_model
     from jaxpoac.formats.policies import load_policy, save_policy
@@ -54,6 +55,7 @@ _HOMES = {
     "make_tabular": "models.tabular",
     "optimistic_value": "learn.losses.standalone",
     "outside_env": "envs.outside",
+    "play": "exact.episodes",
     "provable": "learn.builders.public",
     "run_gymnasium": "runs.gymnasium",
     "save_model": "formats.models",

@@ -45,7 +45,7 @@ def rollout(
         states, position = now
         action = act(step, position)
         states, outcome = play(step, states, position, action)
-        position, reward = _move(memory, position, action, outcome, can_end)
+        position, reward = move(memory, position, action, outcome, can_end)
         return (states, position), (position, action, reward)
 
     _, (later, action, reward) = scan(advance, (states, first), jnp.arange(steps, dtype=jnp.int32))
@@ -56,9 +56,10 @@ def rollout(
 
 
 @jax.jit(static_argnums=4, inline=True)
-def _move(
+def move(
     memory: Memory, position: Position, action: Array, outcome: Outcome, can_end: bool
 ) -> tuple[Position, Float[Array, " N"]]:
+    """The next position, and the reward. An episode that has ended stays put, and earns zero."""
     observation, reward, terminated, truncated = outcome
     chex.assert_equal_shape([position.ended, reward, terminated, truncated])
     if can_end:

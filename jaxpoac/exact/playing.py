@@ -1,0 +1,181 @@
+"""A group of episodes under a fixed policy, on a JAX simulator or on Gymnasium's copies.
+
+Only the current observations and carries are held, unless the caller asks for a recording.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from jaxpoac.core.env import Env, horizon_of
+from jaxpoac.core.errors import InputError
+from jaxpoac.core.pytrees import take
+from jaxpoac.envs.gymnasium_copies import Copies
+from jaxpoac.memory.rollout import Position, move
+from jaxpoac.memory.translated import is_plain
+from jaxpoac.memory.windows import Windows
+from jaxpoac.policies.base import Mixture, Policy, WindowPolicy
+from jaxpoac.policies.translated import TranslatedPolicy, in_spaces
+from jaxpoac.policies.uniform import UniformPolicy
+
+_GROUP_BYTES = 2**26
+
+
+class Recording(NamedTuple):
+    first: Any
+    """`[N,...]`: the observations that begin the episodes."""
+    actions: Any
+    """`[L,N,...]`"""
+    observations: Any
+    """`[L,N,...]`: those that follow the actions."""
+
+
+class PlayedGroup(NamedTuple):
+    """L is at least the longest episode's length. After an episode's end its rewards are zero."""
+
+    rewards: Float[Array | np.ndarray, "L N"]
+    lengths: Int[Array | np.ndarray, " N"]
+    terminated: Bool[Array | np.ndarray, " N"]
+    recording: Recording | None
+
+
+def components_of(env: Env, policy: Policy | Mixture | None) -> tuple[Any, int]:
+    """The policies that act in `env`, stacked on a leading axis, and their number."""
+    if policy is None:
+        policy = UniformPolicy(env.action_space, env.observation_space)
+    if isinstance(policy, Mixture):
+        components = policy.components
+        count = len(jax.tree.leaves(components)[0])
+    elif hasattr(policy, "memory") and hasattr(policy, "act"):
+        components, count = jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], policy), 1
+    else:
+        raise InputError(
+            f"A policy needs a `memory` and an `act`, and this {type(policy).__name__} lacks one."
+        )
+    if not isinstance(components, WindowPolicy) or isinstance(components, TranslatedPolicy):
+        return components, count
+    if not is_plain(env.observation_space, env.action_space):
+        return in_spaces(components, env.observation_space, env.action_space), count
+    windows, wanted = components.memory, (env.observations, env.actions)
+    # A table would clip an index that is out of range, and act on.
+    if isinstance(windows, Windows) and (own := (windows.observations, windows.actions)) != wanted:
+        raise InputError(
+            f"The policy's observations and actions have sizes {own}, but the environment's "
+            f"have {wanted}."
+        )
+    return components, count
+
+
+def step_bytes(env: Env) -> int:
+    """What a recording takes for one step of one episode."""
+    return 4 + _bytes(
+        jax.eval_shape(lambda: (env.observation_space.blank(), env.action_space.blank()))
+    )
+
+
+def largest_group(env: Env, components: Any, record: bool) -> int:
+    """How many episodes to play side by side at most, where each may hold images."""
+    size = _bytes(jax.eval_shape(_held, env, components))
+    if record:
+        size += horizon_of(env) * step_bytes(env)
+    return max(_GROUP_BYTES // size, 1)
+
+
+@functools.partial(jax.jit, static_argnums=(3, 4))
+def play_in_jax(
+    env: Env, policy: Any, key: PRNGKeyArray, episodes: int, record: bool
+) -> PlayedGroup:
+    reset_key, key = jax.random.split(key)
+    states, first = env.reset_batch(reset_key, episodes)
+    memory, never = policy.memory, jnp.zeros(episodes, bool)
+
+    def advance(now: Any, step: Int[Array, ""]) -> tuple[Any, Any]:
+        states, position, lengths = now
+        act_key, step_key = jax.random.split(jax.random.fold_in(key, step))
+        action = policy.act(act_key, step, position.carry)
+        states, outcome = env.play_batch(step_key, states, action)
+        lengths = jnp.where(position.ended, lengths, step + 1)
+        position, reward = move(memory, position, action, outcome, env.can_end)
+        kept = (action, position.observation) if record else None
+        return (states, position, lengths), (reward, kept)
+
+    position = Position(first, jax.vmap(memory.first)(first), never, never)
+    start = states, position, jnp.zeros(episodes, jnp.int32)
+    scan: Any = _scan_while_live if env.can_end else jax.lax.scan
+    steps = jnp.arange(horizon_of(env), dtype=jnp.int32)
+    (_, last, lengths), (rewards, kept) = scan(advance, start, steps)
+    recording = Recording(first, *kept) if record else None
+    return PlayedGroup(rewards, lengths, last.ended & ~last.truncated, recording)
+
+
+def play_on_host(
+    copies: Copies, horizon: int, policy: Any, key: PRNGKeyArray, episodes: int, record: bool
+) -> PlayedGroup:
+    """`episodes` is at most the number of copies. Each gets a seed of its own from `key`."""
+    act_key, reset_key = jax.random.split(key)
+    seeds = np.asarray(jax.random.bits(reset_key, (episodes,), np.uint32))
+    live, terminated = np.ones(episodes, bool), np.zeros(episodes, bool)
+    first = copies.reset(live, seeds.tolist())
+    carry, action = _first_action(policy, act_key, first)
+    lengths, rewards, kept = np.zeros(episodes, np.int32), [], []
+    for step in range(1, horizon + 1):
+        action = jax.tree.map(np.asarray, action)
+        outcome: Any = copies.step(action, live)
+        observation, reward, ended, cut = outcome
+        rewards.append(reward)
+        if record:
+            kept.append((action, observation))
+        lengths += live
+        terminated |= live & ended
+        live = live & ~(ended | cut)
+        if step == horizon or not live.any():
+            break
+        carry, action = _next_action(policy, act_key, np.int32(step), carry, action, observation)
+    recording = None
+    if record:
+        recording = Recording(first, *jax.tree.map(lambda *rows: np.stack(rows), *kept))
+    return PlayedGroup(np.stack(rewards), lengths, terminated, recording)
+
+
+@jax.jit
+def _first_action(policy: Any, key: PRNGKeyArray, observation: Any) -> tuple[Any, Any]:
+    carry = jax.vmap(policy.memory.first)(observation)
+    return carry, policy.act(jax.random.fold_in(key, 0), np.int32(0), carry)
+
+
+@jax.jit
+def _next_action(
+    policy: Any, key: PRNGKeyArray, step: Int[Array, ""], carry: Any, action: Any, observation: Any
+) -> tuple[Any, Any]:
+    carry = jax.vmap(policy.memory.advance)(carry, action, observation)
+    return carry, policy.act(jax.random.fold_in(key, step), step, carry)
+
+
+def _scan_while_live(body: Callable[..., Any], start: Any, steps: Int[Array, " L"]) -> Any:
+    """A `scan` whose rows are zeros, and cost nothing, once every episode has ended."""
+    shapes = jax.eval_shape(body, start, steps[0])
+    # The first step settles the dtypes of Python numbers in a user's first state.
+    start = jax.tree.map(lambda leaf, shape: jnp.asarray(leaf, shape.dtype), start, shapes[0])
+    idle = jax.tree.map(lambda shape: jnp.zeros(shape.shape, shape.dtype), shapes[1])
+
+    def advance(now: Any, step: Int[Array, ""]) -> Any:
+        return jax.lax.cond(now[1].ended.all(), lambda now, _: (now, idle), body, now, step)
+
+    return jax.lax.scan(advance, start, steps)
+
+
+def _held(env: Env, components: Any) -> tuple[Any, Any, Any]:
+    """One episode's state, observation and carry."""
+    blank = None, env.observation_space.blank()
+    state, observation = env.reset(jax.random.key(0)) if env.runs_in_jax else blank
+    return state, observation, take(components, 0).memory.first(observation)
+
+
+def _bytes(shapes: Any) -> int:
+    return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
