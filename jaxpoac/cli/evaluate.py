@@ -1,6 +1,7 @@
 """`jaxpoac evaluate`"""
 
 import argparse
+import os
 import re
 from pathlib import Path
 from typing import Any, cast
@@ -9,9 +10,12 @@ import jax
 
 from jaxpoac.cli.output import Report, figure
 from jaxpoac.cli.policy_view import baseline_name, horizon_words, policy_section
-from jaxpoac.core.env import Env, fading_steps, is_endless
-from jaxpoac.core.errors import InputError, if_in_reach
+from jaxpoac.core.env import MAX_HORIZON, Env, fading_steps, is_endless
+from jaxpoac.core.errors import InputError, check_count, if_in_reach
 from jaxpoac.exact import simulated_value
+from jaxpoac.exact.episodes import DEFAULT_EPISODES, play
+from jaxpoac.formats.episodes import save_episodes
+from jaxpoac.formats.files import check_output_file
 from jaxpoac.formats.loading import is_task, load, scheme_of
 from jaxpoac.formats.policies import load_policy
 from jaxpoac.formats.runs import POLICY_FILE
@@ -25,33 +29,32 @@ _STATIONARY = BeliefPolicy | StationaryPolicy
 
 
 def run(flags: argparse.Namespace) -> Report:
+    _check_episode_flags(flags)
+    stated = None if flags.horizon == "none" else flags.horizon
     # A simulator that has no horizon takes the policy's, which is not known yet.
-    model = if_in_reach(lambda: load(flags.env, horizon=flags.horizon))
-    provisional = model is None and flags.horizon is None and scheme_of(flags.env) is not None
+    model = if_in_reach(lambda: load(flags.env, horizon=stated))
+    provisional = model is None and stated is None and scheme_of(flags.env) is not None
     if model is None:
-        model = load(flags.env, horizon=1 if provisional else flags.horizon)
+        model = load(flags.env, horizon=1 if provisional else stated)
     path = Path(flags.policy)
     if (path / MANIFEST_FILE).exists():
         raise InputError(f"{path} holds a sweep. Name one of the files in {path / POLICIES}.")
     policy = load_policy(path / POLICY_FILE if path.is_dir() else path, model)
-    if provisional and isinstance(policy, _STATIONARY):
+    if provisional and flags.horizon is None and isinstance(policy, _STATIONARY):
         model = load(flags.env)
     single = policy.components if isinstance(policy, Mixture) else policy
-    horizon = _horizon(single, model)
+    horizon = _horizon(single, model, flags)
     # The actor-critic's memory is no window.
     memory = cast(Any, single).windows.memory if isinstance(single, WindowPolicy) else None
-
     if model.horizon != horizon:
-        # A default horizon is no wish of the user's, so the policy's takes its place.
-        built = is_task(flags.env) or scheme_of(flags.env) is not None
-        by_default = built and not re.search(r"[:,]\s*horizon\s*=", flags.env.lower())
-        if flags.horizon is not None or not (model.horizon is None or by_default):
-            raise InputError(
-                f"The policy's horizon is {horizon}, but the environment's is {model.horizon}. "
-                f"Pass --horizon {horizon} to evaluate it over its own."
-            )
-        model = load(flags.env, horizon=horizon)
+        model = load(flags.env, horizon=horizon or _faded(model))
 
+    saved = []
+    if flags.save_episodes is not None:
+        # These come first, since too many are refused at once.
+        played = play(model, policy, episodes=flags.episodes or DEFAULT_EPISODES)
+        save_episodes(played, float(model.discount), flags.save_episodes, overwrite=flags.overwrite)
+        saved = [("Saved", f"{len(played.returns):,} episodes in {flags.save_episodes}")]
     value, error = exact_value(model, policy), None
     if value is None:
         value, error = simulated_value(model, policy)
@@ -64,16 +67,54 @@ def run(flags: argparse.Namespace) -> Report:
     if uniform is not None:
         baseline = baseline_name(model)
         rows.append((baseline, figure(uniform)))
-    sections = {title: rows, **policy_section(model, policy)}
+    sections = {title: rows + saved, **policy_section(model, policy)}
     return Report(facts | {"horizon": horizon, "memory": memory}, sections)
 
 
-def _horizon(policy: Any, model: Env) -> int | None:
+def _check_episode_flags(flags: argparse.Namespace) -> None:
+    if flags.save_episodes is not None:
+        check_output_file("--save-episodes", Path(flags.save_episodes), (".npz",), flags.overwrite)
+        policy = Path(flags.policy)
+        inputs = flags.env, policy, policy / POLICY_FILE
+        if os.path.realpath(flags.save_episodes) in map(os.path.realpath, inputs):
+            raise InputError("--save-episodes would replace the policy or the model.")
+        if flags.episodes is not None:
+            check_count("--episodes", flags.episodes)
+    elif flags.overwrite or flags.episodes is not None:
+        flag = "--overwrite" if flags.overwrite else "--episodes"
+        raise InputError(f"{flag} has no effect without --save-episodes.")
+
+
+def _horizon(policy: Any, model: Env, flags: argparse.Namespace) -> int | None:
+    """The one that the user or a file states, or else the policy's own."""
+    wanted = None if flags.horizon == "none" else model.horizon
+    if wanted is None and flags.horizon is not None and not model.discount < 1:
+        raise InputError("--horizon none needs a discount below 1, and this environment's is 1.")
     if isinstance(policy, _STATIONARY):
-        return None if is_endless(model) else model.horizon
-    if isinstance(policy, WindowPolicy):
-        # Tables and gains are [...,H,_,_]; an actor says its own horizon.
-        return getattr(policy, "horizon", None) or jax.tree.leaves(policy)[0].shape[-3]
-    # With no horizon, the actor-critic's episodes last until the discount has faded.
-    endless = model.horizon is None and policy.horizon == fading_steps(float(model.discount))
-    return None if endless else policy.horizon
+        return None if is_endless(model) else wanted
+    # A default horizon is no wish of the user's, so the policy's takes its place.
+    built = is_task(flags.env) or scheme_of(flags.env) is not None
+    by_default = built and not re.search(r"[:,]\s*horizon\s*=", flags.env.lower())
+    stated = flags.horizon is not None or not (model.horizon is None or by_default)
+    if not isinstance(policy, WindowPolicy):
+        # Trained with no horizon, a network has played until the discount had faded.
+        endless = model.horizon is None and policy.horizon == fading_steps(float(model.discount))
+        return wanted if stated or endless else policy.horizon
+    # Tables and gains are [...,H,_,_]; an actor says its own horizon.
+    own = getattr(policy, "horizon", None) or jax.tree.leaves(policy)[0].shape[-3]
+    if stated and own != wanted:
+        raise InputError(
+            f"The policy's horizon is {own}, but the environment's is {wanted or 'none'}. "
+            f"Pass --horizon {own} to evaluate it over its own."
+        )
+    return own
+
+
+def _faded(model: Env) -> int:
+    """The horizon that stands in for none, in an environment that must have one."""
+    if (steps := fading_steps(float(model.discount))) > MAX_HORIZON:
+        raise InputError(
+            f"With --horizon none and a discount of {float(model.discount):.10g}, an episode would "
+            f"take {steps:,} steps; the limit is {MAX_HORIZON:,}."
+        )
+    return int(steps)

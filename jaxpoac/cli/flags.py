@@ -37,8 +37,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     _add_out(learn, "write policy.npz and run.json here, or resume from here")
     learn.add_argument("--overwrite", action="store_true", help="write even if --out is not empty")
     _add_solve(_add_env(command("solve", "compute the best value from the model")))
-    evaluate = _add_env(command("evaluate", "compute a saved policy's value"))
-    evaluate.add_argument("policy", metavar="POLICY", help="a policy file, or a folder from --out")
+    _add_evaluate(command("evaluate", "compute a saved policy's value"))
     _add_env(command("inspect", "show a model's sizes, names and diagnostics"))
     _add_geometry(command("geometry", "show where policy gradient stops, and what values exist"))
     _add_sweep(command("sweep", "learn with many seeds and settings, on every device"))
@@ -79,14 +78,15 @@ def in_flags(message: str, flags: argparse.Namespace) -> str:
     return re.sub(r"`(\w+)(?:='?([\w-]+)'?)?`", spelt, message)
 
 
-def _add_env(parser: _Parser) -> _Parser:
+def _add_env(parser: _Parser, **horizon: Any) -> _Parser:
     parser.add_argument(
         "env",
         metavar="ENV",
         help="a .POMDP, .pomdpx or .npz file, a task such as lock:noise=0.3, gymnax:ID, "
         "gymnasium:ID, or python:MODULE:FUNCTION, which runs that code",
     )
-    parser.add_argument("--horizon", type=count, metavar="H", help="steps in an episode")
+    usual: dict[str, Any] = {"type": count, "metavar": "H", "help": "steps in an episode"}
+    parser.add_argument("--horizon", **usual | horizon)
     return parser
 
 
@@ -156,6 +156,18 @@ def _add_solve(parser: _Parser) -> None:
     add = parser.add_argument_group("bounds, for a discount below 1 and no horizon").add_argument
     add("--seconds", type=seconds, metavar="T", help="stop after this long, or at Ctrl-C (10)")
     add("--precision", type=float, metavar="E", help="or once the bounds are this close (0.001)")
+
+
+def _add_evaluate(parser: _Parser) -> None:
+    def horizon(text: str) -> int | str:
+        return "none" if text.lower() == "none" else count(text)
+
+    summary = "steps in an episode (the policy's), or none for the whole discounted sum"
+    add = _add_env(parser, type=horizon, help=summary).add_argument
+    add("policy", metavar="POLICY", help="a policy file, or a folder from --out")
+    add("--save-episodes", metavar="FILE.npz", help="also play episodes, and write them here")
+    add("--episodes", type=count, metavar="N", help="how many to save (100)")
+    add("--overwrite", action="store_true", help="replace an existing --save-episodes file")
 
 
 def _add_sweep(parser: _Parser) -> None:
