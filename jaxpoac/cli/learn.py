@@ -22,7 +22,13 @@ from jaxpoac.runs.batch import Batch
 from jaxpoac.runs.callbacks import Callback
 from jaxpoac.runs.experiment import Experiment, Settings, prepare
 from jaxpoac.runs.identity import digest, identity, run_name
-from jaxpoac.runs.outcomes import outcome, pair_count, reference_values, status_of
+from jaxpoac.runs.outcomes import (
+    outcome,
+    pair_count,
+    reference_values,
+    status_of,
+    unmeasured_outcome,
+)
 from jaxpoac.runs.single import checkpoint_in, finished_record, holds_run, run_single, saved_policy
 
 
@@ -44,6 +50,7 @@ def run(flags: argparse.Namespace) -> Report:
     settings = dataclasses.asdict(experiment.settings) | {"seed": seed}
     if flags.out is None:
         result, summary = _learn(experiment, flags, None, callback, began)[:2]
+        summary |= _measure(experiment, result)
         return _report(experiment, settings, summary, result.policy, [])
 
     folder, name = Path(flags.out), name_of(experiment.settings)
@@ -56,7 +63,10 @@ def run(flags: argparse.Namespace) -> Report:
         rounds = result.history._asdict() | {"policy_value": values}
         names = family_of(experiment.env).names
         record = {"run": name, "settings": settings, "summary": summary, "rounds": rounds}
+        # Measuring may fail or be killed. The checkpoint outlasts it, so a rerun only measures.
         save_run(folder, result.policy, record, overwrite=True, names=names)
+        summary |= _measure(experiment, result)
+        save_run(folder, result.policy, record | {"summary": summary}, overwrite=True, names=names)
     return _report(experiment, settings, summary, result.policy, [("Saved", files)])
 
 
@@ -104,9 +114,7 @@ def _learn(
         )
     seconds = time.perf_counter() - began
     survivors = result.history.survivors[np.isfinite(result.history.survivors)]
-    with solver_bar(SECONDS) as show_bounds:
-        references = reference_values(experiment, show_bounds)
-    summary = outcome(experiment, result, references) | {
+    summary = unmeasured_outcome(result) | {
         **algorithm_record(result, versions),
         "pairs": pair_count(experiment),
         "survivors": int(survivors[-1]) if len(survivors) else None,
@@ -114,6 +122,12 @@ def _learn(
         "seconds": seconds,
     }
     return result, summary, values
+
+
+def _measure(experiment: Experiment, result: Result) -> dict[str, Any]:
+    with solver_bar(SECONDS) as show_bounds:
+        references = reference_values(experiment, show_bounds)
+    return outcome(experiment, result, references)
 
 
 def _report(

@@ -68,7 +68,8 @@ class Batch(abc.ABC):
     ) -> Result:
         """Play the remaining rounds. `save` is called now and then, in the first process.
 
-        It gets each of `parts` in turn, and is called at once if SIGTERM has been deferred.
+        It gets each of `parts` in turn, and is called at once if SIGTERM has been deferred. It
+        is always called after the last round, so that a failure in what follows loses no work.
         A chunk ends at each of the marks of `curves`, a `ValueCurves`.
         """
         chunk, next_save = 1, None
@@ -78,14 +79,15 @@ class Batch(abc.ABC):
             count = min([chunk, *(rounds for rounds in ahead if rounds > 0)])
             self.advance(count)
             now = time.perf_counter()
-            if curves:
+            finished = self.round == self.rounds
+            if curves and not finished:
                 curves.note(self)
             # The clock starts after the first chunk, which may have been mostly compilation.
             next_save = next_save or now + checkpoint_seconds
             fitting = max(min(int(count * _CHUNK_SECONDS / (now - began)), 4 * chunk), 1)
             chunk, due = hosts.lead(tuple, (fitting, now >= next_save))
             stops = save is not None and asked_to_stop()
-            if save is not None and (stops or (due and self.round < self.rounds)):
+            if save is not None and (stops or due or finished):
                 for part in self.parts:
                     hosts.lead(save, part, self.round, self.state(part))
                 if stops:
@@ -93,6 +95,8 @@ class Batch(abc.ABC):
                 after = time.perf_counter()
                 next_save = after + max(checkpoint_seconds, _WORK_PER_SAVE * (after - now))
             watch(self)
+        if curves:
+            curves.note(self)
         return self.result()
 
 

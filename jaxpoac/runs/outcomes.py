@@ -29,16 +29,25 @@ def outcome(
     elif np.isnan(worth) and not status.environment_fault:
         # Too few rounds left none for measuring. These episodes choose nothing.
         worth = simulated_value(experiment.env, result.policy).value
-    return {
+    return unmeasured_outcome(result) | {
         "value": float(worth),
         "value_is_exact": exact is not None,
+        **references,
+        "reference_value": best if best is None or exact is None else max(best, float(exact)),
+    }
+
+
+def unmeasured_outcome(result: Result) -> dict[str, Any]:
+    """What the learner itself knows, which can be saved before anything is measured."""
+    return {
+        "value": float(result.estimate),
+        "value_is_exact": False,
         "estimate": float(result.estimate),
         "interval": np.asarray(result.interval).tolist(),
         "interval_is_proven": bool(result.interval_is_proven),
-        **references,
-        "reference_value": best if best is None or exact is None else max(best, float(exact)),
+        **dict.fromkeys(("uniform_value", "reference_value", "best_in_grid")),
         "env_steps": int(result.env_steps),
-        "status": status.label,
+        "status": Status(int(result.status)).label,
     }
 
 

@@ -118,8 +118,13 @@ class Store(contextlib.ExitStack):
         self._waiting[path] = set(names)
 
     def save_results(self, runs: Sequence[Run], curves: ValueCurves, results: Result) -> None:
-        """The batch file comes after the policies: a run counts as finished once it is there."""
-        rows = [self._row(run, take(results, index)) for index, run in enumerate(runs)]
+        """The policies come first, since measuring may fail or be killed.
+
+        A run counts as finished once the batch file is there. Until then, its checkpoint stays.
+        """
+        each = [(run, take(results, index)) for index, run in enumerate(runs)]
+        files = [self._save_policy(run, result) for run, result in each]
+        rows = [self._row(*own) | file for own, file in zip(each, files, strict=True)]
         folders.write_batch(
             self.folder, rows, results.history._asdict() | {"policy_value": curves.values}
         )
@@ -131,6 +136,10 @@ class Store(contextlib.ExitStack):
         facts = outcome(run.experiment, result, self._reference_values(run.experiment))
         facts |= algorithm_record(result, self._versions(run))
         facts["estimate_low"], facts["estimate_high"] = facts.pop("interval")
+        facts = {key: math.nan if value is None else value for key, value in facts.items()}
+        return facts | {"run": run.name, "point": run.point, "seed": run.seed}
+
+    def _save_policy(self, run: Run, result: Result) -> Row:
         path = folders.policy_path(self.folder, run.name)
         try:
             names = family_of(run.experiment.env).names
@@ -141,9 +150,7 @@ class Store(contextlib.ExitStack):
             if isinstance(error, FileError) or not int(result.status):
                 raise
             size, digest = 0, ""
-        facts = {key: math.nan if value is None else value for key, value in facts.items()}
-        facts |= {"policy_bytes": size, "policy_checksum": digest}
-        return facts | {"run": run.name, "point": run.point, "seed": run.seed}
+        return {"policy_bytes": size, "policy_checksum": digest}
 
     def _versions(self, run: Run) -> str:
         return versions_after(self._saved.get(run.name), run.experiment.learner.search.version)
