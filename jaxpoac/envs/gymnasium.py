@@ -1,10 +1,12 @@
 """Gymnasium environments as a learner knows them: their spaces, and how to make copies."""
 
+import dataclasses
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
+from jaxpoac.core.env import MAX_HORIZON
 from jaxpoac.core.errors import InputError, check_count
 from jaxpoac.core.extras import require
 from jaxpoac.core.foreign_spaces import convert_space
@@ -17,7 +19,7 @@ from jaxpoac.envs.functions import checked_declaration
 from jaxpoac.envs.hiding import View, hiding, parse_coordinates
 from jaxpoac.envs.options import call_options, split_options
 from jaxpoac.envs.outside import EndingOutsideEnv
-from jaxpoac.envs.user_code import blaming, find_module, source_digest
+from jaxpoac.envs.user_code import blaming, current_module, source_digest
 
 ADAPTER_OPTIONS: dict[str, type] = {
     "horizon": int,
@@ -38,6 +40,17 @@ class GymnasiumEnv(EndingOutsideEnv):
     view: View | None = static()
     """What is left of an observation that has hidden coordinates."""
     subprocesses: int = static()
+
+    @property
+    def raised_limit(self) -> bool:
+        """Whether episodes may run past the registered time limit."""
+        return isinstance(self.source, sources.Prolonged)
+
+    def with_horizon(self, horizon: int) -> "GymnasiumEnv":
+        source = self.source.source if self.raised_limit else self.source
+        with sources.opened(source) as env:
+            source = sources.reaching(source, env, horizon)
+        return dataclasses.replace(self, horizon=horizon, source=source)
 
 
 def from_gymnasium(
@@ -65,7 +78,8 @@ def from_gymnasium(
             function avoids that. A vector environment is used as it is, in any autoreset mode, and
             left open. Its copies whose episodes have ended keep stepping, and those steps are
             neither used nor counted.
-        horizon: Defaults to the environment's time limit.
+        horizon: Defaults to the environment's time limit. A longer one raises the limit that the ID
+            was registered with. Past any other limit, or a vector environment's, it is refused.
         discount: The weight of each step's reward against the last one's.
         hide: Flat coordinates to drop from the observation.
         action_mask: Whether to honour an `action_mask` in `info`. It becomes a field of the
@@ -89,6 +103,8 @@ def from_gymnasium(
             _check_suits_subprocesses(source, env)
         if horizon is None and (horizon := sources.time_limit(env)) is None:
             raise InputError("This Gymnasium environment has no time limit. Pass `horizon`.")
+        horizon = check_count("horizon", horizon, maximum=MAX_HORIZON)
+        reaching = sources.reaching(source, env, horizon)
         given_actions, given_observations = spaces_of(env)
         actions = _space("actions", given_actions)
         observations = _space("observations", given_observations)
@@ -106,7 +122,7 @@ def from_gymnasium(
     if isinstance(source, gymnasium.Env):
         sources.warn_of_shared_parts(source)
     declaration = checked_declaration(discount, horizon, actions, observations)
-    return GymnasiumEnv(*declaration, source, info_mask, view, subprocesses)
+    return GymnasiumEnv(*declaration, reaching, info_mask, view, subprocesses)
 
 
 def spaces_of(env: Any) -> tuple[Any, Any]:
@@ -138,7 +154,8 @@ def gymnasium_identity(text: str, horizon: int | None) -> tuple[str, dict[str, A
     """The ID, with a digest of the source where a module is named, and its options."""
     source, adapter, code = _parse(text, horizon)
     name = source.name.rpartition(":")[2]
-    digest = f" in a source file with digest {source_digest(*code)}" if code else ""
+    values = dict(source.options).values()
+    digest = f" in a source file with digest {source_digest(*code, options=values)}" if code else ""
     return f"gymnasium:{name}{digest}", dict(source.options) | adapter
 
 
@@ -151,7 +168,7 @@ def _parse(text: str, horizon: int | None) -> tuple[sources.Registered, dict[str
     gymnasium = require("gymnasium", "gymnasium")
     name, options = split_options(text)
     module, _, identifier = name.rpartition(":")
-    code: list[Any] = [find_module(module)] if module else []
+    code: list[Any] = [current_module(module)] if module else []
     build: Any = getattr(gymnasium.registry.get(identifier), "entry_point", None)
     if isinstance(build, str):
         with blaming(name):

@@ -34,6 +34,19 @@ class Registered:
                 raise InputError(f"Gymnasium could not make {self.name!r}: {error}") from None
 
 
+@dataclasses.dataclass(frozen=True)
+class Prolonged:
+    """A source whose environments have their registered time limit raised to `limit`."""
+
+    source: Any
+    limit: int
+
+    def __call__(self) -> Any:
+        env = make(self.source)
+        _registered_limit(env)._max_episode_steps = self.limit
+        return env
+
+
 def is_vector(env: Any) -> bool:
     return isinstance(env, require("gymnasium", "gymnasium").vector.VectorEnv)
 
@@ -70,11 +83,43 @@ def time_limit(env: Any) -> int | None:
     if isinstance(env.unwrapped, gymnasium.vector.AsyncVectorEnv):
         with opened(env.unwrapped.env_fns[0]) as one:
             return time_limit(one)
-    wrappers = (one for one in _layers(env) if isinstance(one, gymnasium.wrappers.TimeLimit))
     stated = getattr(env.spec, "max_episode_steps", None)
     if is_vector(env):
         stated = getattr(env.unwrapped, "max_episode_steps", stated)
-    return min((wrapper._max_episode_steps for wrapper in wrappers), default=stated)
+    return min((wrapper._max_episode_steps for wrapper in _time_limits(env)), default=stated)
+
+
+def reaching(source: Any, env: Any, horizon: int) -> Any:
+    """A source whose episodes can last `horizon` steps. `env` is one that `source` has made."""
+    limit = time_limit(env)
+    if limit is None or horizon <= limit:
+        return source
+    stated = isinstance(source, Registered) and "max_episode_steps" in dict(source.options)
+    if not stated and (registered := _registered_limit(env)) is not None:
+        others = (one._max_episode_steps for one in _time_limits(env) if one is not registered)
+        if horizon <= (limit := min(others, default=horizon)):
+            return Prolonged(source, horizon)
+    raise InputError(
+        f"The horizon is {horizon:,}, but this environment was built with a time limit of "
+        f"{limit:,}, which ends every episode sooner. Raise that limit (max_episode_steps), or "
+        "lower `horizon`."
+    )
+
+
+def _time_limits(env: Any) -> list[Any]:
+    """The wrappers, outermost first."""
+    kind = require("gymnasium", "gymnasium").wrappers.TimeLimit
+    return [layer for layer in _layers(env) if isinstance(layer, kind)]
+
+
+def _registered_limit(env: Any) -> Any:
+    """The wrapper that `gymnasium.make` added by default, if nothing else depends on its limit."""
+    gymnasium = require("gymnasium", "gymnasium")
+    if any(isinstance(one, gymnasium.wrappers.TimeAwareObservation) for one in _layers(env)):
+        return None
+    spec = gymnasium.registry.get(getattr(env.unwrapped.spec, "id", None))
+    limit = getattr(spec, "max_episode_steps", None)
+    return next((one for one in _time_limits(env)[::-1] if one._max_episode_steps == limit), None)
 
 
 def warn_of_shared_parts(env: Any) -> None:

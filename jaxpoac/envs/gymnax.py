@@ -19,6 +19,7 @@ from jaxpoac.core.masks import unmasked
 from jaxpoac.core.pytrees import pytree_dataclass, select, stack, static
 from jaxpoac.core.spaces import Discrete, Space
 from jaxpoac.envs.functions import DeclaredEnv, checked_declaration
+from jaxpoac.envs.gymnax_limits import LIMIT, limit_refusal, params_reaching
 from jaxpoac.envs.gymnax_steps import advance, begin
 from jaxpoac.envs.hiding import hiding, parse_coordinates
 from jaxpoac.envs.observed_spaces import observed_space
@@ -43,6 +44,17 @@ class GymnaxEnv(DeclaredEnv, EndingEnv):
     static_params: Callable[[], Any] | None = static()
     """In place of `params`, for an environment that cannot be traced with them as inputs."""
     view: Callable[[Any], Any] | None = static()
+    raised_limit: bool = static()
+    """Whether episodes may run past the default params' time limit."""
+
+    def with_horizon(self, horizon: int) -> "GymnaxEnv":
+        given = self.params if self.static_params is None else self.static_params()
+        with _default_settings():
+            params = params_reaching(self.inner, given, horizon, self.raised_limit)
+        if params is given:
+            return dataclasses.replace(self, horizon=horizon)
+        held: Any = {"static_params": lambda: params} if self.static_params else {"params": params}
+        return dataclasses.replace(self, horizon=horizon, raised_limit=True, **held)
 
     @jax.jit(inline=True)
     def reset(self, key: PRNGKeyArray) -> tuple[HeldState, Any]:
@@ -109,7 +121,8 @@ def from_gymnax(
         env: From gymnax 1.x or 0.0.9, and not already batched.
         params: They stay inputs of the compiled program, unless the environment needs them static.
         horizon: May be left out where neither chance nor any action changes an episode's length.
-            `max_steps_in_episode` is only a cap.
+            `max_steps_in_episode` is only a cap. A longer horizon raises that cap if it is the
+            default one, and is refused otherwise.
         discount: The weight of each step's reward against the last one's.
         action_mask: From one observation to a boolean for each action, true where it is legal.
         hide: Flat coordinates to drop from the observation. `action_mask` still sees them, and the
@@ -125,17 +138,21 @@ def from_gymnax(
         hasattr(env, name) for name in ("reset", "step", "action_space")
     ):
         raise InputError(f"env must be a gymnax environment, not {env!r}.")
-    params = env.default_params if params is None else params
+    params = given = env.default_params if params is None else params
+    if horizon is not None:
+        horizon = check_count("horizon", horizon, maximum=MAX_HORIZON)
     name = getattr(env, "name", type(env).__name__)
     with _default_settings():
         with _naming(name), jax.ensure_compile_time_eval():
+            if horizon is not None:
+                params = params_reaching(env, params, horizon)
             actions, declared = (
                 _action_space(env.action_space(params)),
                 env.observation_space(params),
             )
         try:
             inputs, fixed = params, None
-            first = _traced(env, actions, name, lambda given: given, _narrowed(params))
+            first = _traced(env, actions, name, lambda inputs: inputs, _narrowed(params))
         except InputError:
             inputs, fixed = None, lambda: params
             first = _traced(env, actions, name, lambda _: params, None)
@@ -149,10 +166,12 @@ def from_gymnax(
     view = None
     if hide is not None:
         view, observations = hiding(observations, hide, actions)
-    held = GymnaxEnv(factor, steps, actions, observations, inputs, env, fixed, view)
+    held = GymnaxEnv(
+        factor, steps, actions, observations, inputs, env, fixed, view, params is not given
+    )
     if horizon is None and (horizon := _fixed_length(held)) is None:
         raise InputError(f"Episodes of {name} have no fixed length. Pass `horizon`.")
-    return dataclasses.replace(held, horizon=check_count("horizon", horizon, maximum=MAX_HORIZON))
+    return dataclasses.replace(held, horizon=horizon)
 
 
 def _action_space(declared: Any) -> Space:
@@ -213,7 +232,11 @@ def load_gymnax(text: str, horizon: int | None = None) -> Env:
         if arguments := {key: given.pop(key) for key in for_constructor if key in given}:
             env, params = _make(name, **arguments)
         params = dataclasses.replace(params, **given)
-        return from_gymnax(env, params, horizon=own_horizon if horizon is None else horizon, **own)
+        made = from_gymnax(env, params, horizon=own_horizon if horizon is None else horizon, **own)
+    # A limit that was typed is the user's own, even if it equals the default.
+    if LIMIT in given and made.horizon > given[LIMIT]:
+        raise limit_refusal(made.horizon, int(given[LIMIT]))
+    return made
 
 
 @functools.cache

@@ -85,6 +85,15 @@ def advance(
     return later, outcome, core.shows_last
 
 
+def truncates_at_once(env: Any, params: Any) -> bool:
+    """Whether a limit of 1 is a real one: gymnax 1.x applies it to any state with a `time`."""
+    core = _around_stand_in(env, False)[1]
+    if not hasattr(core._env, "is_truncated") or not _inherits(core._env, "is_truncated"):
+        return False
+    state = jax.eval_shape(lambda: core.reset(jax.random.key(0), params)[1])
+    return _inherits(core._env, "step") and hasattr(state, "time")
+
+
 def _around_stand_in(env: Any, resets: bool) -> tuple[Any, _StandIn]:
     if not _wraps(env):
         return (core := _StandIn(env, resets)), core

@@ -8,10 +8,17 @@ from typing import Any
 from jaxpoac.core.checks import checked_discount
 from jaxpoac.core.env import MAX_HORIZON, Env
 from jaxpoac.core.errors import InputError, check_count
-from jaxpoac.envs.gymnasium import ADAPTER_OPTIONS, as_arguments, from_gymnasium
-from jaxpoac.envs.gymnax import from_gymnax
+from jaxpoac.envs.gymnasium import ADAPTER_OPTIONS, GymnasiumEnv, as_arguments, from_gymnasium
+from jaxpoac.envs.gymnax import GymnaxEnv, from_gymnax
 from jaxpoac.envs.options import call_options, split_options
-from jaxpoac.envs.user_code import UserCall, find_function, find_module, source_digest, split_name
+from jaxpoac.envs.user_code import (
+    UserCall,
+    current_module,
+    find_function,
+    find_module,
+    source_digest,
+    split_name,
+)
 
 
 def load_python(text: str, horizon: int | None = None) -> tuple[Env, int | None]:
@@ -35,6 +42,8 @@ def load_python(text: str, horizon: int | None = None) -> tuple[Env, int | None]
         if "discount" in adapter:
             discount = checked_discount(adapter["discount"])
             made = dataclasses.replace(made, discount=discount)  # type: ignore[type-var]
+        if horizon is not None and isinstance(made, GymnaxEnv | GymnasiumEnv):
+            made = made.with_horizon(horizon)
         return made, horizon
     env, params = made if isinstance(made, tuple) and len(made) == 2 else (made, None)
     if not callable(getattr(env, "action_space", None)):
@@ -50,13 +59,16 @@ def python_identity(text: str, horizon: int | None) -> tuple[str, dict[str, Any]
     """The function, known by its source and not by its place, and its options."""
     call, adapter = _parse(text, horizon)
     module, name = split_name(call.name)
-    digest = source_digest(find_module(module), find_function(call.name))
+    digest = source_digest(
+        find_module(module), find_function(call.name), options=dict(call.options).values()
+    )
     return f"{name} in a source file with digest {digest}", dict(call.options) | adapter
 
 
 def _parse(text: str, horizon: int | None) -> tuple[UserCall, dict[str, Any]]:
     name, options = split_options(text)
     module, function = split_name(name)
+    current_module(module)
     own, adapter = call_options(options, find_function(name), ADAPTER_OPTIONS, function, horizon)
     if module.endswith(".py"):
         module = os.path.abspath(os.path.expanduser(module))

@@ -5,16 +5,21 @@ import dataclasses
 import functools
 import hashlib
 import importlib
+import importlib.util
 import inspect
 import os
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from jaxpoac.core.errors import InputError, unknown_name
+from jaxpoac.envs.user_imports import module_files, own_files
+
+_imported: dict[Path, bytes] = {}
+"""What each of the user's files held when an environment that imports it was last loaded."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,10 +69,38 @@ def find_module(name: str) -> ModuleType:
         return _run_file(path, source)
 
 
-def source_digest(*things: Any) -> str:
-    """Of the files that define these modules, classes or functions, and not of their imports."""
-    files = (getattr(inspect.getmodule(thing), "__file__", None) for thing in things)
-    contents = [Path(file).read_bytes() for file in dict.fromkeys(files) if file]
+def current_module(name: str) -> ModuleType:
+    """As `find_module`, with the user's files as they are now, and not as Python remembers them.
+
+    Otherwise a run would be named after the edited files, and made by the old code.
+    """
+    if name.endswith(".py"):
+        roots = [Path(os.path.expanduser(name)).resolve()]
+        _search_also(str(roots[0].parent))
+    else:
+        _search_also(os.getcwd())
+        roots = module_files(name)
+    _forget_edited(own_files(roots))
+    module = find_module(name)
+    # Running it may have put more folders on the path.
+    _imported.update(
+        {file: file.read_bytes() for file in own_files(roots) if file not in _imported}
+    )
+    return module
+
+
+def source_digest(*things: Any, options: Iterable[object] = ()) -> str:
+    """Of the files that define these modules, classes or functions, and of their `own_files`.
+
+    `options` are the values that they are called with.
+    """
+    modules = [module for module in map(inspect.getmodule, things) if module]
+    paths = (getattr(module, "__file__", None) for module in modules)
+    files = [Path(path).resolve() for path in dict.fromkeys(paths) if path]
+    packages = [file for module in modules for file in module_files(module.__package__ or "")]
+    imported = (file for file in own_files(files + packages, options) if file not in files)
+    # An empty `__init__.py` is no code, and renames no run.
+    contents = [*map(Path.read_bytes, files), *filter(None, map(Path.read_bytes, imported))]
     return hashlib.sha256(b"\0".join(contents)).hexdigest()[:12]
 
 
@@ -88,6 +121,26 @@ def blaming(name: str) -> Iterator[None]:
         ]
         where = f" (at {theirs[0].filename}, line {theirs[0].lineno})" if theirs else ""
         raise InputError(f"{name} raised {type(error).__name__}{where}: {error}") from error
+
+
+def _forget_edited(files: list[Path]) -> None:
+    now = {file: file.read_bytes() for file in files}
+    if any(_imported.get(file, source) != source for file, source in now.items()):
+        # Any of the others may hold a value that came from the edited one.
+        for name, module in list(sys.modules.items()):
+            file = getattr(module, "__dict__", {}).get("__file__")
+            if file and name != "__main__" and Path(file).resolve() in _imported:
+                del sys.modules[name]
+        _imported.clear()
+        _run_file.cache_clear()
+        importlib.invalidate_caches()
+    _imported.update(now)
+    for file in files:
+        # Bytecode knows its source's time only to the second, so it can miss a quick edit.
+        with contextlib.suppress(OSError):
+            bytecode = Path(importlib.util.cache_from_source(str(file)))
+            if bytecode.stat().st_mtime_ns <= file.stat().st_mtime_ns:
+                bytecode.unlink()
 
 
 @functools.cache

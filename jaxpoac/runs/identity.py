@@ -1,5 +1,6 @@
 """What makes two runs the same, so that saved work is reused only where it fits."""
 
+import functools
 import hashlib
 import json
 import os
@@ -9,7 +10,7 @@ from typing import Any
 
 from jaxpoac.envs.tasks import TASKS, parse_task, task_name
 from jaxpoac.formats.files import visible_files
-from jaxpoac.formats.loading import scheme_of
+from jaxpoac.formats.loading import load, scheme_of
 from jaxpoac.formats.models import is_model_path
 from jaxpoac.runs.experiment import Settings
 
@@ -28,6 +29,9 @@ def identity(settings: Settings, fresh_task: bool = False) -> dict[str, Any]:
         known |= {f"task.{key}": options[key] for key in options if key != "subprocesses"}
     elif os.path.isfile(settings.env):
         known["env"] = f"a file with digest {_file_digest(Path(settings.env))}"
+    if scheme_of(settings.env) and _raises_limit(settings.env, settings.horizon, known["env"]):
+        # Formats 1 and 2 hold runs with these settings whose episodes stopped at the lower limit.
+        known["time_limit"] = settings.horizon
     if settings.candidates is not None:
         models = filter(is_model_path, visible_files(Path(settings.candidates)))
         known["candidates"] = f"files with digest {digest([*map(_file_digest, models)])}"
@@ -48,6 +52,12 @@ def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
         for key in {**before, **now}
         if before.get(key) != now.get(key)
     ]
+
+
+@functools.cache
+def _raises_limit(env: str, horizon: int | None, source: str) -> bool:
+    """`source` changes with the user's code, so that an edit is not answered from the cache."""
+    return getattr(load(env, horizon=horizon), "raised_limit", False)
 
 
 def _file_digest(path: Path) -> str:

@@ -59,7 +59,7 @@ def episode(env, actions):
 @needs_two_flags
 @pytest.mark.parametrize("wrap", [lambda env: env, purerl.LogWrapper])
 def test_the_last_observation_is_kept_and_a_limit_is_no_true_end(wrap):
-    env = from_gymnax(wrap(walk := Walk()), LIMIT, horizon=9)
+    env = from_gymnax(wrap(walk := Walk()), LIMIT, horizon=4)
     won, slow = episode(env, [1] * 9), episode(env, [1, 0] * 4)
     assert won.observation[:, 0].tolist() == [1, 2, 3]
     assert (won.terminated[-1], won.truncated[-1]) == (True, False)

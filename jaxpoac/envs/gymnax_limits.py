@@ -1,0 +1,41 @@
+"""A gymnax environment's time limit, where a horizon goes past it."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxpoac.core.errors import InputError
+from jaxpoac.envs.gymnax_export import Params
+from jaxpoac.envs.gymnax_steps import truncates_at_once
+
+LIMIT = "max_steps_in_episode"
+
+
+def params_reaching(env: Any, params: Any, horizon: int, raised: bool = False) -> Any:
+    """`params` themselves if their limit allows `horizon`, or else with the default limit raised.
+
+    `raised` says that their limit stands in for the default already. Any other is refused.
+    """
+    limit = getattr(params, LIMIT, None)
+    if limit is None or isinstance(limit, jax.core.Tracer) or horizon <= np.min(limit):
+        return params
+    if np.max(limit) <= 1 and not truncates_at_once(env, params):
+        return params
+    default = getattr(getattr(env, "default_params", None), LIMIT, None)
+    # An exported task's limit is its own horizon, past which its tables may not reach.
+    if (raised or np.array_equal(limit, default)) and not isinstance(params, Params):  # type: ignore[arg-type]
+        kind = type(limit) if isinstance(limit, int | float) else limit.dtype.type
+        if dataclasses.is_dataclass(params) and not isinstance(params, type):
+            return dataclasses.replace(params, **{LIMIT: kind(horizon)})
+        if hasattr(params, "_replace"):
+            return params._replace(**{LIMIT: kind(horizon)})
+    raise limit_refusal(horizon, int(np.min(limit)))
+
+
+def limit_refusal(horizon: int, limit: int) -> InputError:
+    return InputError(
+        f"The horizon is {horizon:,}, but this environment's {LIMIT} was set to {limit:,}, which "
+        "ends every episode sooner. Raise that limit, or lower `horizon`."
+    )
