@@ -6,7 +6,8 @@ import time
 import jax
 import numpy as np
 
-from jaxpoac.runs.experiment import Settings, prepare
+from jaxpoac.runs.experiment import Settings
+from jaxpoac.runs.methods import prepare
 from jaxpoac.runs.outcomes import exact_value, reference_values
 
 TASKS = ("overcomplete", "psr", "decodable", "low-rank")

@@ -15,8 +15,9 @@ from benchmarks.accelerator.records import LEARNERS, SCALED
 from benchmarks.grid_speed import share_of_product
 from jaxpoac.core.pytrees import take
 from jaxpoac.runs.batch import CompiledBatch
-from jaxpoac.runs.experiment import Settings, prepare
+from jaxpoac.runs.experiment import Settings
 from jaxpoac.runs.layout import lay_out, on_host
+from jaxpoac.runs.methods import prepare
 
 
 def play(learner, seeds: int) -> tuple:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from jaxpoac.core.errors import InputError, unknown_name
+from jaxpoac.core.settings import SETTINGS
 from jaxpoac.formats.counts import parse_count
 
 
@@ -37,8 +38,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     _add_out(learn, "write policy.npz and run.json here, or resume from here")
     learn.add_argument("--overwrite", action="store_true", help="write even if --out is not empty")
     _add_solve(_add_env(command("solve", "compute the best value from the model")))
-    evaluate = _add_env(command("evaluate", "compute a saved policy's value"))
-    evaluate.add_argument("policy", metavar="POLICY", help="a policy file, or a folder from --out")
+    _add_evaluate(command("evaluate", "compute a saved policy's value"))
     _add_env(command("inspect", "show a model's sizes, names and diagnostics"))
     _add_geometry(command("geometry", "show where policy gradient stops, and what values exist"))
     _add_sweep(command("sweep", "learn with many seeds and settings, on every device"))
@@ -79,14 +79,15 @@ def in_flags(message: str, flags: argparse.Namespace) -> str:
     return re.sub(r"`(\w+)(?:='?([\w-]+)'?)?`", spelt, message)
 
 
-def _add_env(parser: _Parser) -> _Parser:
+def _add_env(parser: _Parser, **horizon: Any) -> _Parser:
     parser.add_argument(
         "env",
         metavar="ENV",
         help="a .POMDP, .pomdpx or .npz file, a task such as lock:noise=0.3, gymnax:ID, "
         "gymnasium:ID, or python:MODULE:FUNCTION, which runs that code",
     )
-    parser.add_argument("--horizon", type=count, metavar="H", help="steps in an episode")
+    usual: dict[str, Any] = {"type": count, "metavar": "H", "help": "steps in an episode"}
+    parser.add_argument("--horizon", **usual | horizon)
     return parser
 
 
@@ -94,9 +95,9 @@ def _add_learning(parser: _Parser) -> _Parser:
     add = parser.add_argument
     add(
         "--memory",
-        type=count,
+        type=memory,
         metavar="M",
-        help="past steps that the policy sees (0; for the actor-critic, traces)",
+        help="past steps that the policy sees; for actor-critic and ppo also traces, gru or lstm",
     )
     add("--future", type=count, metavar="K", help="observations ahead that the critic sees (1)")
     add(
@@ -110,7 +111,7 @@ def _add_learning(parser: _Parser) -> _Parser:
     add(
         "--method",
         metavar="NAME",
-        help="provable, actor-critic, disprovable or ucbvi (one of the first two)",
+        help="actor-critic, provable, ppo, disprovable or ucbvi (one of the first two)",
     )
     add("--search", metavar="NAME", help="linear (default), grid or chain")
 
@@ -120,6 +121,19 @@ def _add_learning(parser: _Parser) -> _Parser:
         "--variants", type=count, metavar="N", help="or from N variants of ENV's model (64; LQG 16)"
     )
     add("--radius", type=radius, metavar="R", help="studentized (default), bernstein, theorem, 0.1")
+
+    add = parser.add_argument_group("actor-critic and ppo, with the defaults of each").add_argument
+    add("--init", metavar="POLICY", help="start from this policy file, or this folder from --out")
+    for name, setting in SETTINGS.items():
+        defaults = "; ".join(f"{x:g}" for x in setting.defaults.values() if x is not None)
+        add(
+            f"--{name.replace('_', '-')}",
+            type=count if setting.kind is int else setting.kind,
+            metavar={int: "N", float: "X", str: "NAME"}[setting.kind],
+            help=setting.summary[0].lower()
+            + setting.summary[1:]
+            + f" ({defaults})" * bool(defaults),
+        )
 
     add = parser.add_argument_group("fine control").add_argument
     add("--optimism", type=float, metavar="X", help="the exploration weight (1)")
@@ -132,7 +146,7 @@ def _add_learning(parser: _Parser) -> _Parser:
             metavar="R",
             help=f"a step's {word} reward, for a proven interval",
         )
-    add("--batch", type=count, metavar="N", help="episodes per batch (follows from --steps)")
+    add("--batch", type=count, metavar="N", help="episodes, or parallel environments, in a round")
     add("--rounds", type=count, metavar="N", help="rounds in all (follows from --steps)")
     add("--output", metavar="NAME", help="return the best policy (default) or the mixture")
     return parser
@@ -156,6 +170,18 @@ def _add_solve(parser: _Parser) -> None:
     add = parser.add_argument_group("bounds, for a discount below 1 and no horizon").add_argument
     add("--seconds", type=seconds, metavar="T", help="stop after this long, or at Ctrl-C (10)")
     add("--precision", type=float, metavar="E", help="or once the bounds are this close (0.001)")
+
+
+def _add_evaluate(parser: _Parser) -> None:
+    def horizon(text: str) -> int | str:
+        return "none" if text.lower() == "none" else count(text)
+
+    summary = "steps in an episode (the policy's), or none for the whole discounted sum"
+    add = _add_env(parser, type=horizon, help=summary).add_argument
+    add("policy", metavar="POLICY", help="a policy file, or a folder from --out")
+    add("--save-episodes", metavar="FILE.npz", help="also play episodes, and write them here")
+    add("--episodes", type=count, metavar="N", help="how many to save (100)")
+    add("--overwrite", action="store_true", help="replace an existing --save-episodes file")
 
 
 def _add_sweep(parser: _Parser) -> None:
@@ -204,6 +230,10 @@ def count(text: str) -> int:
             f"expected a whole number such as 20 or 150k, not {text!r}"
         )
     return number
+
+
+def memory(text: str) -> int | str:
+    return text if text.strip()[:1].isalpha() or "+" in text[1:] else count(text)
 
 
 def seconds(text: str) -> float:

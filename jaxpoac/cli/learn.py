@@ -16,13 +16,21 @@ from jaxpoac.core.status import Status
 from jaxpoac.envs.user_code import blaming, find_function
 from jaxpoac.exact.discounted.solver import SECONDS
 from jaxpoac.exact.families import family_of
+from jaxpoac.formats.loading import is_task
 from jaxpoac.formats.runs import POLICY_FILE, RECORD_FILE, algorithm_record, save_run
 from jaxpoac.learn.results import Result
 from jaxpoac.runs.batch import Batch
 from jaxpoac.runs.callbacks import Callback
-from jaxpoac.runs.experiment import Experiment, Settings, prepare
+from jaxpoac.runs.experiment import Experiment, Settings
 from jaxpoac.runs.identity import digest, identity, run_name
-from jaxpoac.runs.outcomes import outcome, pair_count, reference_values, status_of
+from jaxpoac.runs.methods import prepare
+from jaxpoac.runs.outcomes import (
+    outcome,
+    pair_count,
+    reference_values,
+    status_of,
+    unmeasured_outcome,
+)
 from jaxpoac.runs.single import checkpoint_in, finished_record, holds_run, run_single, saved_policy
 
 
@@ -36,14 +44,15 @@ def run(flags: argparse.Namespace) -> Report:
         return run_name(digest(identity(settings)), seed)
 
     def saved(settings: Settings) -> bool:
-        return flags.out is not None and holds_run(
-            Path(flags.out), name_of(settings), flags.overwrite
-        )
+        return holds_run(Path(flags.out), name_of(settings), flags.overwrite)
 
-    experiment = prepare(given, saved)
+    experiment = prepare(
+        given, saved if flags.out is not None and Path(flags.out).exists() else None
+    )
     settings = dataclasses.asdict(experiment.settings) | {"seed": seed}
     if flags.out is None:
         result, summary = _learn(experiment, flags, None, callback, began)[:2]
+        summary |= _measure(experiment, result)
         return _report(experiment, settings, summary, result.policy, [])
 
     folder, name = Path(flags.out), name_of(experiment.settings)
@@ -56,7 +65,10 @@ def run(flags: argparse.Namespace) -> Report:
         rounds = result.history.figures() | {"policy_value": values}
         names = family_of(experiment.env).names
         record = {"run": name, "settings": settings, "summary": summary, "rounds": rounds}
+        # Measuring may fail or be killed. The checkpoint outlasts it, so a rerun only measures.
         save_run(folder, result.policy, record, overwrite=True, names=names)
+        summary |= _measure(experiment, result)
+        save_run(folder, result.policy, record | {"summary": summary}, overwrite=True, names=names)
     return _report(experiment, settings, summary, result.policy, [("Saved", files)])
 
 
@@ -104,9 +116,7 @@ def _learn(
         )
     seconds = time.perf_counter() - began
     survivors = result.history.survivors[np.isfinite(result.history.survivors)]
-    with solver_bar(SECONDS) as show_bounds:
-        references = reference_values(experiment, show_bounds)
-    summary = outcome(experiment, result, references) | {
+    summary = unmeasured_outcome(result) | {
         **algorithm_record(result, versions),
         "pairs": pair_count(experiment),
         "survivors": int(survivors[-1]) if len(survivors) else None,
@@ -114,6 +124,12 @@ def _learn(
         "seconds": seconds,
     }
     return result, summary, values
+
+
+def _measure(experiment: Experiment, result: Result) -> dict[str, Any]:
+    with solver_bar(SECONDS) as show_bounds:
+        references = reference_values(experiment, show_bounds)
+    return outcome(experiment, result, references)
 
 
 def _report(
@@ -147,9 +163,18 @@ def _value_rows(experiment: Experiment, summary: dict[str, Any]) -> Rows:
         "best_in_grid": "Best in the grid",
     }
     bounded = summary.get("upper") is not None
-    if bounded:
+    optimum = (
+        summary["optimal_value"] if np.isfinite(np.float64(summary["optimal_value"])) else None
+    )
+    if bounded or (
+        optimum is not None
+        and summary["reference_value"] == optimum
+        and not is_task(experiment.settings.env)
+    ):
         del labels["reference_value"]
     rows += [(labels[key], figure(summary[key])) for key in labels if summary[key] is not None]
+    if optimum is not None:
+        rows.append(("Optimum", f"{figure(optimum)} (over all histories)"))
     if bounded:
         span = f"{figure(summary['lower'])} to {figure(summary['upper'])}"
         rows.append(("Optimum", f"from {span} (solved for up to {SECONDS:g} seconds)"))

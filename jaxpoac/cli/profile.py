@@ -10,7 +10,8 @@ from jaxpoac.cli.output import Report, Rows, size
 from jaxpoac.core.errors import InputError, check_count
 from jaxpoac.formats.counts import parse_count
 from jaxpoac.formats.files import FORMAT_VERSION, check_output_file
-from jaxpoac.runs.experiment import Experiment, Settings, prepare
+from jaxpoac.runs.experiment import Experiment, Settings
+from jaxpoac.runs.methods import prepare
 from jaxpoac.runs.profiling import profile, throughput
 from jaxpoac.sweep.spec import settings_of, typed
 

@@ -105,6 +105,10 @@ def checked_setting(name: str, value: Any) -> Any:
     real = isinstance(value, numbers.Real | np.ndarray | jax.Array) and not isinstance(value, bool)
     if not real or np.ndim(value):
         raise InputError(f"{field} must be one number, not {value!r}.")
-    if not isinstance(value, jax.core.Tracer) and setting.high < np.inf and not 0 <= value <= setting.high:
+    if (
+        not isinstance(value, jax.core.Tracer)
+        and setting.high < np.inf
+        and not 0 <= value <= setting.high
+    ):
         raise InputError(f"{field} must be a number from 0 to {setting.high:g}, not {value}.")
     return nonnegative(field, value, 0 if setting.positive else None)

@@ -39,7 +39,9 @@ class TrainingSettings:
     entropy_coef: float | None = _setting(
         float, "The weight of the entropy bonus. Every head's schedule scales with it", 0.01, 0.01
     )
-    gae_lambda: float | None = _setting(float, "The λ of GAE", 0.7, 0.95, high=1)
+    gae_lambda: float | None = _setting(
+        float, "The lambda of generalised advantage estimation", 0.7, 0.95, high=1
+    )
     gamma: float | None = _setting(
         float,
         "The learner's own discount. Reported values always use the environment's",

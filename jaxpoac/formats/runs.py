@@ -31,8 +31,9 @@ ADDED_FACTS = {
     "algorithm_version": "1",
     "finalist": "",
     "interval_is_proven": False,
+    "optimal_value": math.nan,
 }
-"""Format 1 lacks these. All of its runs are by the first version of their search."""
+"""Format 1 lacks these, and format 2 the last. All runs of format 1 are by version 1."""
 
 
 def algorithm_record(result: Any, versions: str) -> dict[str, str]:
@@ -41,6 +42,11 @@ def algorithm_record(result: Any, versions: str) -> dict[str, str]:
         "algorithm_version": versions,
         "finalist": result.finalist,
     }
+
+
+def policy_file(path: PathLike) -> Path:
+    """`path`, or the policy in it if it is a run's folder."""
+    return Path(path, POLICY_FILE) if os.path.isdir(path) else Path(path)
 
 
 def check_run_folder(folder: PathLike, *, overwrite: bool) -> None:

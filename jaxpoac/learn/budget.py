@@ -4,6 +4,7 @@ import logging
 from typing import NamedTuple
 
 from jaxpoac.core.errors import TooFewStepsError, check_count
+from jaxpoac.core.spaces import MAX_COUNT
 from jaxpoac.learn.search import Search
 from jaxpoac.learn.selection.halving import Race
 
@@ -12,6 +13,9 @@ _USEFUL_BATCH = 32
 # Larger rounds would only cost memory; an ample budget buys more rounds instead.
 _MOST_STEPS_PER_ROUND = 2**22
 _MOST_ROUNDS = 100_000
+_TOO_LONG = (
+    "No budget is that large: lower `horizon`, `batch` or `rounds`, or use `method='actor-critic'`"
+)
 
 
 class Budget(NamedTuple):
@@ -78,16 +82,18 @@ def divide_budget(
     batch = batch or max(steps // cost(rounds), 2)
     if batch * cost(rounds) > steps:
         what = "one round" if rounds == 1 else f"{rounds:,} rounds"
+        more = "Raise `steps`" if batch * cost(rounds) <= MAX_COUNT else _TOO_LONG
         raise TooFewStepsError(
             f"steps is {steps:,}, too few for {what} with a batch of {batch:,}: that takes "
-            f"{batch * cost(rounds):,}. Raise `steps`."
+            f"{batch * cost(rounds):,}. {more}."
         )
     learning, racing = split(rounds)
     if race and not racing and chooses_rounds:
+        enough = batch_floor * cost(3)
         logging.getLogger("jaxpoac").warning(
-            "%s steps leave no round to measure the policy, so it has no estimate. %s would do.",
+            "%s steps leave no round to measure the policy, so it has no estimate. %s.",
             f"{steps:,}",
-            f"{batch_floor * cost(3):,}",
+            f"{enough:,} would do" if enough <= MAX_COUNT else _TOO_LONG.replace("`", ""),
         )
     repeats = max(rounds // (search.default_rounds() + full_race), 1) if least else 1
     return Budget(batch, learning, Race.within(racing, search.finalist_count, repeats))

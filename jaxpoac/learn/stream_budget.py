@@ -4,7 +4,8 @@ import math
 from typing import NamedTuple
 
 from jaxpoac.core.env import fading_steps
-from jaxpoac.core.errors import InputError, check_count
+from jaxpoac.core.errors import InputError, TooFewStepsError, check_count
+from jaxpoac.core.spaces import MAX_COUNT
 
 _LEAST_STEPS_PER_STREAM, _MOST_ROUNDS = 512, 50_000
 _RACE_SHARE = 1 / 32
@@ -55,9 +56,10 @@ def divide_streams(
     if learning_rounds < (least := -(-_LEAST_STEPS_PER_STREAM // length)):
         enough = 2 * least_racers * (reach + length) + (least + 1) * batch * length
         enough = math.ceil(enough / (1 - 2 * _RACE_SHARE))
-        raise InputError(
+        more = f"Raise `steps` to {enough:,} or more"
+        raise TooFewStepsError(
             f"steps is {steps:,}, too few to learn with {batch} streams and then measure episodes "
-            f"of up to {reach:,} steps. Raise `steps` to {enough:,} or more."
+            f"of up to {reach:,} steps. {more if enough <= MAX_COUNT else 'Lower `batch`'}."
         )
     if learning_rounds > (most := 2 * _MOST_ROUNDS):
         raise InputError(

@@ -25,7 +25,9 @@ class GatedCell(nn.Module):
         return jnp.zeros((self.states, self.width), jnp.float32)
 
     def __call__(self, carry: Float[Array, "S W"], inputs: Float[Array, " I"]) -> tuple[Any, Array]:
-        carry = self.move(carry, self.drive(nn.relu(self.embed(inputs))), carry[0] @ self.recurrence)
+        carry = self.move(
+            carry, self.drive(nn.relu(self.embed(inputs))), carry[0] @ self.recurrence
+        )
         return carry, carry[0]
 
     def unroll(

@@ -97,7 +97,10 @@ class Reader:
         def one(carry: Reading, action: Any, observation: Any, begins: Array) -> Reading:
             seen = self.encode(observation)
             kept = self._remember(carry.kept, action, seen, begins)
-            hidden = carry.hidden and (select(begins, self.blank_hidden()[0], carry.hidden[0]), None)
+            hidden = carry.hidden and (
+                select(begins, self.blank_hidden()[0], carry.hidden[0]),
+                None,
+            )
             return self._read(kept, hidden, seen, observation)
 
         return jax.vmap(one)(carry, action, self.observations.cast(observation), begins)
@@ -165,7 +168,9 @@ class Reader:
         """By the cell's own `unroll`, or else by a scan of its step."""
         if getattr(self.cell, "unrolls", hasattr(self.cell, "unroll")):
             with jax.default_matmul_precision("highest"):
-                return self.cell.apply(self.variables["cell"], carry, scaled, begins, method="unroll")
+                return self.cell.apply(
+                    self.variables["cell"], carry, scaled, begins, method="unroll"
+                )
 
         def advance(carry: Any, step: tuple[Array, Array]) -> tuple[Any, Array]:
             return self.recur((select_rows(step[1], self.blank_hidden()[0], carry),), step[0])

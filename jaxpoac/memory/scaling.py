@@ -72,5 +72,8 @@ class Scaler(NamedTuple):
         high = vectors.max(axis=0, where=near, initial=-jnp.inf)
         # What earlier rounds showed stands in where this one has too few readings.
         centred = jnp.where(known, self.mean, jnp.nan)
-        low, high = jnp.fmin(low, centred - self.deviation), jnp.fmax(high, centred + self.deviation)
+        low, high = (
+            jnp.fmin(low, centred - self.deviation),
+            jnp.fmax(high, centred + self.deviation),
+        )
         return (low < high) & (_SENTINEL_GAP * jnp.maximum(-low, high) < largest), low, high

@@ -51,7 +51,14 @@ class ConvEncoder(nn.Module):
 
     def _layer(self, image: Float[Array, "H W C"], size: int, stride: int) -> Array:
         """A convolution as a product with patches, which a CPU differentiates far faster."""
-        image = jnp.pad(image, [(0, -(max(side, size) - size) % stride + max(size - side, 0)) for side in image.shape[:2]] + [(0, 0)])
+        image = jnp.pad(
+            image,
+            [
+                (0, -(max(side, size) - size) % stride + max(size - side, 0))
+                for side in image.shape[:2]
+            ]
+            + [(0, 0)],
+        )
         rows, columns = (side - size + 1 for side in image.shape[:2])
         patches = [
             image[down : down + rows : stride, right : right + columns : stride]

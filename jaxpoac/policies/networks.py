@@ -67,7 +67,9 @@ class Network(nn.Module):
 
     def _next_observation(self, features: Float[Array, " F"], action: Any) -> Float[Array, " O"]:
         # The action weighs the features, which costs far less than an output for each action.
-        taken = self.distribution.encode(self.distribution.space.blank() if action is None else action)
+        taken = self.distribution.encode(
+            self.distribution.space.blank() if action is None else action
+        )
         weights = nn.Dense(len(features), kernel_init=nn.initializers.zeros, name="weights")(taken)
         mix = nn.Dense(max(self.predicted, 1), kernel_init=nn.initializers.normal(1), name="mix")
         return mix(features * weights)[: self.predicted]

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxpoac.core.extras import require
+from jaxpoac.learn.builders.table import plays_streams
 from jaxpoac.report.aggregates import Aggregate
 from jaxpoac.report.labels import divide_keys, label, shown
 from jaxpoac.report.summaries import IntervalEstimate, PointSummary
@@ -75,6 +76,10 @@ def pictures(
     if len(axes) == 2:
         caption = "The interquartile mean of the returned policies' values."
         yield Picture("heat-map", caption, _heat_map(points, *axes))
+    if trained := _best([point for point in points if point.diagnostics], len(_COLOURS)):
+        caption = "Each round's diagnostics: the mean over seeds, with a 95% bootstrap interval."
+        omitted = _omission(trained, [point for point in points if point.diagnostics])
+        yield Picture("diagnostics", caption + omitted, _diagnostics(trained, axes))
     if finite := [point for point in points if np.isfinite(point.survivors.centre).any()]:
         figure, omitted = _panels(finite, axes, _draw_survivors)
         caption = (
@@ -85,8 +90,8 @@ def pictures(
 
 
 def _shows_play(point: PointSummary) -> bool:
-    """The actor-critic's returns are those of the policy that it would return."""
-    return not len(point.value_steps) and point.settings.get("method") != "actor-critic"
+    """A learner on streams records the returns of the policy that it would return."""
+    return not len(point.value_steps) and not plays_streams(point.settings.get("method", ""))
 
 
 def _played_note(points: Points) -> str:
@@ -149,6 +154,20 @@ def _panels(
         across = max(int(12 * figure.get_figwidth()) // (max(map(len, handles)) + 6), 1)
         figure.legend(handles.values(), handles, loc="outside lower center", ncols=across)
     return figure, _omission(drawn, points)
+
+
+def _diagnostics(points: Points, axes: Sequence[str]) -> Any:
+    figure = _figure(11, 5.2 + 0.16 * len(points))
+    for panel, name in zip(figure.subplots(2, 4).flat, points[0].diagnostics, strict=True):
+        for point, colour in zip(points, _COLOURS, strict=False):
+            _band(panel, point.steps, point.diagnostics[name], colour)
+        panel.set(title=name, xlabel="Environment steps", xlim=(0, None))
+        panel.xaxis.set_major_formatter(require("matplotlib.ticker", "plots").EngFormatter(sep=""))
+        panel.locator_params("x", nbins=4)
+        panel.grid(alpha=0.25)
+    names = [label(point.names, axes or ["env"]) for point in points]
+    figure.legend(figure.axes[0].lines, names, loc="outside lower center")
+    return figure
 
 
 def _band(panel: Any, steps: np.ndarray, estimate: IntervalEstimate, colour: str) -> None:

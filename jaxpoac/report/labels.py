@@ -8,7 +8,7 @@ from typing import Any
 from jaxpoac.core.errors import printable
 
 Named = Mapping[str, Any]
-PATH_KEYS = ("env", "candidates")
+PATH_KEYS = ("env", "candidates", "init")
 _OF_TASK = ("env", "task", "horizon")
 
 

@@ -17,7 +17,7 @@ from jaxpoac.report.aggregates import Aggregate, aggregate
 from jaxpoac.report.labels import shown
 from jaxpoac.report.summaries import GAP_CLOSED, PointSummary, summarise
 
-_FIGURES = ("curves", "values", "aggregate", "heat-map", "feasible-set")
+_FIGURES = ("curves", "values", "aggregate", "heat-map", "diagnostics", "feasible-set")
 _FILES = {f"{stem}.{suffix}" for stem in _FIGURES for suffix in ("png", "pdf")}
 _FILES |= {"aggregate.csv", "aggregate.tex"}
 _ALARM = "#b3261e"

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from jaxpoac.formats.sweep_folders import Row, SavedSweep
+from jaxpoac.formats.sweep_folders import DIAGNOSTICS, Row, SavedSweep
 from jaxpoac.report.labels import PATH_KEYS, short_names
 from jaxpoac.runs.outcomes import status_of
 
@@ -52,6 +52,8 @@ class PointSummary(NamedTuple):
     """Their mean."""
     uniform: float
     reference: float
+    diagnostics: dict[str, IntervalEstimate]
+    """By span, for the learners that record them."""
 
 
 def summarise(sweep: SavedSweep, target: float | None = None) -> list[PointSummary]:
@@ -124,7 +126,13 @@ def _summary(
     survivors, returns = curves("survivors"), curves("measured_return")
     spans = np.array_split(np.arange(returns.shape[1]), min(returns.shape[1], _MOST_POINTS))
     ends = [span[-1] for span in spans]
-    returns = np.stack([returns[:, span].mean(axis=1) for span in spans], axis=1)
+
+    def by_span(rounds: Float[np.ndarray, "N rounds"]) -> IntervalEstimate:
+        """A round in which no episode ended has no figure."""
+        means = [np.ma.masked_invalid(rounds[:, span]).mean(axis=1) for span in spans]
+        return bootstrapped_mean(np.ma.stack(means, axis=1).filled(np.nan))
+
+    recorded = [name for name in DIAGNOSTICS if all(name in sweep.curves[r["run"]] for r in rows)]
     marks = np.isfinite(stopped := curves("policy_value")).any(axis=0)
     # An empty set stops the search, and stays empty.
     survivors[np.maximum.accumulate(survivors == 0, axis=1)] = 0
@@ -138,7 +146,7 @@ def _summary(
         if np.isfinite(goals).all()
         else IntervalEstimate(*[np.nan] * 3),
         steps=curves("env_steps").max(axis=0)[ends],
-        returns=bootstrapped_mean(returns),
+        returns=by_span(returns),
         value_steps=curves("env_steps").max(axis=0)[marks],
         values=bootstrapped_mean(stopped[:, marks]),
         survivors=IntervalEstimate(*_percentiles(survivors[:, ends], (50, 25, 75))),
@@ -153,6 +161,7 @@ def _summary(
         ),
         uniform=np.mean([row["uniform_value"] for row in rows]),
         reference=np.mean([row["reference_value"] for row in rows]),
+        diagnostics={name: by_span(curves(name)) for name in recorded},
     )
 
 

@@ -4,23 +4,20 @@ Nothing here parses or prints, and nothing depends on the learner's seed.
 """
 
 import dataclasses
-import functools
-import logging
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from jaxpoac.core.env import Env, horizon_of, is_endless
+from jaxpoac.core.env import Env, horizon_of
 from jaxpoac.core.errors import (
     InputError,
-    TooFewStepsError,
-    TooLargeError,
     check_count,
     choice,
     if_in_reach,
 )
+from jaxpoac.core.settings import SETTINGS, TrainingSettings, defaults_of
 from jaxpoac.envs.tasks import parse_task
 from jaxpoac.exact import (
     classes_from_models,
@@ -32,33 +29,28 @@ from jaxpoac.exact.families import family_of
 from jaxpoac.formats.files import naming
 from jaxpoac.formats.loading import is_task, load
 from jaxpoac.formats.models import is_model_path
+from jaxpoac.formats.policies import load_policy
+from jaxpoac.formats.runs import policy_file
 from jaxpoac.learn.budget import divide_budget
 from jaxpoac.learn.builders.assembly import check_chain_fits, check_grid_fits
 from jaxpoac.learn.builders.options import DEFAULTS, Options
-from jaxpoac.learn.builders.table import METHODS, build_learner, recipe_for
+from jaxpoac.learn.builders.table import (
+    METHODS,
+    build_learner,
+    network_builders,
+    plays_streams,
+    recipe_for,
+)
 from jaxpoac.learn.loop import Learner
 from jaxpoac.policies.finite import FiniteClasses
 from jaxpoac.policies.quadratics import QuadraticClasses
 
-_CHOOSING = {
-    "method",
-    "search",
-    "candidates",
-    "variants",
-    "future",
-    "radius",
-    "rounds",
-    "output",
-    "min_reward",
-    "max_reward",
-}
-"""With any of these set, the method is not the command's to choose."""
 _MOST_CANDIDATES_FOR_DISCRIMINATORS = 12
 """N candidates give N⁴ discriminators; past this, the closed form over all of them is cheaper."""
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings:
+class Settings(TrainingSettings):
     """What to learn and how. None stands for the task's own choice, or else the default."""
 
     env: str
@@ -79,6 +71,7 @@ class Settings:
     batch: int | None = None
     rounds: int | None = None
     output: str | None = None
+    init: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -100,72 +93,44 @@ class Experiment:
         settings = self.settings
         if isinstance(settings.memory, int):
             return settings.memory
-        return _task_needs(settings.env, settings.horizon).get("memory", 0)
+        return task_needs(settings.env, settings.horizon).get("memory", 0)
 
 
-def prepare(settings: Settings, saved: Callable[[Settings], bool] = lambda _: False) -> Experiment:
-    """`saved` says whether the output holds work with these completed settings.
-
-    Such work keeps its method and its rounds, where those are left to choose.
-    """
-    env = load(settings.env, horizon=settings.horizon)
-    given = {name: item for name, item in vars(settings).items() if item is not None}
-    if (given.keys() | _task_needs(settings.env, settings.horizon).keys()) & _CHOOSING:
-        return _as_saved(env, given, saved)
-    if is_endless(env):
-        experiment = _prepare(env, given | {"method": "actor-critic"})
-        _say_once("Using the method actor-critic, because there is no horizon.")
-        return experiment
-    try:
-        usual = _as_saved(env, given, saved)
-    except (TooLargeError, TooFewStepsError) as error:
-        # A user who has set a size is told that it does not fit.
-        if given.keys() & {"memory", "batch"} or not (other := _actor_critic(env, given)):
-            raise
-        too_large = isinstance(error, TooLargeError)
-        why = "would not fit in memory" if too_large else "could not pay for one round"
-    else:
-        rounds, search = usual.learner.budget.learning_rounds, usual.learner.search
-        # Optimism gains about one step of depth in a round.
-        if "batch" in given or rounds >= min(env.horizon, search.default_rounds()):
-            return usual
-        other = _actor_critic(env, given)
-        if other is None or (saved(usual.settings) and not saved(other.settings)):
-            return usual
-        why = f"would get {rounds} rounds for {env.horizon:,} steps of horizon"
-    _say_once(f"Using the method actor-critic, because provable {why}.")
-    return other
+Saved = Callable[[Settings], bool]
+"""Whether the output holds work with these completed settings."""
 
 
-def _as_saved(env: Env, given: dict[str, Any], saved: Callable[[Settings], bool]) -> Experiment:
-    """Runs of format 1 divide a budget into fewer rounds, and their names say so."""
+def prepare_method(env: Env, given: dict[str, Any], saved: Saved | None) -> Experiment:
+    """By the method that `given` or the task names, or else PROVABLE."""
     usual = _prepare(env, given)
-    learner, settings = usual.learner, usual.settings
-    if given.keys() & {"batch", "rounds"} or settings.output != "best" or saved(settings):
+    if saved is None or saved(usual.settings):
         return usual
-    if learner.search.name not in ("link-regression", "pooled-windows"):
-        return usual
-    steps: Any = settings.steps
-    old = divide_budget(
-        learner.search, env.horizon, steps, None, None, race=True, first_format=True
+    return (
+        _prepare(env, given | as_saved) if (as_saved := _as_saved(usual, given, saved)) else usual
     )
-    if saved(dataclasses.replace(settings, batch=old.batch, rounds=old.rounds)):
-        return _prepare(env, given | {"rounds": old.rounds})
-    return usual
 
 
-def _actor_critic(env: Env, given: dict[str, Any]) -> Experiment | None:
-    return if_in_reach(lambda: _prepare(env, given | {"method": "actor-critic"}))
-
-
-@functools.cache
-def _say_once(message: str) -> None:
-    logging.getLogger("jaxpoac").warning(message)
+def _as_saved(usual: Experiment, given: dict[str, Any], saved: Saved) -> dict[str, Any]:
+    """What saved work had, where `given` leaves that open and today's choice is another."""
+    learner, settings = usual.learner, usual.settings
+    if plays_streams(learner.search.name):
+        plain = {name: own.choices[0] for name, own in SETTINGS.items() if own.choices}
+        plain = {name: part for name, part in plain.items() if name not in given}
+        return plain if saved(dataclasses.replace(settings, **plain)) else {}
+    if given.keys() & {"batch", "rounds"} or settings.output != "best":
+        return {}
+    if learner.search.name not in ("link-regression", "pooled-windows"):
+        return {}
+    # Runs of format 1 divide a budget into fewer rounds, and their names say so.
+    search, steps = cast(Any, (learner.search, settings.steps))
+    old = divide_budget(search, usual.env.horizon, steps, None, None, race=True, first_format=True)
+    held = saved(dataclasses.replace(settings, batch=old.batch, rounds=old.rounds))
+    return {"rounds": old.rounds} if held else {}
 
 
 def _prepare(env: Env, given: dict[str, Any]) -> Experiment:
     chosen: dict[str, Any] = _completed(given, env) | {"horizon": env.horizon}
-    if chosen["method"] != "actor-critic":
+    if not plays_streams(chosen["method"]):
         horizon_of(env)
     arguments = _options_among(chosen)
     classes = None
@@ -185,6 +150,9 @@ def _prepare(env: Env, given: dict[str, Any]) -> Experiment:
             classes = classes._replace(critics=np.asarray(classes.critics)[:: len(models) + 1])
         arguments |= classes._asdict() | more
     learner = build_learner(chosen["method"], env, Options(**arguments))
+    if chosen.get("init") is not None:
+        policy = load_policy(policy_file(chosen["init"]), env)
+        learner = dataclasses.replace(learner, search=learner.search.starting_from(policy))
     chosen |= {"batch": learner.batch, "rounds": learner.rounds}
     return Experiment(Settings(**chosen), env, learner, classes)
 
@@ -217,19 +185,26 @@ def _classes(
 
 def _completed(given: dict[str, Any], env: Env) -> dict[str, Any]:
     """`given` over the task's needs over the defaults, less whatever does not apply."""
-    wanted = _task_needs(given["env"], given.get("horizon"))
+    wanted = task_needs(given["env"], given.get("horizon"))
     if "candidates" in given or "variants" in given:
         wanted["search"] = "grid"
     wanted |= given
     method = choice("method", wanted.get("method", "provable"), METHODS)
-    if method == "actor-critic":
-        wanted["memory"] = given.get("memory", "traces")
-    if method in ("ucbvi", "actor-critic"):
+    if method == "ucbvi" or plays_streams(method):
         wanted = {name: wanted[name] for name in wanted.keys() - {"search", "future"}}
     recipe, search, _ = recipe_for(method, env, Options(**_options_among(wanted)))
     chosen = vars(DEFAULTS) | wanted | {"method": method, "search": search}
 
     applicable, rival = {"env", "horizon", "method", *recipe.settings}, f"`method={method!r}`"
+    if plays_streams(method):
+        applicable |= {"init"}
+        memory = given.get("memory", recipe.memory)
+        memory = "".join(memory.lower().split()) if isinstance(memory, str) else memory
+        parts = network_builders().suited_parts(env, Options(memory=memory))
+        parts |= {
+            name: choice(name, given[name], SETTINGS[name].choices) for name in parts.keys() & given
+        }
+        chosen |= defaults_of(method) | given | parts | {"memory": memory, "method": method}
     if "search" in applicable:
         # A search that takes no future still has one of 1, and refuses any other itself.
         applicable, rival = applicable | {"future"}, f"`search={search!r}`"
@@ -241,14 +216,15 @@ def _completed(given: dict[str, Any], env: Env) -> dict[str, Any]:
     for name in given:
         if name not in applicable:
             raise InputError(f"`{name}` has no effect with {rival}. Leave one of them out.")
-    return {name: chosen.get(name) for name in Settings.__annotations__ if name in applicable}
+    names = (field.name for field in dataclasses.fields(Settings))
+    return {name: chosen.get(name) for name in names if name in applicable}
 
 
 def _options_among(settings: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if name in vars(DEFAULTS)}
 
 
-def _task_needs(env: str, horizon: int | None) -> dict[str, Any]:
+def task_needs(env: str, horizon: int | None) -> dict[str, Any]:
     if not is_task(env):
         return {}
     task, options = parse_task(env, horizon)

@@ -10,8 +10,8 @@ from jaxpoac.core.errors import InputError, check_count
 from jaxpoac.envs.gymnasium import GymnasiumEnv
 from jaxpoac.envs.gymnasium_copies import DEFAULT_COPIES, Copies
 from jaxpoac.learn.loop import Learner
-from jaxpoac.learn.states import LearnerState
 from jaxpoac.learn.results import Result, RoundInfo
+from jaxpoac.learn.states import LearnerState
 from jaxpoac.runs.callbacks import Callback, check_callback, round_record
 
 

@@ -16,6 +16,7 @@ from jaxpoac.learn.results import Result
 from jaxpoac.runs.experiment import Experiment
 
 _ENDLESS_EPISODES = 4096
+_QUICK_EFFORT = 0.05
 
 
 def outcome(
@@ -29,16 +30,25 @@ def outcome(
     elif np.isnan(worth) and not status.environment_fault:
         # Too few rounds left none for measuring. These episodes choose nothing.
         worth = simulated_value(experiment.env, result.policy).value
-    return {
+    return unmeasured_outcome(result) | {
         "value": float(worth),
         "value_is_exact": exact is not None,
+        **references,
+        "reference_value": best if best is None or exact is None else max(best, float(exact)),
+    }
+
+
+def unmeasured_outcome(result: Result) -> dict[str, Any]:
+    """What the learner itself knows, which can be saved before anything is measured."""
+    return {
+        "value": float(result.estimate),
+        "value_is_exact": False,
         "estimate": float(result.estimate),
         "interval": np.asarray(result.interval).tolist(),
         "interval_is_proven": bool(result.interval_is_proven),
-        **references,
-        "reference_value": best if best is None or exact is None else max(best, float(exact)),
+        **dict.fromkeys(("uniform_value", "reference_value", "optimal_value", "best_in_grid")),
         "env_steps": int(result.env_steps),
-        "status": status.label,
+        "status": Status(int(result.status)).label,
     }
 
 
@@ -56,7 +66,7 @@ def baseline_value(env: Env) -> float | None:
 def reference_values(
     experiment: Experiment, progress: Callable[[float, float, float], None] | None = None
 ) -> dict[str, float | None]:
-    """The uniform policy's value, the best found with this memory, and the best in the grid.
+    """The uniform policy's value, and the best with this memory, with any, and in the grid.
 
     With no horizon, the reference is the solver's lower bound, and `progress` is the solver's.
     """
@@ -68,7 +78,14 @@ def reference_values(
         return references | {"best_in_grid": None, "lower": lower, "upper": upper}
     # A named task always has a reference. Nobody asked for a file's, so it must come quickly.
     family, only_if_quick = family_of(env), not is_task(settings.env)
-    best = if_in_reach(lambda: family.reference_value(experiment.reference_memory, only_if_quick))
+    found = if_in_reach(lambda: family.optimal_value(_QUICK_EFFORT))
+    optimum = None if found is None else found.value
+    if only_if_quick and optimum is not None and not isinstance(settings.memory, int):
+        # Such a memory has no length, so it is compared with the best of all.
+        best = optimum
+    else:
+        memory = experiment.reference_memory
+        best = if_in_reach(lambda: family.reference_value(memory, only_if_quick))
     uniform, in_grid = baseline_value(env), None
     if best is not None and uniform is not None:
         # A heuristic can do worse, as over a very short horizon.
@@ -79,6 +96,7 @@ def reference_values(
     return {
         "uniform_value": uniform,
         "reference_value": best,
+        "optimal_value": optimum,
         "best_in_grid": in_grid,
     }
 

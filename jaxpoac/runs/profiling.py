@@ -21,8 +21,9 @@ from jaxpoac.formats.files import PathLike, atomic_write
 from jaxpoac.learn.states import LearnerState
 from jaxpoac.runs import costs
 from jaxpoac.runs.engines import engine_for
-from jaxpoac.runs.experiment import Experiment, Settings, prepare
+from jaxpoac.runs.experiment import Experiment, Settings
 from jaxpoac.runs.layout import on_host
+from jaxpoac.runs.methods import prepare
 from jaxpoac.runs.outcomes import pair_count
 from jaxpoac.runs.phases import best_seconds
 from jaxpoac.runs.timers import Timer

@@ -8,8 +8,8 @@ import jax
 import numpy as np
 
 from jaxpoac.learn.loop import Learner
-from jaxpoac.learn.states import LearnerState
 from jaxpoac.learn.results import Result
+from jaxpoac.learn.states import LearnerState
 from jaxpoac.runs import costs, hosts
 from jaxpoac.runs.batch import ALL, Batch
 from jaxpoac.runs.gymnasium import SteppedRun

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 from jaxpoac.core.errors import InputError, check_count, check_fits
 from jaxpoac.runs import costs
 from jaxpoac.runs.engines import Engine, engine_for
-from jaxpoac.runs.experiment import Experiment, Settings, prepare
+from jaxpoac.runs.experiment import Experiment, Settings
 from jaxpoac.runs.identity import digest, identity, run_name
 from jaxpoac.runs.layout import Layout, on_host, shape_of
+from jaxpoac.runs.methods import prepare
 from jaxpoac.runs.outcomes import pair_count
 from jaxpoac.sweep.spec import Point, Spec, describe, has_fresh_task, settings_of
 
@@ -78,7 +79,7 @@ def _prepared(point: Point, seed: int, spec: Spec, saved: Collection[str]) -> Ex
         return digest(identity(settings, has_fresh_task(point))) in saved
 
     try:
-        experiment = prepare(settings_of(point, seed, spec.folder), is_saved)
+        experiment = prepare(settings_of(point, seed, spec.folder), is_saved if saved else None)
     except InputError as error:
         raise InputError(f"With {describe(point)}: {error}") from None
     return dataclasses.replace(experiment, learner=on_host(experiment.learner))
@@ -86,7 +87,7 @@ def _prepared(point: Point, seed: int, spec: Spec, saved: Collection[str]) -> Ex
 
 def _entry(point: Point, experiment: Experiment) -> dict[str, Any]:
     used = {key: value for key, value in vars(experiment.settings).items() if value is not None}
-    as_typed = {key: point[key] for key in ("env", "candidates") if key in point}
+    as_typed = {key: point[key] for key in ("env", "candidates", "init") if key in point}
     return {
         "settings": point | used | as_typed,
         "learning_rounds": experiment.learner.budget.learning_rounds,

@@ -71,8 +71,7 @@ def settings_of(point: Point, seed: int, folder: Path) -> Settings:
         if options or task_name(env) == "python":
             listed = ",".join(filter(None, [own, *options]))
             given["env"] = f"{name.removesuffix(':')}:{listed}".removesuffix(":")
-    if "candidates" in given:
-        given["candidates"] = _located(given["candidates"], folder)
+    given |= {key: _located(given[key], folder) for key in ("candidates", "init") if key in given}
     return Settings(**given)
 
 

@@ -10,7 +10,8 @@ import jaxpoac
 from jaxpoac import InputError, exact
 from jaxpoac.cli.main import main
 from jaxpoac.learn.loop import Learner
-from jaxpoac.runs.experiment import Settings, prepare
+from jaxpoac.runs.experiment import Settings
+from jaxpoac.runs.methods import prepare
 from jaxpoac.runs.outcomes import outcome, reference_values
 from jaxpoac.sweep import preview_sweep
 

@@ -11,7 +11,8 @@ from jaxpoac.formats.models import save_model
 from jaxpoac.formats.runs import read_record
 from jaxpoac.runs import experiment
 from jaxpoac.runs.batch import CompiledBatch
-from jaxpoac.runs.experiment import Settings, prepare
+from jaxpoac.runs.experiment import Settings
+from jaxpoac.runs.methods import prepare
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 # Every grid run here has the same shapes, so they share one compilation.

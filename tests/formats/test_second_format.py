@@ -12,7 +12,8 @@ from jaxpoac import exact, load, load_policy, make_env
 from jaxpoac.cli.main import main
 from jaxpoac.formats.checkpoints import load_checkpoint
 from jaxpoac.runs.costs import state_shapes
-from jaxpoac.runs.experiment import Settings, prepare
+from jaxpoac.runs.experiment import Settings
+from jaxpoac.runs.methods import prepare
 from jaxpoac.sweep import load_sweep, run_sweep
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")

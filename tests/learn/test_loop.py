@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 import jaxpoac
 from jaxpoac import InputError, Status, exact
 from jaxpoac.learn.budget import divide_budget
-from jaxpoac.learn.race import Race, first_standings
 from jaxpoac.learn.search import Measurement
+from jaxpoac.learn.selection.halving import Race, first_standings
 
 MODEL = jaxpoac.load("random:horizon=3")
 CLASSES = {"policies": np.full((1, 5, 3), 1 / 3), "critics": np.zeros((1, 5))}

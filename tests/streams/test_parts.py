@@ -7,15 +7,16 @@ import pytest
 import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
+from jaxpoac.learn.streams.schedule import STEPS, divide_streams
+from jaxpoac.learn.streams.scores import Scores
+from jaxpoac.policies.heads import Gaussian
 
 from jaxpoac import InputError
 from jaxpoac.cli.main import main
 from jaxpoac.core.spaces import Box, Discrete
-from jaxpoac.learn.streams.schedule import STEPS, divide_streams
-from jaxpoac.learn.streams.scores import Scores
 from jaxpoac.memory.traces import Traces
-from jaxpoac.policies.heads import Gaussian
-from jaxpoac.runs.experiment import Settings, prepare
+from jaxpoac.runs.experiment import Settings
+from jaxpoac.runs.methods import prepare
 
 
 @given(st.integers(1, 10**5), st.integers(1, 2**31 - 1), st.sampled_from([0, 0.9, 1]))

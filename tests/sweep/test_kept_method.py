@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from jaxpoac.runs.experiment import Settings, prepare
+from jaxpoac.runs.experiment import Settings
+from jaxpoac.runs.methods import prepare
 from jaxpoac.sweep import preview_sweep, run_sweep
 
 # Too few steps for a round per step of the horizon.

@@ -7,7 +7,8 @@ import pytest
 
 from jaxpoac.learn.loop import Learner
 from jaxpoac.runs import costs, phases
-from jaxpoac.runs.experiment import Settings, prepare
+from jaxpoac.runs.experiment import Settings
+from jaxpoac.runs.methods import prepare
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from jaxpoac.core.errors import InputError
 from jaxpoac.formats.loading import load
-from jaxpoac.runs.experiment import Settings, prepare
+from jaxpoac.runs.experiment import Settings
+from jaxpoac.runs.methods import prepare
 from jaxpoac.sweep.plan import make_plan
 from jaxpoac.sweep.spec import read_spec, settings_of
 

@@ -7,7 +7,8 @@ import pytest
 import jaxpoac
 from jaxpoac.cli.main import main
 from jaxpoac.learn.budget import divide_budget
-from jaxpoac.runs.experiment import Settings, prepare
+from jaxpoac.runs.experiment import Settings
+from jaxpoac.runs.methods import prepare
 from jaxpoac.sweep import load_sweep, run_sweep
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")

@@ -107,10 +107,14 @@ def scaled_rewards(
         jnp.maximum(reward, span.low[None, None]) - span.shift[None, None],
         reward - span.shift[None, None] - lost,
     )
-    ever = jnp.maximum(span.shift - span.least, jnp.abs(refund(scale.longest - scale.shortest[None])))
+    ever = jnp.maximum(
+        span.shift - span.least, jnp.abs(refund(scale.longest - scale.shortest[None]))
+    )
     now = jnp.abs(reward).max(axis=(0, 1), where=own, initial=0)
     outliers = jnp.where(heads.tempers, 0, jnp.where(heads.forgets, now, ever))
-    scale = _with_returns(scale, jnp.maximum(span.peak, outliers), reward, rollout, heads, own, share)
+    scale = _with_returns(
+        scale, jnp.maximum(span.peak, outliers), reward, rollout, heads, own, share
+    )
     return scale, reward / scale.unit[None, None]
 
 

@@ -186,7 +186,10 @@ class ActorCritic(Algorithm):
     ) -> tuple[Minibatch, Float[Array, ""]]:
         """Every step with its targets, as `[L,N]`, and how much of them the value explained."""
         steps, heads, shape = rollout.steps, self.heads, rollout.time.shape
-        values, flags = before.values.reshape(shape[0] + 1, shape[1], -1), (rollout.ends, rollout.cut)
+        values, flags = (
+            before.values.reshape(shape[0] + 1, shape[1], -1),
+            (rollout.ends, rollout.cut),
+        )
         advantages = jax.vmap(gae, (2, 2, None, None, 0, 0), 2)(
             rewards * heads.reward_weight[None, None] + bonuses,
             values,

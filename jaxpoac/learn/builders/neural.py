@@ -28,7 +28,12 @@ from jaxpoac.learn.neural.starts import STARTS
 from jaxpoac.memory.translated import vector_sizes
 from jaxpoac.memory.vector_windows import VectorWindows
 from jaxpoac.policies.actors import DefaultActor
-from jaxpoac.policies.modules import check_module, check_stateless, checked_features, variable_shapes
+from jaxpoac.policies.modules import (
+    check_module,
+    check_stateless,
+    checked_features,
+    variable_shapes,
+)
 from jaxpoac.policies.nnx import as_linen, module_name
 from jaxpoac.policies.populations import checked_population
 

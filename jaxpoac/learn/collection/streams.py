@@ -133,7 +133,10 @@ class Streams:
         )
 
     def request(self, env: Env, state: ActorState, assignment: Assignment) -> StreamRequest:
-        restart, (key, cut_key) = state.restart | assignment.afresh, jax.random.split(assignment.key)
+        restart, (key, cut_key) = (
+            state.restart | assignment.afresh,
+            jax.random.split(assignment.key),
+        )
         wanted = jnp.arange(self.count, dtype=jnp.int32) < assignment.rows
         draws = jax.random.uniform(cut_key, (self.length, self.count), jnp.float32)
         return StreamRequest(

@@ -42,9 +42,7 @@ class Scores(NamedTuple):
         return Scores(episodes, self.mean + share * change, squares)
 
 
-def winner(
-    scores: Scores, handicaps: Float[Array, " F"], order: tuple[int, ...]
-) -> Int[Array, ""]:
+def winner(scores: Scores, handicaps: Float[Array, " F"], order: tuple[int, ...]) -> Int[Array, ""]:
     """The first of `order`, unless later ones in turn beat the leader. `scores` is `[VIEWS,F]`.
 
     Where the true returns cannot tell two apart, two kinds of noise are set aside: that of the
