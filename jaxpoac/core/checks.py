@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from jaxpoac.core.errors import InputError, check_count, choice
-from jaxpoac.core.settings import SETTINGS
+from jaxpoac.core.settings import SETTINGS, SWITCH
 
 ROW_SUM_TOLERANCE = 1e-5
 """Published model files round their probabilities, so rows are this close to one at best."""
@@ -97,6 +97,8 @@ def nonnegative(field: str, number: Any, above: float | None = None) -> Float[Ar
 def checked_setting(name: str, value: Any) -> Any:
     """One of `SETTINGS`, in range. A real one may be traced, and a part may be a user's object."""
     setting, field = SETTINGS[name], f"`{name}`"
+    if isinstance(value, bool) and setting.choices == SWITCH:
+        return SWITCH[value]
     if value is None or setting.kind is str:
         named = isinstance(value, str) or (value is not None and name != "encoder")
         return choice(name, value, setting.choices) if named else value

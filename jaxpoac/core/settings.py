@@ -10,6 +10,9 @@ from typing import Any, NamedTuple
 
 NETWORK_METHODS = ("actor-critic", "ppo")
 
+SWITCH = ("off", "on")
+_BY_DEFAULT = ": on or off. The actor-critic has it with its traces, where the spaces allow"
+
 
 class Setting(NamedTuple):
     kind: type
@@ -81,6 +84,23 @@ class TrainingSettings:
         None,
         None,
         choices=("linear", "sinh"),
+    )
+    attention: str | None = _setting(
+        str, f"Attention over the episode's events{_BY_DEFAULT}", None, None, choices=SWITCH
+    )
+    reach: int | None = _setting(
+        int,
+        "How many events attention keeps: the horizon, up to 512",
+        None,
+        None,
+        low=1,
+        high=2**16,
+    )
+    records: str | None = _setting(
+        str, f"A record for each discrete action{_BY_DEFAULT}", None, None, choices=SWITCH
+    )
+    counts: str | None = _setting(
+        str, f"Counts of the values on show{_BY_DEFAULT}", None, None, choices=SWITCH
     )
 
 

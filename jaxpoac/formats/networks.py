@@ -22,10 +22,13 @@ _SETTINGS = ("kind", "horizon", *PartNames._fields)
 _FORMAT_2_PARTS = {
     "encoder": "flat",
     "action_map": "linear",
+    **dict.fromkeys(("attention", "records", "counts"), "off"),
+    "reach": 0,
     "width": 128,
     "heads": 3,
     "auxiliary": True,
 }
+_CHOICES = ("action_map", "attention", "records", "counts")
 _MOST_HEADS = 64
 
 
@@ -57,14 +60,17 @@ def network_from_arrays(arrays: Arrays, env: Env | None, own: dict[str, Any]) ->
                 f"Load it in Python, with load_policy(path, {field}=...)."
             )
     memory = str(stored["memory"]) if own["memory"] is None else own["memory"]
-    parts = Parts(
-        with_last_action(memory) if stored["memory"] == f"+{OWN}" else memory,
-        str(stored["encoder"]) if own["encoder"] is None else own["encoder"],
-        own["actor"],
-        checked_setting("action_map", str(stored["action_map"])),
-        checked_setting("width", stored["width"]),
-        check_count("heads", stored["heads"], 1, _MOST_HEADS),
-        bool(stored["auxiliary"]),
+    parts = Parts._make(
+        (
+            with_last_action(memory) if stored["memory"] == f"+{OWN}" else memory,
+            str(stored["encoder"]) if own["encoder"] is None else own["encoder"],
+            own["actor"],
+            *(checked_setting(name, str(stored[name])) for name in _CHOICES),
+            check_count("reach", stored["reach"], stored["attention"] == "on", 2**16),
+            checked_setting("width", stored["width"]),
+            check_count("heads", stored["heads"], 1, _MOST_HEADS),
+            bool(stored["auxiliary"]),
+        )
     )
     reader, network, names = network_parts(observations, actions, parts)
     variables = jax.eval_shape(lambda: blank_variables(jax.random.key(0), reader, network))

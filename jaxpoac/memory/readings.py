@@ -1,4 +1,9 @@
-"""What a network reads: observation -> encoder -> fixed memory -> scaler -> recurrent cell."""
+"""What a network reads.
+
+An observation passes the encoder, and then goes to the fixed memory, whose vector is scaled, to the
+actions' records, and to attention. A recurrent cell reads the scaled vector. All but the fixed
+memory may be absent.
+"""
 
 import dataclasses
 from typing import Any, NamedTuple
@@ -9,39 +14,63 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxpoac.core.masks import choices
 from jaxpoac.core.products import has_real_part
-from jaxpoac.core.pytrees import over_batch, pytree_dataclass, select, select_rows, static, take
+from jaxpoac.core.pytrees import over_batch, pytree_dataclass, select, static, take
 from jaxpoac.core.spaces import Space
 from jaxpoac.core.trajectories import Trajectory
+from jaxpoac.memory.attention import Event, EventAttention, Recall
+from jaxpoac.memory.records import ActionRecords, Record
 from jaxpoac.memory.scaling import Scaler
+
+_TRAINED = ("encoder", "attention", "cell")
 
 
 class Reading(NamedTuple):
+    """A network policy's carry."""
+
     kept: Any
-    """The fixed memory's carry."""
+    """The fixed memory's."""
     vector: Float[Array, "*batch D"]
     legal: Bool[Array, "*batch A"] | None
     hidden: Any
-    """The cell's carry, and then its output. None without a cell."""
+    """The cell's carry, and then its output."""
+    record: Record | None
+    rows: Float[Array, "*batch A F"] | None
+    recall: Recall | None
+
+    def shown(self) -> "Reading":
+        """The part that training needs of every step."""
+        recall = self.recall and self.recall._replace(ring=None, found=None)  # type: ignore[arg-type]
+        return self._replace(kept=None, hidden=None, record=None, recall=recall)
+
+
+class Inputs(NamedTuple):
+    vector: Float[Array, "*batch I"]
+    rows: Float[Array, "*batch A F"] | None
+    recalled: Float[Array, "*batch R"] | None
+
+
+class Steps(NamedTuple):
+    """`[L,N,...]`, as played. What `unroll` does not need is None."""
+
+    scaled: Float[Array, "L N D"]
+    begins: Bool[Array, "L N"]
+    raw: Any
+    """The action before each step and its observation, for a trained encoder."""
+    rows: Float[Array, "L N A F"] | None
+    events: Event | None
 
 
 class Sequences(NamedTuple):
-    """What `unroll` needs of N environments' steps. What it does not need is None."""
-
-    scaled: Float[Array, "L N D"]
-    """The fixed memory's vectors, as they were played."""
-    begins: Bool[Array, "L N"]
-    events: Any
-    """`[L,N,...]`: each step's observation and the action before it, for a trained encoder."""
-    kept: Any
-    hidden: Any
-    """`[N,...]`: the two carries before the first step."""
+    steps: Steps
+    start: Any
+    """`[N,...]`: the carries of the fixed memory, the cell and attention before the first step."""
 
     def of(self, chosen: Int[Array, " B"]) -> "Sequences":
-        by_step = jax.tree.map(lambda leaf: leaf[:, chosen], self[:3])
-        return Sequences(*by_step, *take(self[3:], chosen))
+        steps = jax.tree.map(lambda leaf: leaf[:, chosen], self.steps)
+        return Sequences(steps, take(self.start, chosen))
 
     def but_last(self) -> "Sequences":
-        return Sequences(*take(self[:3], slice(-1)), *self[3:])
+        return Sequences(take(self.steps, slice(-1)), self.start)
 
 
 @pytree_dataclass
@@ -50,16 +79,21 @@ class Reader:
 
     scaler: Scaler
     variables: dict[str, Any]
-    """Those of the `encoder` and the `cell`."""
+    """Those of the `encoder`, of `attention` and of the `cell`."""
     observations: Space = static()
+    distribution: Any = static()
+    """Of the actions."""
     encoder: Any = static()
-    """A Linen module, or None to give the fixed memory the observation itself."""
+    """A Linen module, or None to give the memories the observation itself."""
     fixed: Any = static()
+    records: ActionRecords | None = static()
+    attention: EventAttention | None = static()
     cell: Any = static()
 
     @property
-    def trains_through_time(self) -> bool:
-        return self.encoder is not None or self.cell is not None
+    def needs_order(self) -> bool:
+        """Whether training must take each environment's steps together."""
+        return any(getattr(self, name) is not None for name in _TRAINED)
 
     @property
     def real_entries(self) -> int:
@@ -67,13 +101,13 @@ class Reader:
         return self.fixed.observations.width * has_real_part(self.fixed.observations)
 
     def filled(self, scaler: Scaler, variables: dict[str, Any]) -> "Reader":
-        own = {name: variables[name] for name in ("encoder", "cell") if name in variables}
+        own = {name: variables[name] for name in _TRAINED if name in variables}
         return dataclasses.replace(self, scaler=scaler, variables=own)
 
     def first(self, observation: Any) -> Reading:
         def one(observation: Any) -> Reading:
             seen = self.encode(observation)
-            return self._read(self.fixed.first(seen), self.blank_hidden(), seen, observation)
+            return self._read(self._begun(seen), self.distribution.space.blank(), seen, observation)
 
         observation = self.observations.cast(observation)
         return over_batch(one, self.observations.batch_shape(observation))(observation)
@@ -81,8 +115,7 @@ class Reader:
     def advance(self, carry: Reading, action: Any, observation: Any) -> Reading:
         def one(carry: Reading, action: Any, observation: Any) -> Reading:
             seen = self.encode(observation)
-            kept = self.fixed.advance(carry.kept, action, seen)
-            return self._read(kept, carry.hidden, seen, observation)
+            return self._read(self._moved(carry, action, seen), action, seen, observation)
 
         observation = self.observations.cast(observation)
         return over_batch(one, self.observations.batch_shape(observation))(
@@ -96,38 +129,42 @@ class Reader:
 
         def one(carry: Reading, action: Any, observation: Any, begins: Array) -> Reading:
             seen = self.encode(observation)
-            kept = self._remember(carry.kept, action, seen, begins)
-            hidden = carry.hidden and (
-                select(begins, self.blank_hidden()[0], carry.hidden[0]),
-                None,
-            )
-            return self._read(kept, hidden, seen, observation)
+            carries = select(begins, self._begun(seen), self._moved(carry, action, seen))
+            action = select(begins, self.distribution.space.blank(), action)
+            return self._read(carries, action, seen, observation)
 
         return jax.vmap(one)(carry, action, self.observations.cast(observation), begins)
 
-    def inputs(self, carry: Reading) -> Float[Array, "*batch I"]:
-        scaled = self.scaler.scale(carry.vector)
-        return scaled if self.cell is None else jnp.concatenate([scaled, carry.hidden[1]], axis=-1)
+    def inputs(self, carry: Reading) -> Inputs:
+        vector = self.scaler.scale(carry.vector)
+        if self.cell is not None:
+            vector = jnp.concatenate([vector, carry.hidden[1]], axis=-1)
+        return Inputs(vector, carry.rows, None if carry.recall is None else carry.recall.found)
 
     def sequences(self, start: Any, steps: Trajectory, scaled: Float[Array, "L N D"]) -> Sequences:
         """`start` has the `carry` and the `action` that came before `steps`."""
-        if self.encoder is None:
-            return Sequences(scaled, steps.ended, None, None, start.carry.hidden)
-        before = jax.tree.map(
-            lambda first, rest: jnp.concatenate([first[None], rest]), start.action, steps.action
-        )
-        events = before, steps.observation
-        return Sequences(scaled, steps.ended, events, start.carry.kept, start.carry.hidden)
+        raw, kept, recall = None, None, start.carry.recall
+        if self.encoder is not None:
+            before = jax.tree.map(
+                lambda first, rest: jnp.concatenate([first[None], rest]), start.action, steps.action
+            )
+            raw, kept = (before, steps.observation), start.carry.kept
+        events = recall and steps.carry.recall.event
+        carries = kept, start.carry.hidden and start.carry.hidden[0], recall and recall.ring
+        return Sequences(Steps(scaled, steps.ended, raw, steps.carry.rows, events), carries)
 
-    def unroll(self, sequences: Sequences) -> Float[Array, "L N I"]:
+    def unroll(self, sequences: Sequences) -> Inputs:
         """The `inputs` of every step, as a function of the variables."""
-        scaled = sequences.scaled if self.encoder is None else self._unroll_fixed(sequences)
-        if self.cell is None:
-            return scaled
-        outputs = jax.vmap(self._unroll_cell, (0, 1, 1), 1)(
-            sequences.hidden[0], scaled, sequences.begins
-        )
-        return jnp.concatenate([scaled, outputs], axis=-1)
+        steps, (kept, hidden, rings) = sequences
+        vector = steps.scaled if self.encoder is None else self._unroll_fixed(kept, steps)
+        recalled: Any = None
+        if self.attention is not None:
+            variables = self.variables["attention"]
+            recalled = self.attention.apply(variables, rings, steps.events, method="unroll")
+        if self.cell is not None:
+            outputs = jax.vmap(self._unroll_cell, (0, 1, 1), 1)(hidden, vector, steps.begins)
+            vector = jnp.concatenate([vector, outputs], axis=-1)
+        return Inputs(vector, steps.rows, recalled)
 
     def encode(self, observation: Any) -> Any:
         if self.encoder is None:
@@ -136,31 +173,52 @@ class Reader:
             return self.encoder.apply(self.variables["encoder"], observation).astype(jnp.float32)
 
     def blank_hidden(self) -> Any:
-        if self.cell is None:
-            return None
-        return self.cell.initialize_carry(jax.random.key(0), self.scaler.mean.shape), None
+        return self.cell.initialize_carry(jax.random.key(0), self.scaler.mean.shape)
 
     def recur(self, hidden: Any, scaled: Float[Array, " D"]) -> Any:
         with jax.default_matmul_precision("highest"):
-            return self.cell.apply(self.variables["cell"], hidden[0], scaled)
+            return self.cell.apply(self.variables["cell"], hidden, scaled)
 
-    def _remember(self, kept: Any, action: Any, seen: Any, begins: Bool[Array, ""]) -> Any:
-        return select(begins, self.fixed.first(seen), self.fixed.advance(kept, action, seen))
+    def _begun(self, seen: Any) -> tuple:
+        """The carries of the fixed memory and the records, and those that trained parts start at."""
+        return (
+            self.fixed.first(seen),
+            self.records and self.records.first(seen),
+            self.attention and self.attention.blank(),
+            self.cell and self.blank_hidden(),
+        )
 
-    def _read(self, kept: Any, hidden: Any, seen: Any, observation: Any) -> Reading:
+    def _moved(self, carry: Reading, action: Any, seen: Any) -> tuple:
+        return (
+            self.fixed.advance(carry.kept, action, seen),
+            self.records and self.records.advance(carry.record, action, seen),  # type: ignore[arg-type]
+            carry.recall,
+            self.cell and carry.hidden[0],
+        )
+
+    def _read(self, carries: tuple, action: Any, seen: Any, observation: Any) -> Reading:
+        kept, record, recall, hidden = carries
         vector = self.fixed.read(kept, seen)
+        scaled = self.scaler.scale(vector)
+        if self.attention is not None:
+            now = slice(self.attention.observed)
+            taken = self.distribution.encode(action)
+            event = self.attention.event(recall.event, vector[now], scaled[now], taken)
+            recall = self.attention.apply(self.variables["attention"], recall.ring, event)
         if self.cell is not None:
-            hidden = self.recur(hidden, self.scaler.scale(vector))
-        return Reading(kept, vector, choices(self.observations, observation), hidden)
+            hidden = self.recur(hidden, scaled)
+        rows = None if self.records is None else self.records.read(record)
+        legal = choices(self.observations, observation)
+        return Reading(kept, vector, legal, hidden, record, rows, recall)
 
-    def _unroll_fixed(self, sequences: Sequences) -> Float[Array, "L N D"]:
-        def advance(kept: Any, step: tuple) -> tuple[Any, Array]:
-            kept = jax.vmap(self._remember)(kept, *step)
-            return kept, jax.vmap(self.fixed.read)(kept, step[1])
+    def _unroll_fixed(self, kept: Any, steps: Steps) -> Float[Array, "L N D"]:
+        def advance(kept: Any, action: Any, seen: Array, begins: Array) -> tuple[Any, Array]:
+            kept = select(begins, self.fixed.first(seen), self.fixed.advance(kept, action, seen))
+            return kept, self.fixed.read(kept, seen)
 
-        (action, observation), begins = sequences.events, sequences.begins
-        seen = over_batch(self.encode, begins.shape)(observation)
-        return self.scaler.scale(jax.lax.scan(advance, sequences.kept, (action, seen, begins))[1])
+        rows = steps.raw[0], over_batch(self.encode, steps.begins.shape)(steps.raw[1]), steps.begins
+        vectors = jax.lax.scan(lambda kept, row: jax.vmap(advance)(kept, *row), kept, rows)[1]
+        return self.scaler.scale(vectors)
 
     def _unroll_cell(
         self, carry: Any, scaled: Float[Array, "L D"], begins: Bool[Array, " L"]
@@ -173,6 +231,6 @@ class Reader:
                 )
 
         def advance(carry: Any, step: tuple[Array, Array]) -> tuple[Any, Array]:
-            return self.recur((select_rows(step[1], self.blank_hidden()[0], carry),), step[0])
+            return self.recur(select(step[1], self.blank_hidden(), carry), step[0])
 
         return jax.lax.scan(advance, carry, (scaled, begins))[1]

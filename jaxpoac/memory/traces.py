@@ -15,8 +15,7 @@ from jaxpoac.core.pytrees import ByIdentity
 from jaxpoac.core.spaces import Space
 
 MOST_PRODUCTS = 512
-_WIDE, _SKETCH = 256, 32
-"""Past the first width, observations are traced through so many random projections."""
+SKETCH = 32
 _RECENT_FLOATS, _MOST_RECENT = 192, 8
 _FADING = 0.95
 
@@ -44,6 +43,8 @@ class Traces:
     actions: Space
     products: bool = True
     """Whether an event holds the product of its action and observation, where that is small."""
+    widest: int = 256
+    """A wider observation is traced through `SKETCH` random projections."""
 
     def first(self, observation: Any) -> TraceCarry:
         seen = self._seen(observation)
@@ -77,12 +78,12 @@ class Traces:
         """It begins with the encoded observation, as every memory's vector does."""
         total = jnp.sign(carry.total) * jnp.log1p(jnp.abs(carry.total))
         parts = carry._replace(total=total, time=jnp.log1p(carry.time))
-        whole = [self.observations.encode(observation)] * (self.observations.width > _WIDE)
+        whole = [self.observations.encode(observation)] * (self.observations.width > self.widest)
         return jnp.concatenate([*whole, *parts])
 
     def _seen(self, observation: Any) -> Float[Array, " O"]:
         seen = self.observations.encode(observation)
-        return matmul(seen, _sketch(len(seen))) if len(seen) > _WIDE else seen
+        return matmul(seen, _sketch(len(seen))) if len(seen) > self.widest else seen
 
     def _event(self, seen: Float[Array, " O"], taken: Float[Array, " A"]) -> Float[Array, " E"]:
         small = self.products and self.observations.width * len(taken) <= MOST_PRODUCTS
@@ -114,7 +115,7 @@ def traces(observations: Any, actions: Any) -> Traces:
 @functools.cache
 def _sketch(width: int) -> Float[np.ndarray, "width 32"]:
     """Saved policies depend on these numbers, and NumPy keeps this generator's fixed."""
-    return np.random.RandomState(0).normal(0, _SKETCH**-0.5, (width, _SKETCH)).astype(np.float32)
+    return np.random.RandomState(0).normal(0, SKETCH**-0.5, (width, SKETCH)).astype(np.float32)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -188,12 +188,13 @@ def _is_wide(low: np.ndarray, high: np.ndarray) -> Bool[np.ndarray, "..."]:
     return high / 2 - low / 2 > _WIDE
 
 
-def distribution_for(actions: Space, masked: bool, action_map: str) -> Distribution:
+def distribution_for(actions: Space, joint: bool, action_map: str) -> Distribution:
+    """With `joint`, each combination of a MultiDiscrete's entries has a logit of its own."""
     if isinstance(actions, Box):
         return Gaussian(actions, action_map == "sinh")
     if action_map != "linear":
         raise InputError("`action_map` has no effect on discrete actions. Leave it out.")
-    factored = isinstance(actions, MultiDiscrete) and not masked
+    factored = isinstance(actions, MultiDiscrete) and not joint
     if not factored and not 0 < (actions.count or 0) <= _MOST_CHOICES:
         raise InputError(
             f"The actions must be real, MultiDiscrete, or at most {_MOST_CHOICES:,} in all, "

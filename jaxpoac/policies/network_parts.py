@@ -1,5 +1,6 @@
 """From a user's `memory`, `encoder` and `actor` to the checked parts of a network policy."""
 
+import dataclasses
 import numbers
 from typing import Any, NamedTuple
 
@@ -10,14 +11,17 @@ import jax.numpy as jnp
 from jaxpoac.core.errors import InputError, check_memory, choice
 from jaxpoac.core.pytrees import ByIdentity
 from jaxpoac.core.spaces import Box, Space
+from jaxpoac.memory.attention import EventAttention
 from jaxpoac.memory.cells import CELLS
+from jaxpoac.memory.counts import WithCounts, counted_pairs
 from jaxpoac.memory.readings import Reader
+from jaxpoac.memory.records import MOST_ACTIONS, ActionRecords, cell_size
 from jaxpoac.memory.scaling import Scaler
-from jaxpoac.memory.traces import MOST_PRODUCTS, LastAction, LastSteps, OwnMemory, Traces
+from jaxpoac.memory.traces import MOST_PRODUCTS, SKETCH, LastAction, LastSteps, OwnMemory, Traces
 from jaxpoac.policies.distributions import distribution_for
 from jaxpoac.policies.encoders import ConvEncoder, has_image
 from jaxpoac.policies.modules import check_steady, output_shape, traced
-from jaxpoac.policies.networks import OWN, DefaultTrunk, Network, PartNames
+from jaxpoac.policies.networks import OWN, DefaultTrunk, Network, PartNames, trunk_inputs
 from jaxpoac.policies.nnx import as_linen
 
 DEFAULT_ACTOR = "jaxpoac"
@@ -30,6 +34,10 @@ class Parts(NamedTuple):
     encoder: Any
     actor: Any
     action_map: str
+    attention: str
+    records: str
+    counts: str
+    reach: int
     width: int
     heads: int
     auxiliary: bool
@@ -37,21 +45,38 @@ class Parts(NamedTuple):
 
 def network_parts(
     observations: Space, actions: Space, parts: Parts
-) -> tuple[Reader, Network, PartNames]:
+) -> tuple[Reader, Network, PartNames, trunk_inputs]:
     """The reader has a blank scaler, and no variables."""
-    distribution = distribution_for(actions, observations.masked, parts.action_map)
+    joint = observations.masked or parts.records == "on"
+    distribution = distribution_for(actions, joint, parts.action_map)
     encoder, seen = _encoder(parts.encoder, observations)
     fixed, cell = _split(parts.memory)
     cell_name = cell if isinstance(cell, str) else OWN
     if isinstance(cell, str):
         cell = CELLS[cell_name := choice("memory", cell, CELLS)](parts.width)
     fixed, fixed_name = _fixed(fixed, seen, actions, products=encoder is None)
+    records = attention = None
+    if parts.records == "on":
+        records = _records(seen, actions)
+        if isinstance(fixed, Traces) and cell_size(seen, actions):
+            # The records hold the board, so its traces would only add noise.
+            fixed = dataclasses.replace(fixed, widest=SKETCH)
+    if parts.counts == "on":
+        if not counted_pairs(seen):
+            raise InputError(
+                "`counts='on'` needs two discrete parts of an observation that are alike."
+            )
+        fixed = WithCounts(fixed)
+    if parts.attention == "on":
+        attention = EventAttention(seen.width, actions.width, parts.reach)
 
-    inputs = size = _vector_size(fixed, seen, actions)
-    reader = Reader(Scaler.blank(size), {}, observations, encoder, fixed, cell)
+    scaler = Scaler.blank(_vector_size(fixed, seen, actions))
+    reader = Reader(
+        scaler, {}, observations, distribution, encoder, fixed, records, attention, cell
+    )
     if cell is not None:
-        inputs += _cell_outputs(reader, size)
-    trunk = DefaultTrunk(parts.width) if parts.actor is None else _trunk(parts.actor, inputs)
+        _check_cell(reader)
+    trunk = DefaultTrunk(parts.width) if parts.actor is None else _trunk(parts.actor, reader)
     # Where actions and observations are many, predictions crowd out what the policy needs.
     few = encoder is None and observations.width * actions.width <= MOST_PRODUCTS
     predicted = observations.width * (few and parts.auxiliary)
@@ -88,6 +113,14 @@ def _encoder(given: Any, observations: Space) -> tuple[Any, Space]:
     if not isinstance(output, jax.ShapeDtypeStruct) or output.ndim != 1:
         raise InputError(f"encoder must return one vector for one observation, not {output}.")
     return encoder, Box(output.shape)
+
+
+def _records(observations: Space, actions: Space) -> ActionRecords:
+    if not 0 < (actions.count or 0) <= MOST_ACTIONS:
+        raise InputError(
+            f"`records='on'` needs discrete actions, at most {MOST_ACTIONS:,} in all, not {actions}."
+        )
+    return ActionRecords(observations, actions)
 
 
 def _split(memory: Any) -> tuple[Any, Any]:
@@ -133,26 +166,27 @@ def _vector_size(fixed: Any, observations: Space, actions: Space) -> int:
     return jax.eval_shape(fixed.read, first, observation).size
 
 
-def _cell_outputs(reader: Reader, size: int) -> int:
+def _check_cell(reader: Reader) -> None:
+    size = reader.scaler.mean.size
+
     def run() -> tuple[Any, Any]:
         hidden, row = reader.blank_hidden(), jnp.zeros(size, jnp.float32)
-        variables = reader.cell.init(jax.random.key(0), hidden[0], row)
+        variables = reader.cell.init(jax.random.key(0), hidden, row)
         if "params" not in variables:
             raise InputError("It has no parameters to train.")
-        return hidden[0], reader.cell.init_with_output(jax.random.key(0), hidden[0], row)[0]
+        return hidden, reader.cell.init_with_output(jax.random.key(0), hidden, row)[0]
 
     before, (after, output) = traced(f"memory, as a recurrent cell with {size} inputs,", run)
     check_steady("The cell", before, after)
     if not isinstance(output, jax.ShapeDtypeStruct) or output.ndim != 1:
         raise InputError(f"The cell's output must be one vector, not {output}.")
-    return output.size
 
 
-def _trunk(actor: Any, inputs: int) -> nn.Module:
+def _trunk(actor: Any, reader: Reader) -> nn.Module:
     if not isinstance(trunk := as_linen(actor), nn.Module):
         raise InputError(f"actor must be an instance of a Linen or NNX module, not {actor!r}.")
     shape = output_shape(
-        "actor", lambda row: trunk.init_with_output(jax.random.key(0), row)[0], inputs
+        "actor", lambda row: trunk.init_with_output(jax.random.key(0), row)[0], trunk_inputs(reader)
     )
     if len(shape) != 1:
         raise InputError(

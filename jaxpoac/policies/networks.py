@@ -8,11 +8,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from jaxpoac.core.pytrees import pytree_dataclass, static
-from jaxpoac.memory.readings import Reader, Reading
+from jaxpoac.memory.readings import Inputs, Reader, Reading
 from jaxpoac.policies.distributions import Distribution
 from jaxpoac.policies.modules import Variables
 
 OWN = "own"
+_KEY_UNITS = 16
 
 
 class PartNames(NamedTuple):
@@ -22,6 +23,10 @@ class PartNames(NamedTuple):
     encoder: str
     actor: str
     action_map: str
+    attention: str
+    records: str
+    counts: str
+    reach: int
     width: int
     heads: int
     auxiliary: bool
@@ -57,13 +62,27 @@ class Network(nn.Module):
     """How many numbers of the next observation."""
 
     @nn.compact
-    def __call__(self, inputs: Float[Array, " I"], action: Any = None) -> Prediction:
+    def __call__(self, inputs: Inputs, action: Any = None) -> Prediction:
         heads, size, zeros = self.heads, self.distribution.size, nn.initializers.zeros
         last = nn.Dense((heads + self.auxiliary) * size + heads, kernel_init=zeros, name="last")
-        features = self.trunk(inputs).astype(jnp.float32)
+        recalled = [] if inputs.recalled is None else [inputs.recalled]
+        keys, pooled = (None, []) if inputs.rows is None else self._keys(inputs.rows)
+        features = self.trunk(jnp.concatenate([inputs.vector, *recalled, *pooled]))
+        # What attention finds also reaches the heads directly, which teaches it where to look.
+        features = jnp.concatenate([features.astype(jnp.float32), *recalled])
         outputs, values, rewards = jnp.split(last(features), [heads * size, heads * (size + 1)])
+        if keys is not None:
+            count = heads + self.auxiliary
+            queries = nn.Dense(count * keys.shape[1], kernel_init=zeros, name="queries")(features)
+            shared = (queries.reshape(count, -1) @ keys.T).ravel()
+            outputs, rewards = outputs + shared[: heads * size], rewards + shared[heads * size :]
         observation = self._next_observation(features, action) if self.auxiliary else features[:0]
         return Prediction(outputs.reshape(heads, size), values, rewards, observation)
+
+    def _keys(self, rows: Float[Array, "A F"]) -> tuple[Float[Array, "A G"], list[Array]]:
+        """Each action's key, by one layer for all; and their mean, and the last action's."""
+        keys = jnp.concatenate([nn.relu(nn.Dense(_KEY_UNITS, name="keys")(rows)), rows], axis=1)
+        return keys, [keys.mean(axis=0), 2 * (keys * rows[:, :1]).sum(axis=0)]
 
     def _next_observation(self, features: Float[Array, " F"], action: Any) -> Float[Array, " O"]:
         # The action weighs the features, which costs far less than an output for each action.
@@ -76,19 +95,40 @@ class Network(nn.Module):
 
 
 def blank_variables(key: PRNGKeyArray, reader: Reader, network: Network) -> dict[str, Variables]:
-    """Those of the `network`, and of the `encoder` and the `cell` if there are such."""
-    (network_key, cell_key), variables = jax.random.split(key), {}
-    blank = reader.observations.blank()
+    """Those of the `network`, and of the reader's trained parts."""
+    network_key, reader_key = jax.random.split(key)
+    reader = reader.filled(reader.scaler, _reader_variables(reader_key, reader))
+    inputs = reader.inputs(reader.first(reader.observations.blank()))
+    return reader.variables | {"network": network.init(network_key, inputs)}
+
+
+def _reader_variables(key: PRNGKeyArray, reader: Reader) -> dict[str, Variables]:
+    variables = {}
     if reader.encoder is not None:
-        variables["encoder"] = reader.encoder.init(jax.random.fold_in(cell_key, 1), blank)
+        blank = reader.observations.blank()
+        variables["encoder"] = reader.encoder.init(jax.random.fold_in(key, 1), blank)
+    if reader.attention is not None:
+        ring, event, _ = reader.attention.blank()
+        variables["attention"] = reader.attention.init(jax.random.fold_in(key, 2), ring, event)
     if reader.cell is not None:
-        variables["cell"] = reader.cell.init(cell_key, reader.blank_hidden()[0], reader.scaler.mean)
-    reader = reader.filled(reader.scaler, variables)
-    return variables | {"network": network.init(network_key, reader.inputs(reader.first(blank)))}
+        variables["cell"] = reader.cell.init(key, reader.blank_hidden(), reader.scaler.mean)
+    return variables
+
+
+def trunk_inputs(reader: Reader) -> int:
+    """The length of the vector that the trunk is given."""
+
+    def shapes() -> Inputs:
+        filled = reader.filled(reader.scaler, _reader_variables(jax.random.key(0), reader))
+        return filled.inputs(filled.first(reader.observations.blank()))
+
+    vector, rows, recalled = jax.eval_shape(shapes)
+    pooled = 0 if rows is None else 2 * (_KEY_UNITS + rows.shape[1])
+    return vector.size + pooled + (0 if recalled is None else recalled.size)
 
 
 def predict(
-    network: Network, variables: Variables, inputs: Float[Array, "N I"], action: Any = None
+    network: Network, variables: Variables, inputs: Inputs, action: Any = None
 ) -> Prediction:
     with jax.default_matmul_precision("highest"):
         found: Any = jax.vmap(network.apply, (None, 0, 0))(variables, inputs, action)

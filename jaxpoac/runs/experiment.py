@@ -116,6 +116,7 @@ def _as_saved(usual: Experiment, given: dict[str, Any], saved: Saved) -> dict[st
     if plays_streams(learner.search.name):
         plain = {name: own.choices[0] for name, own in SETTINGS.items() if own.choices}
         plain = {name: part for name, part in plain.items() if name not in given}
+        plain |= {"reach": None} if "attention" in plain else {}
         return plain if saved(dataclasses.replace(settings, **plain)) else {}
     if given.keys() & {"batch", "rounds"} or settings.output != "best":
         return {}
@@ -200,10 +201,8 @@ def _completed(given: dict[str, Any], env: Env) -> dict[str, Any]:
         applicable |= {"init"}
         memory = given.get("memory", recipe.memory)
         memory = "".join(memory.lower().split()) if isinstance(memory, str) else memory
-        parts = network_builders().suited_parts(env, Options(memory=memory))
-        parts |= {
-            name: choice(name, given[name], SETTINGS[name].choices) for name in parts.keys() & given
-        }
+        options = Options(**_options_among(given | {"memory": memory}))
+        parts = network_builders().chosen_parts(method, env, options)
         chosen |= defaults_of(method) | given | parts | {"memory": memory, "method": method}
     if "search" in applicable:
         # A search that takes no future still has one of 1, and refuses any other itself.

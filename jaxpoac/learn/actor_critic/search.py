@@ -44,7 +44,7 @@ _WARM_ROUNDS = 100
 
 class TrainState(NamedTuple):
     variables: dict[str, Any]
-    """Those of the `network`, and of the `encoder` and the `cell` if there are such."""
+    """Those of the `network`, and of the reader's trained parts."""
     optimizer_state: Any
     scaler: Scaler
     scaler_rounds: Int[Array, ""]
@@ -160,7 +160,7 @@ class ActorCritic(Algorithm):
         now, later = (take(steps.observation, rows) for rows in (slice(-1), slice(1, None)))
         batch = BonusBatch(
             *(now, steps.action, steps.reward, later, steps.ended[1:], rollout.time),
-            *(steps.carry.vector[1:], sequences.scaled[1:]),
+            *(steps.carry.vector[1:], sequences.steps.scaled[1:]),
         )
 
         def update() -> tuple[Any, Array]:
@@ -204,7 +204,7 @@ class ActorCritic(Algorithm):
         legal, span = take(steps.carry.legal, slice(-1)), self.reward_span(state)
         outputs = of_head(before.outputs[: head.size], head.ravel())
         acted = self.network.distribution.likelihood(outputs, _rows(legal), _rows(steps.action))
-        later = sequences.scaled[1:, :, : self.network.predicted]
+        later = sequences.steps.scaled[1:, :, : self.network.predicted]
         batch = Minibatch(
             legal,
             steps.action,
@@ -228,9 +228,10 @@ class ActorCritic(Algorithm):
         weights: LossWeights,
     ) -> tuple[TrainState, dict[str, Float[Array, ""]]]:
         """The gradient steps, and their mean diagnostics."""
-        if not self.reader.trains_through_time:
+        if not self.reader.needs_order:
             # Every step is then a sequence of its own.
-            sequences, labelled = take(_rows((sequences, labelled)), None)
+            steps, labelled = take(_rows((sequences.steps, labelled)), None)
+            sequences = sequences._replace(steps=steps)
         optimizer, distribution = self.optimizer.build(), self.network.distribution
 
         def loss(params: Any, chosen: Int[Array, " B"]) -> tuple[Float[Array, ""], tuple]:

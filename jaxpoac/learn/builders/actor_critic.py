@@ -9,10 +9,10 @@ import jax.numpy as jnp
 
 from jaxpoac.core.checks import checked_setting, nonnegative
 from jaxpoac.core.devices import check_fits_device
-from jaxpoac.core.env import Env
+from jaxpoac.core.env import Env, simulator_with_horizon
 from jaxpoac.core.errors import InputError, choice
 from jaxpoac.core.pytrees import ByIdentity
-from jaxpoac.core.settings import defaults_of
+from jaxpoac.core.settings import SWITCH, defaults_of
 from jaxpoac.learn.actor_critic.bonuses import EllipticalBonus, NoBonus
 from jaxpoac.learn.actor_critic.heads import Heads, exploring_heads, plain_head
 from jaxpoac.learn.actor_critic.losses import ALL_TERMS, PPO_TERMS, LossTerm, LossWeights
@@ -26,10 +26,14 @@ from jaxpoac.learn.collection.streams import Streams
 from jaxpoac.learn.loop import Learner
 from jaxpoac.learn.selection.heat import Heat
 from jaxpoac.learn.stream_budget import divide_streams
+from jaxpoac.memory.counts import counted_pairs
 from jaxpoac.memory.readings import Reader
 from jaxpoac.policies.distributions import has_wide_bounds
 from jaxpoac.policies.encoders import has_image
 from jaxpoac.policies.network_parts import Parts, network_parts, with_last_action
+
+_MOST_REACH, _MOST_RECORDS = 512, 1024
+"""Unless more is asked for."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,13 +86,30 @@ def ppo(env: Env, options: Options) -> Learner:
     return _assemble(env, options, settings, _PPO, plain_head(*_head_settings(env, settings)))
 
 
-def suited_parts(env: Env, options: Options) -> dict[str, str]:
-    """The parts that follow from the spaces. A user's own are built for the flat observation."""
-    named = options.actor is None and isinstance(options.memory, str | numbers.Real)
-    return {
-        "encoder": "conv" if named and has_image(env.observation_space) else "flat",
-        "action_map": "sinh" if has_wide_bounds(env.action_space) else "linear",
+def chosen_parts(method: str, env: Env, options: Options) -> dict[str, Any]:
+    """The parts that are set, or else follow from the spaces.
+
+    A user's own parts get none beside them unasked, since their inputs may have a fixed size.
+    """
+    observations, actions, memory = env.observation_space, env.action_space, options.memory
+    named = options.actor is None and isinstance(memory, str | numbers.Real)
+    traces = named and method == _ACTOR_CRITIC.name and str(memory).strip().lower() == "traces"
+    flat = not has_image(observations) if options.encoder is None else options.encoder == "flat"
+    suited = {
+        "encoder": "conv" if named and not flat else "flat",
+        "action_map": "sinh" if has_wide_bounds(actions) else "linear",
+        "attention": SWITCH[traces],
+        "records": SWITCH[traces and 0 < (actions.count or 0) <= _MOST_RECORDS],
+        "counts": SWITCH[traces and flat and bool(counted_pairs(observations))],
+        "reach": min(
+            simulator_with_horizon(env).horizon if env.horizon is None else env.horizon, _MOST_REACH
+        ),
     }
+    given = {name: checked_setting(name, getattr(options, name)) for name in suited}
+    parts = {name: suited[name] if given[name] is None else given[name] for name in suited}
+    if parts["attention"] == "off" and given["reach"] is not None:
+        raise InputError("`reach` has no effect without attention. Leave it out.")
+    return parts if parts["attention"] == "on" else parts | {"reach": None}
 
 
 def _checked_settings(method: _Method, options: Options) -> dict[str, Any]:
@@ -122,19 +143,19 @@ def _assemble(
         usual_batch=method.batch,
         finalists=len(method.finalists),
     )
-    encoder, action_map = (
-        suited if settings[name] is None else settings[name]
-        for name, suited in suited_parts(env, options).items()
+    chosen = chosen_parts(method.name, env, options)
+    parts = Parts(
+        options.memory,
+        actor=options.actor,
+        **chosen | {"reach": chosen["reach"] or 0},
+        width=settings["width"],
+        heads=len(heads.share),
+        auxiliary=method.auxiliary,
     )
-    sizes = settings["width"], len(heads.share), method.auxiliary
-    parts = Parts(options.memory, encoder, options.actor, action_map, *sizes)
     reader, network, names = network_parts(env.observation_space, env.action_space, parts)
     check_modules(reader, network)
-    _check_divides(minibatches, budget.batch, length, reader.trains_through_time)
-    floats = reader.scaler.mean.size + 4 * network.distribution.size + settings["width"]
-    floats += env.observation_space.width * (reader.encoder is not None)
-    size = 24 * (length + 1) * budget.batch * floats
-    check_fits_device("One round's steps", size, "Lower `batch`, `rollout_length` or `memory`.")
+    _check_divides(minibatches, budget.batch, length, reader.needs_order)
+    _check_fits(reader, settings["width"], length, budget.batch)
 
     optimizer: DefaultOptimizer | OwnOptimizer
     if options.optimizer is None:
@@ -181,11 +202,27 @@ def _bonus(given: Any, reader: Reader) -> Any:
     return NoBonus() if given is None else ByIdentity(given)
 
 
+def _check_fits(reader: Reader, width: int, length: int, batch: int) -> None:
+    floats = reader.scaler.mean.size + 4 * reader.distribution.size + width
+    floats += reader.observations.width * (reader.encoder is not None)
+    steps = (length + 1) * batch
+    remedy = "Lower `batch`, `rollout_length` or `memory`."
+    check_fits_device("One round's steps", 24 * steps * floats, remedy)
+    if (records := reader.records) is not None:
+        rows = jax.eval_shape(lambda: records.read(records.first(records.observations.blank())))
+        size = 12 * steps * len(rows) * (rows.shape[1] + 16)
+        check_fits_device("The actions' records", size, "Lower `batch`, or set `records='off'`.")
+    if (attention := reader.attention) is not None:
+        events = attention.reach + length
+        size = 24 * (events * (batch * attention.event_size + 2 * length) + 2 * steps * length)
+        check_fits_device("Attention's events", size, "Lower `reach`, `batch` or `rollout_length`.")
+
+
 def _check_divides(minibatches: int, batch: int, length: int, by_stream: bool) -> None:
     if by_stream and batch % minibatches:
         raise InputError(
-            f"`minibatches` is {minibatches}, and must divide `batch`, which is {batch}: a cell or "
-            "an encoder trains on each environment's steps in order."
+            f"`minibatches` is {minibatches}, and must divide `batch`, which is {batch}: attention, "
+            "a cell or an encoder trains on each environment's steps in order."
         )
     if batch * length % minibatches:
         raise InputError(

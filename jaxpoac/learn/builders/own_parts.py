@@ -14,22 +14,17 @@ from jaxpoac.memory.cells import GatedCell
 from jaxpoac.memory.readings import Reader
 from jaxpoac.policies.encoders import ConvEncoder
 from jaxpoac.policies.modules import check_stateless, check_steady, traced
-from jaxpoac.policies.networks import DefaultTrunk, Network
+from jaxpoac.policies.networks import DefaultTrunk, Network, trunk_inputs
 
 
 def check_modules(reader: Reader, network: Network) -> None:
     """Refuse layers with state or noise."""
-    inputs = reader.scaler.mean.size
     if not isinstance(reader.encoder, ConvEncoder | None):
         check_stateless("encoder", reader.encoder, reader.observations.blank())
-    if reader.cell is not None:
-        given = reader.blank_hidden()[0], reader.scaler.mean
-        if not isinstance(reader.cell, GatedCell):
-            check_stateless("memory", reader.cell, *given)
-        step = jax.eval_shape(reader.cell.init_with_output, jax.random.key(0), *given)[0]
-        inputs += step[1].size
+    if not isinstance(reader.cell, GatedCell | None):
+        check_stateless("memory", reader.cell, reader.blank_hidden(), reader.scaler.mean)
     if not isinstance(network.trunk, DefaultTrunk):
-        check_stateless("actor", network.trunk, jnp.zeros(inputs, jnp.float32))
+        check_stateless("actor", network.trunk, jnp.zeros(trunk_inputs(reader), jnp.float32))
 
 
 def check_bonus(bonus: Any, reader: Reader, env: Env, shape: tuple[int, int]) -> None:

@@ -245,7 +245,7 @@ class Streams:
         def advance(now: tuple, step: Int[Array, ""]) -> tuple[tuple, tuple]:
             states, cursor, outcome = move(step, *now)
             ended = request.stops(step, cursor) | outcome.terminated | outcome.truncated
-            row = _shown(cursor), cursor.action, cursor.time, outcome, ended
+            row = cursor.carry.shown(), cursor.action, cursor.time, outcome, ended
             return (states, cursor, outcome.observation, ended), row
 
         start = states, request.cursor, first, request.ended
@@ -253,7 +253,7 @@ class Streams:
         (states, cursor, observation, ended), (seen, action, time, outcome, ends) = last, rows
         steps = Trajectory(
             _joined(take(first, None), outcome.observation),
-            _joined(seen, take(_shown(request.see(cursor, observation, ended)), None)),
+            _joined(seen, take(request.see(cursor, observation, ended).carry.shown(), None)),
             action,
             outcome.reward,
             _joined(request.ended[None], ends),
@@ -295,10 +295,6 @@ class Streams:
 
 def _joined(head: Any, tail: Any) -> Any:
     return jax.tree.map(lambda *parts: jnp.concatenate(parts), head, tail)
-
-
-def _shown(cursor: Cursor) -> Reading:
-    return cursor.carry._replace(kept=None, hidden=None)
 
 
 def _like(like: Any, tree: Any) -> Any:

@@ -11,7 +11,8 @@ STEPS, STREAMS, ROUNDS = 32, 16, 3
 
 def three_heads(**settings):
     env = jaxpoac.outside_env(horizon=20, actions=3, observations=4, can_end=True)
-    learner = jaxpoac.actor_critic(env, steps=20_000, batch=STREAMS, **settings)
+    parts = {"attention": False, "records": False}
+    learner = jaxpoac.actor_critic(env, steps=20_000, batch=STREAMS, **parts, **settings)
 
     def batch(rng):
         paid, ends = rng.normal(size=(STEPS, 1)), np.arange(STEPS)[:, None] % 8 == 7
