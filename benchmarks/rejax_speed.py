@@ -13,14 +13,13 @@ import flax.linen as nn
 import gymnax
 import jax
 import optax
-from jaxpoac.learn.streams.actor_critic import EPOCHS, MINIBATCHES
-from jaxpoac.learn.streams.schedule import STEPS
 from rejax import PPO
 
 import jaxpoac
 from benchmarks.timing import in_turns
 
 BUDGET, STREAMS, RATE = 256_000, 64, 1e-3
+STEPS, EPOCHS, MINIBATCHES = 32, 2, 4
 
 
 class Trunk(nn.Module):

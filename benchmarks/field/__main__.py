@@ -1,25 +1,22 @@
 """`python -m benchmarks.field [TASK ...]` appends one line of JSON to `--records` for each run.
 
-Runs that are there already are skipped. It then prints the tables, and draws `--picture`.
+Runs that are there already are skipped. It then prints the table, and draws `--picture`.
 It needs `pip install --no-deps pobax==0.0.1` and `pip install popgym==1.0.7`.
 """
 
 import argparse
 import itertools
 import json
-import math
 from pathlib import Path
 
 from benchmarks.field import report, runs
-from benchmarks.field.ppo import SETTINGS
 from benchmarks.field.tasks import tasks
 
 parser = argparse.ArgumentParser(description=__doc__)
 add, variants = parser.add_argument, [*runs.VARIANTS, "ppo"]
 add("tasks", nargs="*", metavar="TASK", help=", ".join(tasks(Path())))
 add("--seeds", type=int, nargs="*", default=range(5))
-add("--variants", nargs="+", choices=variants, default=variants)
-add("--ppo-seconds", type=float, default=math.inf, help="stop each run of PPO after this long")
+add("--variants", nargs="+", choices=variants, default=["defaults"])
 add("--folder", type=Path, default=Path("../shared/pomdp"), help="where the model files are")
 add("--records", type=Path, default=Path("field.jsonl"))
 add("--picture", type=Path)
@@ -29,21 +26,18 @@ flags.records.touch()
 known = tasks(flags.folder)
 for name, variant in itertools.product(flags.tasks or known, flags.variants):
     (steps, make), env = known[name], None
-    for seed in flags.seeds if variant != "ppo" or name in SETTINGS else ():
+    for seed in flags.seeds if variant != "ppo" or name in runs.PPO else ():
         run = {"task": name, "variant": variant, "seed": seed}
         if any(run.items() <= record.items() for record in report.read(flags.records)):
             continue
         # Only RockSample draws a map.
         env = make(seed) if env is None or name == "rocksample" else env
-        if variant == "ppo":
-            run |= runs.recurrent_ppo(env, SETTINGS[name], seed, flags.ppo_seconds)
-        else:
-            run |= runs.actor_critic(env, steps, seed, variant)
+        run |= runs.measure(env, name, steps, seed, variant)
         with flags.records.open("a") as file:
             print(json.dumps(run), file=file)
         print(f"{name}, {variant}, seed {seed}: {run['value']} in {run['seconds']} s", flush=True)
 
 records = report.read(flags.records)
-print(report.tables(records, list(known)))
+print(report.table(records, list(known)))
 if flags.picture:
     report.draw(records, flags.picture)

@@ -1,4 +1,4 @@
-"""The tables and the picture, from the records of runs."""
+"""The table and the picture, from the records of runs."""
 
 import json
 from pathlib import Path
@@ -7,65 +7,48 @@ import numpy as np
 
 _LABELS = {
     "defaults": "Actor-critic",
-    "no-traces": "No traces",
+    "traces-alone": "Traces alone",
+    "no-memory": "No memory",
     "no-optimism": "No optimism",
-    "ppo": "Recurrent PPO",
+    "ppo": "Our PPO, at pobax's settings",
 }
 _TITLES = {"t-maze": "T-maze 10", "rocksample": "RockSample(11,11)", "battleship": "Battleship 10"}
-_PUBLISHED = {"t-maze": 2.8, "rocksample": 13, "battleship": 12}
-"""Read from the figure in pobax's paper."""
+_PUBLISHED = {"t-maze": (3.46, 2.80), "rocksample": (12.7, 12.7), "battleship": (19.4, 12.1)}
+"""The best of pobax's three learners, and its recurrent PPO, read off the curves in its repository."""
 
 
 def read(path: Path) -> list[dict]:
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
-def tables(records: list[dict], tasks: list[str]) -> str:
-    values = [["Task", *_LABELS.values()]]
-    for task in tasks:
-        values.append([task, *(_values(_runs(records, task, variant)) for variant in _LABELS)])
-    times = [["Task", "PPO's score", "Its seconds", "Ours to reach it", "Share", "Less compiling"]]
-    for task in _TITLES:
-        if (theirs := _runs(records, task, "ppo")) and (ours := _runs(records, task, "defaults")):
-            times.append([task, *_race(ours, theirs)])
-    return "\n\n".join(
-        "\n".join(f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *rows))
-        for head, *rows in (values, times)
-    )
-
-
-def seconds_to_reach(curve: list[list[float]], score: float) -> float:
-    """Until the curve is at `score` or above for three points in a row."""
-    _, seconds, returns = np.array(curve).T
-    held = np.lib.stride_tricks.sliding_window_view(returns >= score, 3).all(axis=1)
-    return float(seconds[held.argmax()]) if held.any() else np.inf
+def table(records: list[dict], tasks: list[str]) -> str:
+    rows = [["Task", *_LABELS.values()], ["---"] * (1 + len(_LABELS))]
+    rows += [[task, *(_values(_runs(records, task, own)) for own in _LABELS)] for task in tasks]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
 def draw(records: list[dict], path: Path) -> None:
+    """Every seed that the table counts."""
     from matplotlib.figure import Figure
+    from matplotlib.ticker import EngFormatter
 
     figure = Figure(figsize=(10, 3.1), layout="constrained")
     for axes, (task, title) in zip(figure.subplots(1, 3), _TITLES.items(), strict=True):
         for variant, colour in (("defaults", "#0072b2"), ("ppo", "#d55e00")):
             for index, run in enumerate(_runs(records, task, variant)):
-                _, seconds, returns = np.array(run["curve"]).T
+                steps, returns = np.array(run["curve"]).T
                 label = None if index else _LABELS[variant]
-                seconds, ended = (
-                    seconds - run["compile_seconds"],
-                    run["seconds"] - run["compile_seconds"],
-                )
-                axes.plot(seconds, returns, color=colour, linewidth=1, alpha=0.7, label=label)
-                axes.plot(ended, run["value"], "o" if run["finished"] else "x", c=colour)
-        axes.axhline(
-            _PUBLISHED[task], c="#d55e00", ls="--", lw=1, label="Its published final score"
-        )
-        axes.set(title=title, xlabel="Seconds on one core, after compiling", xlim=(0, None))
+                axes.plot(steps, returns, color=colour, linewidth=1, alpha=0.7, label=label)
+                axes.plot(1.04 * steps[-1], run["value"], "o", c=colour, ms=4)
+        best, usual = _PUBLISHED[task]
+        axes.axhline(best, c="black", ls="--", lw=1, label="Best published")
+        axes.axhline(usual, c="#d55e00", ls=":", lw=1, label="Published PPO")
+        axes.set(title=title, xlabel="Environment steps", xlim=(0, None))
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.spines[["top", "right"]].set_visible(False)
     first = figure.axes[0]
     first.set_ylabel("Return")
-    first.plot([], [], "o", c="grey", label="The policy returned")
-    if not all(run["finished"] for run in records):
-        first.plot([], [], "x", c="grey", label="Stopped early")
+    first.plot([], [], "o", c="grey", ms=4, label="The policy returned")
     figure.legend(
         *first.get_legend_handles_labels(), loc="outside upper center", ncols=5, frameon=False
     )
@@ -77,23 +60,6 @@ def _runs(records: list[dict], task: str, variant: str) -> list[dict]:
 
 
 def _values(runs: list[dict]) -> str:
-    if not runs:
-        return ""
-    values = [run["value"] for run in runs]
-    notes = [f"{len(runs)} seeds, least {min(values):.3g}" if len(runs) > 1 else "1 seed"]
-    notes += [f"stopped at {run['curve'][-1][0]:,} steps" for run in runs if not run["finished"]]
-    return f"{np.mean(values):.3g} ({'; '.join(notes)})"
-
-
-def _race(ours: list[dict], theirs: list[dict]) -> list[str]:
-    def mean(runs: list[dict], key: str) -> float:
-        return float(np.mean([run[key] for run in runs]))
-
-    score, seconds = mean(theirs, "value"), mean(theirs, "seconds")
-    # The first run compiles. Each run is charged that time, although the others reuse its work.
-    cold = [max(run["compile_seconds"] for run in runs) for runs in (ours, theirs)]
-    own = np.mean([seconds_to_reach(run["curve"], score) - run["compile_seconds"] for run in ours])
-    other = seconds - mean(theirs, "compile_seconds")
-    share = (own + cold[0]) / (other + cold[1])
-    figures = f"{other + cold[1]:.0f}", f"{own + cold[0]:.0f}", f"{share:.2f}", f"{own / other:.2f}"
-    return [f"{score:.3g}", *figures]
+    values = [run["value"] for run in sorted(runs, key=lambda run: run["seed"])]
+    each = ", ".join(f"{value:.3g}" for value in values)
+    return f"{np.mean(values):.3g} ({each})" if len(values) > 1 else each

@@ -21,8 +21,8 @@ _MOST_CLOCKS = 16
 _LAG_HEADS = 2
 _CLOCK_LAGS = ((1, -1), (1, 0), (1, 1), (2, -2), (2, -1), (2, 0), (2, 1))
 """Each is a slope and an offset. A slope of 1 replays events in order, and 2 in reverse."""
-_GAIN = 8.0
-"""On the learned scores, so that they become sharp within a few hundred updates."""
+_LOUDNESS, _GAIN = 2.0, 8.0
+"""On what is found, and on the learned scores, so that they become sharp within a few hundred updates."""
 
 
 class Event(NamedTuple):
@@ -83,14 +83,15 @@ class EventAttention(nn.Module):
     def __call__(self, ring: Float[Array, "E R"], event: Event) -> Recall:
         """One step of one episode."""
         ring = jnp.concatenate([ring[:, 1:], event.features[:, None]], axis=1)
-        by_lag = matmul(ring, _unit_softmax(self.by_lag)[:, ::-1].T).T
+        by_lag = matmul(ring, _weights(self.by_lag)[:, ::-1].T).T
         lags, known = self._clock_lags(event.clocks)
         pointed = ring[:, self.reach - 1 - lags]
-        by_clock = matmul(pointed, jnp.where(known, _unit_softmax(self.by_clock), 0))
+        by_clock = matmul(pointed, jnp.where(known, _weights(self.by_clock), 0))
         recent = ring[:, -CONTENT_REACH:]
         ages = jnp.arange(recent.shape[1], dtype=jnp.int32)[None, ::-1]
         by_content = self._by_content(recent, event.features[None], ages, event.clocks[:1])[0]
-        return Recall(ring, event, jnp.concatenate([by_lag.ravel(), by_clock, by_content]))
+        found = by_lag.ravel(), by_clock, by_content
+        return Recall(ring, event, jnp.concatenate(found))
 
     def unroll(self, rings: Float[Array, "N E R"], events: Event) -> Float[Array, "L N F"]:
         """What `__call__` finds at each of `[L,N]` events, which follow those in `rings`."""
@@ -100,7 +101,7 @@ class EventAttention(nn.Module):
         ages = np.arange(steps, dtype=np.int32)[:, None] + reach - np.arange(reach + steps)[None]
 
         # Weights by lag are the same for every stream, so the rings take one product.
-        weights = _banded(_unit_softmax(self.by_lag), steps)
+        weights = _banded(_weights(self.by_lag), steps)
         old = jnp.einsum("hlr,ner->lnhe", weights[..., :reach], rings, precision="highest")
         carried = time > np.arange(steps, dtype=np.int32)[:, None]
         own = ages[None, :, None, reach:].astype(np.int32) <= time.T[:, :, None, None]
@@ -111,7 +112,7 @@ class EventAttention(nn.Module):
         lags, known = jax.vmap(jax.vmap(self._clock_lags))(events.clocks)
         places = np.arange(reach, reach + steps, dtype=np.int32)[:, None, None] - lags
         pointed = whole.swapaxes(1, 2)[np.arange(streams)[None, :, None], places]
-        shares = jnp.where(known, _unit_softmax(self.by_clock)[None, None], 0)
+        shares = jnp.where(known, _weights(self.by_clock)[None, None], 0)
         by_clock = (shares[..., None] * pointed).sum(axis=2)
 
         recent = slice(-min(reach, CONTENT_REACH) - steps, None)
@@ -141,9 +142,9 @@ class EventAttention(nn.Module):
         return matmul(jax.nn.softmax(jnp.where(known, scores, -1e9)), past.T)
 
 
-def _unit_softmax(scores: Float[Array, "... K"]) -> Float[Array, "... K"]:
-    """Of length 1, so that what a head finds is as large while it is diffuse as once it is sharp."""
-    return jnp.exp(jax.nn.log_softmax(2 * _GAIN * scores) / 2)
+def _weights(scores: Float[Array, "... K"]) -> Float[Array, "... K"]:
+    """They ignore which events exist, so that every stream can share them."""
+    return _LOUDNESS * jax.nn.softmax(_GAIN * scores)
 
 
 def _banded(by_lag: Float[Array, "H R"], steps: int) -> Float[Array, "H steps R+steps"]:

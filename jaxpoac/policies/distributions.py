@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import log_ndtr
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
 from jaxpoac.core.errors import InputError
 from jaxpoac.core.products import MultiDiscrete
@@ -19,6 +19,7 @@ _BARRED = -1e9
 _WIDE = 16
 """Past this half-range, a linear map could not place an action finely."""
 _LARGEST_EXPONENT = 60
+_LOG_DEVIATIONS = (-4.0, 0.5)
 
 Legal = Bool[Array, "N A"] | None
 
@@ -37,7 +38,7 @@ class Categorical:
     space: Any
     factored: bool
 
-    entropy_weight = 1.0
+    entropy_weight, heads_alike = 1.0, True
 
     @property
     def counts(self) -> tuple[int, ...]:
@@ -80,6 +81,9 @@ class Categorical:
         taken = self.picks(action).reshape(logs.shape)
         return Likelihood(logs.sum(axis=(1, 2), where=taken), entropy, barrier)
 
+    def marked(self, outputs: Float[Array, "K P"]) -> Float[Array, "K P"]:
+        return outputs
+
     def encode(self, action: Any) -> Float[Array, " A"]:
         return self.space.encode(action)
 
@@ -95,27 +99,27 @@ class _Frame(NamedTuple):
 
     low: Float[np.ndarray, "1 A"]
     high: Float[np.ndarray, "1 A"]
-    centre: Float[np.ndarray, "1 A"]
-    unit: Float[np.ndarray, "1 A"]
-    curved: Bool[np.ndarray, "1 A"]
+    centre: Float[ArrayLike, "#N A"]
+    unit: Float[ArrayLike, "#N A"]
+    curved: Bool[ArrayLike, "#N A"] | None
 
     def outward(self, z: Float[Array, "N A"]) -> Float[Array, "N A"]:
-        if self.curved.any():
+        if self.curved is not None:
             z = jnp.where(self.curved, jnp.sinh(z.clip(-_LARGEST_EXPONENT, _LARGEST_EXPONENT)), z)
         return (self.centre + self.unit * z).clip(self.low, self.high)
 
     def inward(self, action: Any) -> Float[Array, "N A"]:
         z = (action - self.centre) / self.unit
-        return jnp.where(self.curved, jnp.arcsinh(z), z) if self.curved.any() else z
+        return z if self.curved is None else jnp.where(self.curved, jnp.arcsinh(z), z)
 
 
 @dataclasses.dataclass(frozen=True)
 class Gaussian:
     """A normal z for each entry, mapped to an action and clipped to the bounds.
 
-    Finite bounds lie at z = ±1. With `sinh`, an entry whose bounds are wide or absent instead
-    starts at the allowed value nearest zero, and moves exponentially with z, so that any scale can
-    be reached and none is too fine.
+    Finite bounds lie at z = ±1. With `sinh`, an entry without bounds instead starts at the allowed
+    value nearest zero, and moves exponentially with z. So does one with wide bounds, in the second
+    head or the only one: that is finer near zero, while the other heads cover the whole range.
     """
 
     space: Box
@@ -123,6 +127,11 @@ class Gaussian:
 
     entropy_weight = 0.3
     """A deviation has no ceiling of its own, as a softmax's entropy has."""
+
+    @property
+    def heads_alike(self) -> bool:
+        """Whether equal outputs mean the same in every head."""
+        return not self.sinh
 
     @property
     def size(self) -> int:
@@ -137,7 +146,7 @@ class Gaussian:
     ) -> Float[Array, "N ..."]:
         mean, log_deviation = self._law(outputs)
         noise = jnp.exp(log_deviation) * jax.random.normal(key, mean.shape, jnp.float32)
-        action = self._frame().outward(mean + jnp.where(greedy[:, None], 0, noise))
+        action = self._frame(outputs).outward(mean + jnp.where(greedy[:, None], 0, noise))
         return action.reshape(len(mean), *self.space.shape)
 
     def picks(self, action: Float[Array, "N ..."]) -> Bool[Array, "N P"]:
@@ -148,7 +157,7 @@ class Gaussian:
 
         The log density leaves out a constant. The barrier keeps the mean within the bounds.
         """
-        (mean, log_deviation), frame = self._law(outputs), self._frame()
+        (mean, log_deviation), frame = self._law(outputs), self._frame(outputs)
         action = flattened(action, self.space.shape)
         score = (frame.inward(action) - mean) * jnp.exp(-log_deviation)
         tail = log_ndtr(jnp.where(action <= frame.low, score, -score))
@@ -160,21 +169,49 @@ class Gaussian:
 
     def encode(self, action: Float[Array, "..."]) -> Float[Array, " A"]:
         """Near zero, wherever the bounds lie."""
-        frame = self._frame()
-        return (frame.inward(action.reshape(1, -1)) * frame.unit.clip(max=_WIDE))[0]
+        frame = self._frame(np.ones((1, 1), np.float32))
+        return (frame.inward(action.reshape(1, -1)) * jnp.minimum(frame.unit, _WIDE))[0]
+
+    def marked(self, outputs: Float[Array, "K P"]) -> Float[Array, "K P+1"]:
+        """Each head's outputs, and then whether it is the fine one."""
+        fine = np.arange(len(outputs)) == min(1, len(outputs) - 1)
+        return jnp.concatenate([outputs, np.float32(fine[:, None])], axis=1)
 
     def _law(self, outputs: Float[Array, "N P"]) -> tuple[Array, Array]:
-        mean, log_deviation = jnp.split(outputs, 2, axis=-1)
-        return mean, (log_deviation - 0.5).clip(-4, 0.5)
+        mean, log_deviation = jnp.split(outputs[:, : self.size], 2, axis=-1)
+        # The other heads may stay at the widest deviation, which keeps control tasks exploring.
+        fine, raw = outputs[:, self.size :] > 0, log_deviation - 0.5
+        return mean, jnp.where(fine, _bounded(raw), raw.clip(*_LOG_DEVIATIONS))
 
-    def _frame(self) -> _Frame:
+    def _frame(self, outputs: Any) -> _Frame:
         low, high = (bound.reshape(1, -1) for bound in self.space.bounds)
-        bounded = (np.maximum(-low, high) < 1e30) & (low < high)
-        least, most = np.where(bounded, low, -1), np.where(bounded, high, 1)
-        curved, nearest = _is_wide(low, high) & self.sinh, np.float32(0).clip(low, high)
+        finite = np.maximum(-low, high) < 1e30
+        least, most = (
+            np.where(finite & (low < high), low, -1),
+            np.where(finite & (low < high), high, 1),
+        )
+        centre, unit = (least + most) / 2, (most - least) / 2
+        if not self.sinh:
+            return _Frame(low, high, centre, unit, None)
+        curved = ~finite | (_is_wide(low, high) & (outputs[:, -1:] > 0))
         # Far from zero, float32 has no room for steps of 1.
-        unit = np.where(curved, np.maximum(np.abs(nearest) * 2**-18, 1), (most - least) / 2)
-        return _Frame(low, high, np.where(curved, nearest, (least + most) / 2), unit, curved)
+        nearest = np.float32(0).clip(low, high)
+        step = np.maximum(np.abs(nearest) * 2**-18, 1)
+        return _Frame(
+            low, high, jnp.where(curved, nearest, centre), jnp.where(curved, step, unit), curved
+        )
+
+
+@jax.custom_vjp
+def _bounded(log_deviation: Array) -> Array:
+    """A clip that passes the gradients which lead back inside, so that nothing sticks at a bound."""
+    return log_deviation.clip(*_LOG_DEVIATIONS)
+
+
+_bounded.defvjp(
+    lambda raw: (_bounded(raw), raw - _bounded(raw)),
+    lambda excess, gradient: (jnp.where(excess * gradient < 0, 0, gradient),),
+)
 
 
 Distribution = Categorical | Gaussian

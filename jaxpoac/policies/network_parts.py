@@ -126,13 +126,13 @@ def _records(observations: Space, actions: Space) -> ActionRecords:
 def _split(memory: Any) -> tuple[Any, Any]:
     """The fixed memory, or "" for the last action, and the cell or its name."""
     if isinstance(memory, str):
-        words = [word.strip().lower() for word in memory.split("+", 1)]
-        words = [int(word) if word.isdecimal() else word for word in words]  # type: ignore[misc]
-        memory = ("", *words) if memory.strip().lower() in CELLS else (*words, None)[:2]
-        return memory
-    if isinstance(memory, tuple) and len(memory) == 2:
-        if isinstance(cell := as_linen(memory[1]), nn.Module | str):
-            return memory[0], cell
+        fixed, _, name = "".join(memory.lower().split()).partition("+")
+        if fixed in CELLS and not name:
+            return "", fixed
+        return int(fixed) if fixed.isdecimal() else fixed or memory or " ", name or None
+    paired = isinstance(memory, tuple) and len(memory) == 2
+    if paired and isinstance(cell := as_linen(memory[1]), nn.Module | str):
+        return memory[0], cell
     return (0, as_linen(memory)) if isinstance(as_linen(memory), nn.Module) else (memory, None)
 
 

@@ -1,10 +1,12 @@
 """Policies with one Flax network for every step."""
 
+import functools
 from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from jaxpoac.core.pytrees import pytree_dataclass, static
@@ -36,10 +38,26 @@ class DefaultTrunk(nn.Module):
     width: int
 
     @nn.compact
-    def __call__(self, inputs: Float[Array, " I"]) -> Float[Array, " width"]:
-        for _ in range(2):
-            inputs = nn.relu(nn.LayerNorm(1e-5)(nn.Dense(self.width, use_bias=False)(inputs)))
-        return inputs
+    def __call__(self, *pieces: Float[Array, " I"]) -> Float[Array, " width"]:
+        features = _JoinedDense(self.width, name="Dense_0")(pieces)
+        features = nn.relu(nn.LayerNorm(1e-5)(features))
+        features = nn.Dense(self.width, use_bias=False, name="Dense_1")(features)
+        return nn.relu(nn.LayerNorm(1e-5)(features))
+
+
+class _JoinedDense(nn.Module):
+    """A dense layer on joined pieces. Apart, a long piece of plain data is spared its gradient."""
+
+    width: int
+
+    @nn.compact
+    def __call__(self, pieces: tuple[Float[Array, " I"], ...]) -> Float[Array, " width"]:
+        stops = np.cumsum([len(piece) for piece in pieces]).tolist()
+        kernel = self.param(
+            "kernel", nn.initializers.lecun_normal(), (stops[-1], self.width), jnp.float32
+        )
+        products = map(jnp.matmul, pieces, jnp.split(kernel, stops[:-1]))
+        return functools.reduce(jnp.add, products)
 
 
 class Prediction(NamedTuple):
@@ -67,17 +85,21 @@ class Network(nn.Module):
         last = nn.Dense((heads + self.auxiliary) * size + heads, kernel_init=zeros, name="last")
         recalled = [] if inputs.recalled is None else [inputs.recalled]
         keys, pooled = (None, []) if inputs.rows is None else self._keys(inputs.rows)
-        features = self.trunk(jnp.concatenate([inputs.vector, *recalled, *pooled]))
+        pieces = [inputs.vector, *([jnp.concatenate(more)] if (more := recalled + pooled) else [])]
+        pieces = pieces if isinstance(self.trunk, DefaultTrunk) else [jnp.concatenate(pieces)]
+        features = self.trunk(*pieces).astype(jnp.float32)
         # What attention finds also reaches the heads directly, which teaches it where to look.
-        features = jnp.concatenate([features.astype(jnp.float32), *recalled])
-        outputs, values, rewards = jnp.split(last(features), [heads * size, heads * (size + 1)])
+        row = last(jnp.concatenate([features, *recalled]))
+        outputs, values, rewards = jnp.split(row, [heads * size, heads * (size + 1)])
         if keys is not None:
             count = heads + self.auxiliary
             queries = nn.Dense(count * keys.shape[1], kernel_init=zeros, name="queries")(features)
             shared = (queries.reshape(count, -1) @ keys.T).ravel()
             outputs, rewards = outputs + shared[: heads * size], rewards + shared[heads * size :]
         observation = self._next_observation(features, action) if self.auxiliary else features[:0]
-        return Prediction(outputs.reshape(heads, size), values, rewards, observation)
+        return Prediction(
+            self.distribution.marked(outputs.reshape(heads, size)), values, rewards, observation
+        )
 
     def _keys(self, rows: Float[Array, "A F"]) -> tuple[Float[Array, "A G"], list[Array]]:
         """Each action's key, by one layer for all; and their mean, and the last action's."""
@@ -175,9 +197,15 @@ class NetworkPolicy:
 def with_first_head(policy: NetworkPolicy) -> Variables:
     """Its network's variables, with the outputs of the head that it plays copied to the first."""
     params, size = policy.variables["params"], policy.network.distribution.size
+    if not policy.network.distribution.heads_alike:
+        return policy.variables
 
-    def copied(columns: Array) -> Array:
+    def copied(size: int, columns: Array) -> Array:
         own = jax.lax.dynamic_slice_in_dim(columns, policy.head * size, size, axis=-1)
         return jnp.asarray(columns).at[..., :size].set(own)
 
-    return {**policy.variables, "params": {**params, "last": jax.tree.map(copied, params["last"])}}
+    params = {**params, "last": jax.tree.map(functools.partial(copied, size), params["last"])}
+    if "queries" in params:
+        keys = len(params["queries"]["bias"]) // (policy.network.heads + policy.network.auxiliary)
+        params["queries"] = jax.tree.map(functools.partial(copied, keys), params["queries"])
+    return {**policy.variables, "params": params}

@@ -38,7 +38,9 @@ def test_training_finds_what_acting_found_across_rounds_and_resets(reach):
     played = play(attention, variables, seen, begins)
     later = take(played, slice(10, None))
     unroll = jax.jit(lambda *given: attention.apply(*given, method="unroll"))
-    np.testing.assert_allclose(unroll(variables, played.ring[9], later.event), later.found, atol=1e-5)
+    np.testing.assert_allclose(
+        unroll(variables, played.ring[9], later.event), later.found, atol=1e-5
+    )
 
 
 def test_nothing_of_one_episode_is_visible_in_the_next():
@@ -58,5 +60,5 @@ def test_sharp_heads_find_a_lag_and_a_reversal():
     params["by_lag"][0, 7] = params["by_clock"][7 + 4] = 3
     found = play(attention, {"params": params}, seen, 0 * begins > 0).found
     found = found.reshape(STEPS, STREAMS, 4, -1)[..., :OBSERVED]
-    np.testing.assert_allclose(found[7:, :, 0], seen[:-7], atol=1e-5)
-    np.testing.assert_allclose(found[8:16, :, 2], seen[7::-1], atol=1e-5)
+    np.testing.assert_allclose(found[7:, :, 0], 2 * seen[:-7], atol=1e-5)
+    np.testing.assert_allclose(found[8:16, :, 2], 2 * seen[7::-1], atol=1e-5)

@@ -12,6 +12,7 @@ _NEVER = 2.0
 _LAST_ENTROPY = 0.3
 """As a multiple of `entropy_coef`."""
 _SHORT_DISCOUNT = 0.99
+_LENGTHENS = (0.3, 0.5)
 EXPLORING = 0.45
 """The share of the run after which curiosity and self-imitation stop."""
 
@@ -25,7 +26,9 @@ class Heads(NamedTuple):
     """When its environments pass to the head before it."""
     reward_weight: Float[Array, " K"]
     bonus_weight: Float[Array, " K"]
+    first_gamma: Float[Array, " K"]
     gamma: Float[Array, " K"]
+    """The discount rises from the first to this one, early in the run."""
     gae_lambda: Float[Array, " K"]
     first_entropy: Float[Array, " K"]
     last_entropy: Float[Array, " K"]
@@ -33,7 +36,7 @@ class Heads(NamedTuple):
     cools_by: Float[Array, " K"]
     """Between these two its bonus falls to zero, and its entropy weight to the last."""
     tempers: Bool[Array, " K"]
-    """Whether it clips outlying penalties and ignores a shift, which may change the best policy."""
+    """Whether it clips outlying penalties, ignores a shift and learns through distant time limits."""
     forgets: Bool[Array, " K"]
     """Whether its unit of reward forgets outliers that have stopped coming."""
 
@@ -43,6 +46,11 @@ class Heads(NamedTuple):
         starts = jnp.cumsum(self.share) - self.share
         reached = (place >= starts[None]) & (progress < self.until)[None]
         return reached.sum(axis=1, dtype=jnp.int32) - 1
+
+    def at(self, progress: Float[Array, ""]) -> "Heads":
+        """With `gamma` as it is now."""
+        left = ((_LENGTHENS[1] - progress) / (_LENGTHENS[1] - _LENGTHENS[0])).clip(0, 1)
+        return self._replace(gamma=self.gamma + left * (self.first_gamma - self.gamma))
 
     def bonus_weights(self, progress: Float[Array, ""]) -> Float[Array, " K"]:
         return self.bonus_weight * (1 - self._cooled(progress))
@@ -67,7 +75,7 @@ def exploring_heads(
     explores = jnp.float32(optimism > 0)
     greedy = _head(
         1 - explores * 11 / 16, discount if gamma is None else gamma, gae_lambda, entropy_coef
-    )._replace(last_entropy=_LAST_ENTROPY * entropy_coef)
+    )._replace(first_gamma=short, last_entropy=_LAST_ENTROPY * entropy_coef)
     optimistic = greedy._replace(
         share=explores / 2,
         bonus_weight=optimism,
@@ -91,8 +99,8 @@ def plain_head(discount: Any, gamma: Any, gae_lambda: Any, entropy_coef: Any) ->
 
 
 def _head(share: Any, gamma: Any, gae_lambda: Any, entropy: Any) -> Any:
-    fields = share, _NEVER, 1.0, 0.0, gamma, gae_lambda, entropy, entropy, 0.0, 1.0, False, False
-    return Heads._make(fields)
+    fields = share, _NEVER, 1.0, 0.0, gamma, gamma, gae_lambda, entropy, entropy, 0.0, 1.0
+    return Heads._make((*fields, False, False))
 
 
 def _stacked(*heads: Heads) -> Heads:

@@ -38,6 +38,8 @@ from jaxpoac.policies.networks import (
 
 _MEAN_BONUS = 0.03
 """In the unit of the rewards."""
+_DISTANT = 0.2
+"""A horizon is distant if a head discounts it below this."""
 _WARM_ROUNDS = 100
 """For how many rounds a saved policy's scaler counts."""
 
@@ -121,6 +123,18 @@ class ActorCritic(Algorithm):
         self, state: TrainState, key: PRNGKeyArray, evidence: Round
     ) -> tuple[TrainState, Finding]:
         rollout, progress = evidence.episodes, evidence.index.astype(jnp.float32) / evidence.total
+        return dataclasses.replace(self, heads=self.heads.at(progress))._update(
+            state, key, rollout, evidence.index, progress
+        )
+
+    def _update(
+        self,
+        state: TrainState,
+        key: PRNGKeyArray,
+        rollout: Rollout,
+        index: Int[Array, ""],
+        progress: Float[Array, ""],
+    ) -> tuple[TrainState, Finding]:
         vectors, seen = rollout.steps.carry.vector, state.scaler_rounds
         share = 1 / (seen + 1).astype(jnp.float32)
         scaler = state.scaler.after(_rows(vectors[:-1]), share, self.reader.real_entries)
@@ -129,7 +143,7 @@ class ActorCritic(Algorithm):
         sequences = self.reader.sequences(rollout.start, rollout.steps, acted_on.scale(vectors))
 
         bonus_state, bonus = self._bonus(state, jax.random.fold_in(key, 2), rollout, sequences)
-        reward_share = 1 / (evidence.index + 1).astype(jnp.float32)
+        reward_share = 1 / (index + 1).astype(jnp.float32)
         scale, rewards = scaled_rewards(state.reward_scale, self.heads, rollout, reward_share)
         state = state._replace(bonus=bonus_state, reward_scale=scale)
         bonuses = bonus[..., None] * self.heads.bonus_weights(progress)[None, None]
@@ -190,10 +204,13 @@ class ActorCritic(Algorithm):
             before.values.reshape(shape[0] + 1, shape[1], -1),
             (rollout.ends, rollout.cut),
         )
-        advantages = jax.vmap(gae, (2, 2, None, None, 0, 0), 2)(
+        outlives = heads.tempers & (heads.gamma**self.sizes.horizon < _DISTANT)
+        passed = (steps.truncated[1:] & (rollout.time > 0))[..., None] & outlives[None, None]
+        advantages = jax.vmap(gae, (2, 2, None, 2, 0, 0), 2)(
             rewards * heads.reward_weight[None, None] + bonuses,
             values,
-            *flags,
+            rollout.ends,
+            rollout.cut[..., None] | passed,
             heads.gamma,
             heads.gae_lambda,
         )

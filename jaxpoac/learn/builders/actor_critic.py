@@ -32,8 +32,8 @@ from jaxpoac.policies.distributions import has_wide_bounds
 from jaxpoac.policies.encoders import has_image
 from jaxpoac.policies.network_parts import Parts, network_parts, with_last_action
 
-_MOST_REACH, _MOST_RECORDS = 512, 1024
-"""Unless more is asked for."""
+_MOST_REACH, _RECORDED_ACTIONS = 512, range(5, 1025)
+"""Unless others are asked for. Fewer actions have too little to share."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -99,7 +99,7 @@ def chosen_parts(method: str, env: Env, options: Options) -> dict[str, Any]:
         "encoder": "conv" if named and not flat else "flat",
         "action_map": "sinh" if has_wide_bounds(actions) else "linear",
         "attention": SWITCH[traces],
-        "records": SWITCH[traces and 0 < (actions.count or 0) <= _MOST_RECORDS],
+        "records": SWITCH[traces and (actions.count or 0) in _RECORDED_ACTIONS],
         "counts": SWITCH[traces and flat and bool(counted_pairs(observations))],
         "reach": min(
             simulator_with_horizon(env).horizon if env.horizon is None else env.horizon, _MOST_REACH
