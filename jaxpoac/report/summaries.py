@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy  # loads scipy.stats on first use, which keeps it out of the commands' start
 from jaxtyping import Float
 
 from jaxpoac.formats.sweep_folders import Row, SavedSweep
@@ -11,7 +12,7 @@ from jaxpoac.report.labels import PATH_KEYS, short_names
 from jaxpoac.runs.outcomes import status_of
 
 GAP_CLOSED = 0.9
-RESAMPLES, TAILS, _Z = 1000, (2.5, 97.5), 1.959964
+RESAMPLES, TAILS = 1000, (2.5, 97.5)
 # Exact values of float32 policies miss round numbers by about this much.
 _ROUNDING = 1e-6
 _MOST_POINTS = 60
@@ -70,8 +71,7 @@ def summarise(sweep: SavedSweep, target: float | None = None) -> list[PointSumma
 
 def interquartile_mean(values: Float[np.ndarray, "*batch N"]) -> Float[np.ndarray, "*batch"]:
     """The mean without the lowest and highest quarters, each rounded down."""
-    count = values.shape[-1]
-    return np.sort(values)[..., count // 4 : count - count // 4].mean(axis=-1)
+    return scipy.stats.trim_mean(values, 0.25, axis=-1)
 
 
 def bootstrapped_iqm(values: Float[np.ndarray, " N"]) -> IntervalEstimate:
@@ -94,10 +94,8 @@ def bootstrapped_mean(curves: Float[np.ndarray, "N rounds"]) -> IntervalEstimate
 
 def share(successes: int, trials: int) -> IntervalEstimate:
     """With Wilson's interval: a bootstrap would call 10 of 10 a certainty."""
-    rate, slack = successes / trials, _Z**2 / trials
-    spread = np.sqrt(slack * rate * (1 - rate) + slack**2 / 4)
-    low, high = ((rate + slack / 2 + side * spread) / (1 + slack) for side in (-1, 1))
-    return IntervalEstimate(rate, max(low, 0), min(high, 1))
+    wilson = scipy.stats.binomtest(successes, trials).proportion_ci(method="wilson")
+    return IntervalEstimate(successes / trials, *wilson)
 
 
 def _summary(

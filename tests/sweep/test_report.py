@@ -4,9 +4,6 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from scipy import stats
 
 from jaxpoac.formats import sweep_folders as folders
 from jaxpoac.report import figures, summaries
@@ -155,17 +152,13 @@ def test_paths_keep_only_the_folders_that_tell_them_apart():
     assert short_names(names) == names
 
 
-@given(st.lists(st.floats(-100, 100), min_size=1, max_size=30))
-def test_the_interquartile_mean_is_scipys(values):
-    found = summaries.interquartile_mean(np.array(values))
-    assert found == pytest.approx(stats.trim_mean(values, 0.25), abs=1e-9)
+def test_the_interquartile_mean_drops_whole_runs_from_each_row():
+    rows = np.array([[100, 1, 2, 6, -50], [0, 0, 0, 3, 9]])
+    assert summaries.interquartile_mean(rows).tolist() == [3, 1]
 
 
-@given(st.integers(0, 30), st.integers(1, 30))
-def test_the_success_interval_is_scipys_wilson(successes, failures):
-    trials = successes + failures
-    expected = stats.binomtest(successes, trials).proportion_ci(method="wilson")
-    assert summaries.share(successes, trials)[1:] == pytest.approx(tuple(expected), abs=1e-6)
+def test_ten_successes_of_ten_are_no_certainty():
+    assert summaries.share(10, 10) == pytest.approx((1, 10 / (10 + 1.959964**2), 1))
 
 
 def test_bootstrap_intervals_cover_the_truth_as_often_as_they_claim():
