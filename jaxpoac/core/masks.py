@@ -1,13 +1,11 @@
 """The two ways in which an observation says which actions are legal: a field, or a function."""
 
 import dataclasses
-import numbers
 from collections.abc import Callable
 from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from jaxpoac.core.products import MASK_FIELD, Product
@@ -100,19 +98,6 @@ def beside_mask(space: Space) -> Space | None:
     """The environment's own observations, if an adapter has set a mask beside them."""
     beside = isinstance(space, Product) and space.keys == (MASK_FIELD, OBSERVATION_FIELD)
     return cast(Product, space).parts[1] if beside else None
-
-
-def bare_part(space: Space, observation: Any) -> Space | None:
-    """The space of `observation`, if that comes without the mask which `space` has beside it."""
-    bare = isinstance(observation, numbers.Real | list | np.ndarray | jax.Array)
-    return beside_mask(space) if bare else None
-
-
-def all_legal(space: Any, bare: Array) -> dict[str, Array]:
-    """A member of `space`, from an observation that came without its mask."""
-    mask, part = space.parts
-    legal = jnp.ones((*jnp.shape(part.contains(bare)), mask.actions), bool)
-    return {MASK_FIELD: legal, OBSERVATION_FIELD: bare}
 
 
 def choices(observations: Space, observation: Any) -> Bool[Array, "*batch A"] | None:

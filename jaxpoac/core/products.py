@@ -16,6 +16,10 @@ from jaxpoac.core.errors import InputError
 from jaxpoac.core.spaces import MAX_COUNT, Space, flattened
 
 MASK_FIELD = "action_mask"
+_MASK_ADVICE = (
+    "Every observation of this environment must hold its mask. One from Gymnasium's info goes "
+    'in as {"observation": obs, "action_mask": info["action_mask"]}, or as a field of a dict obs.'
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -121,7 +125,8 @@ class Product(Space):
 
     def check(self, field: str, values: Any, axes: dict[str, int]) -> Any:
         if isinstance(values, np.ndarray | jax.Array):
-            raise InputError(f"{field} is one array; expected one for each of {self.keys}.")
+            problem = f"{field} is one array; expected one for each of {self.keys}."
+            raise InputError(f"{problem} {_MASK_ADVICE}" if self.masked else problem)
         return self._build(
             part.check(f"{field}[{key!r}]", field_of(values, key, field), axes)
             for key, part in zip(self.keys, self.parts, strict=True)
@@ -144,7 +149,8 @@ def field_of(values: Any, key: Any, name: str = "The value") -> Any:
         by_item = isinstance(values, Mapping) or isinstance(key, int)
         return values[key] if by_item else getattr(values, key)
     except (AttributeError, LookupError, TypeError):
-        raise InputError(f"{name}, a {type(values).__name__}, has no field {key!r}.") from None
+        problem = f"{name}, a {type(values).__name__}, has no field {key!r}."
+        raise InputError(f"{problem} {_MASK_ADVICE}" if key == MASK_FIELD else problem) from None
 
 
 def _joint_count(counts: Sequence[Any]) -> int | None:

@@ -56,8 +56,7 @@ def from_gymnasium(
     holds integers. Text fields are left out, with a notice.
 
     A mask in `info` becomes a field: an observation that was no `Dict` becomes `{"observation":
-    ..., "action_mask": ...}`, which is what `policy.memory` takes. Window policies and `tell` also
-    take the bare observations, and every action then counts as legal.
+    ..., "action_mask": ...}`, which is what `policy.memory` and `tell` take.
 
     Args:
         source: An environment is deep-copied, with any changes made since it was built. A notice

@@ -9,7 +9,7 @@ from jaxtyping import Array, ArrayLike, Bool, Int
 
 from jaxpoac.core.env import Env, Outcome
 from jaxpoac.core.errors import InputError
-from jaxpoac.core.masks import all_legal, bare_part, choices
+from jaxpoac.core.masks import choices
 from jaxpoac.core.pytrees import pytree_dataclass, select_rows, static, take
 from jaxpoac.core.spaces import Box, Discrete
 from jaxpoac.core.trajectories import Trajectory
@@ -39,8 +39,6 @@ class Request:
     @property
     def memory(self) -> Memory:
         return self.plan.policy.memory
-
-    windows = memory
 
     @jax.jit
     def act(
@@ -76,13 +74,8 @@ def told_episodes(
 ) -> Trajectory:
     """The arrays of `tell`, checked and then recorded as `play` would have recorded them."""
     axes = {"steps": request.steps, "episodes": request.episodes}
-    space, rows = (
-        env.observation_space,
-        {"steps + 1": request.steps + 1, "episodes": request.episodes},
-    )
-    part = bare_part(space, observations)
-    observations = (part or space).check("observations", observations, rows)
-    observations = all_legal(space, observations) if part else observations
+    rows = {"steps + 1": request.steps + 1, "episodes": request.episodes}
+    observations = env.observation_space.check("observations", observations, rows)
     told, actions = actions, env.action_space.check("actions", actions, axes)
     rewards = Box(()).check("rewards", rewards, axes)
     for field, given in flags.items():

@@ -9,7 +9,7 @@ from jaxpoac.core.masks import uniform_legal
 from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.learn.probes.base import Probe, Strata
 from jaxpoac.learn.search import Finding, Round, Search
-from jaxpoac.memory.translated import TranslatedWindows, WindowCarry, as_carry
+from jaxpoac.memory.translated import TranslatedWindows, WindowCarry
 from jaxpoac.policies.translated import TranslatedPolicy, translated
 
 
@@ -24,7 +24,7 @@ class TranslatedProbe:
     def act(
         self, key: PRNGKeyArray, ahead: Int[Array, " N"], carry: WindowCarry, planned: Any
     ) -> Any:
-        carry, planned = as_carry(carry), self.windows.inward(planned)
+        planned = self.windows.inward(planned)
         if carry.legal is None:
             return self.windows.outward(self.inner.act(key, ahead, carry.window, planned))
         # The searches that honour masks probe uniformly, or not at all.

@@ -1,21 +1,13 @@
 """Windows over structured or masked spaces, fed with the user's own observations and actions."""
 
 import dataclasses
-import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 from jaxtyping import Array, Bool
 
-from jaxpoac.core.masks import (
-    OBSERVATION_FIELD,
-    all_legal,
-    bare_part,
-    beside_mask,
-    choices,
-    unmasked,
-)
+from jaxpoac.core.errors import InputError
+from jaxpoac.core.masks import OBSERVATION_FIELD, beside_mask, choices, unmasked
 from jaxpoac.core.products import field_of
 from jaxpoac.core.spaces import Box, Discrete, Sizes, Space
 from jaxpoac.memory.vector_windows import VectorWindows
@@ -27,18 +19,19 @@ class WindowCarry(NamedTuple):
     legal: Bool[Array, "*batch A"] | None
 
 
-def as_carry(carry: WindowCarry | Array) -> WindowCarry:
-    """A window alone allows any action."""
-    return carry if isinstance(carry, WindowCarry) else WindowCarry(carry, None)
+def check_carry(carry: Any) -> None:
+    """A window alone would lose the legal actions."""
+    if not isinstance(carry, WindowCarry):
+        raise InputError(
+            "The carry must be what `memory.first` or `memory.advance` returned, not a value of "
+            f"type {type(carry).__name__}."
+        )
 
 
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class TranslatedWindows:
-    """Numbered `windows` get each observation's number, and vector ones its encoding.
-
-    An observation that comes without the mask that an adapter set beside it gives a window alone.
-    """
+    """Numbered `windows` get each observation's number, and vector ones its encoding."""
 
     windows: Windows | VectorWindows
     observation_space: Space
@@ -48,25 +41,15 @@ class TranslatedWindows:
     def memory(self) -> int:
         return self.windows.memory
 
-    @property
-    def observations(self) -> Sizes:
-        return self.windows.observations
+    def first(self, observation: Any) -> WindowCarry:
+        legal = choices(self.observation_space, observation)
+        return WindowCarry(self.windows.first(self._read(observation)), legal)
 
-    @property
-    def actions(self) -> Sizes:
-        return self.windows.actions
-
-    @property
-    def count(self: Any) -> int:
-        """Of numbered windows."""
-        return self.windows.count
-
-    def first(self, observation: Any) -> Any:
-        return self._carry(self.windows.first, observation)
-
-    def advance(self, carry: WindowCarry | Array, action: Any, observation: Any) -> Any:
-        move = functools.partial(self.windows.advance, as_carry(carry).window, self.inward(action))
-        return self._carry(move, observation)
+    def advance(self, carry: WindowCarry, action: Any, observation: Any) -> WindowCarry:
+        check_carry(carry)
+        legal = choices(self.observation_space, observation)
+        window = self.windows.advance(carry.window, self.inward(action), self._read(observation))
+        return WindowCarry(window, legal)
 
     def inward(self, action: Any) -> Array:
         """The user's action as the windows know it: by number, unless it is real."""
@@ -74,12 +57,6 @@ class TranslatedWindows:
 
     def outward(self, action: Array) -> Any:
         return action if self.action_space.count is None else self.action_space.member(action)
-
-    def _carry(self, move: Callable[[Array], Array], observation: Any) -> WindowCarry | Array:
-        space = self.observation_space
-        if part := bare_part(space, observation):
-            return move(self._read(all_legal(space, part.cast(observation))))
-        return WindowCarry(move(self._read(observation)), choices(space, observation))
 
     def _read(self, observation: Any) -> Array:
         space = self.observation_space

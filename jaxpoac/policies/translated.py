@@ -10,7 +10,7 @@ from jaxpoac.core.errors import InputError
 from jaxpoac.core.masks import Masked, choices
 from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.core.spaces import Space
-from jaxpoac.memory.translated import TranslatedWindows, WindowCarry, as_carry, vector_sizes
+from jaxpoac.memory.translated import TranslatedWindows, WindowCarry, check_carry, vector_sizes
 from jaxpoac.policies.base import WindowPolicy
 from jaxpoac.policies.tables import TablePolicy, among_legal
 
@@ -32,7 +32,7 @@ class TranslatedPolicy(WindowPolicy):
         return self.inner.horizon
 
     def act(self, key: PRNGKeyArray, step: Int[ArrayLike, ""], carry: WindowCarry) -> Any:
-        carry = as_carry(carry)
+        check_carry(carry)
         mask = () if carry.legal is None else (carry.legal,)
         return self.windows.outward(self.inner.act(key, step, carry.window, *mask))
 

@@ -191,20 +191,26 @@ def test_a_run_under_a_mask_takes_legal_actions_and_finds_the_best():
     value, error = simulated_value(learner.env, result.policy)
     assert result.status == 0 and abs(value - (5 / 3 + 4 / 3)) < 3 * error < 0.1
 
-    # A loop may also hand over Gymnasium's observations as they come, without their masks.
     policy, key = result.policy, jax.random.key(1)
-    carry = policy.windows.first(0)
+    carry = policy.memory.first({"observation": 0, "action_mask": [1, 1, 1]})
     assert policy.act(key, 0, carry) == 2
-    assert policy.act(key, 1, policy.windows.advance(carry, 2, 2)) == 1
-    windows = policy.windows
-    assert (windows.observations, windows.actions, windows.count) == (8, 3, 8)
-    assert windows.first([2, 0]).tolist() == [2, 0] and policy.act(key, 1, 2) == 1
 
+    # Without its mask, an observation would allow every action.
     state = learner.init(key)
     request = learner.ask(state)
-    seen = [np.zeros(request.episodes, int)] * 3
-    taken = [request.act(step, request.windows.first(seen[step])) for step in range(2)]
-    assert learner.tell(state, seen, taken, np.zeros((2, request.episodes)))[0].round == 1
+    seen = np.zeros((3, request.episodes), int)
+    for bare in (
+        lambda: policy.memory.first(0),
+        lambda: policy.memory.first({"observation": 0}),
+        lambda: policy.memory.advance(carry, 2, 2),
+        lambda: request.memory.first(seen[0]),
+        lambda: learner.tell(state, seen, seen[1:], seen[1:]),
+        lambda: learner.tell(state, list(seen), seen[1:], seen[1:]),
+    ):
+        with pytest.raises(InputError, match="must hold its mask"):
+            bare()
+    with pytest.raises(InputError, match="carry must be what"):
+        policy.act(key, 0, carry.window)
 
 
 def test_tables_pass_between_a_masked_simulator_and_its_model(tmp_path):
@@ -327,7 +333,7 @@ def test_a_mask_in_info_changes_neither_the_search_nor_its_windows(space, shown,
     carry = jaxpoac.load_policy(tmp_path / "plain.npz", masked).memory.first(
         {"observation": shown, "action_mask": [0, 1]}
     )
-    np.testing.assert_array_equal(carry.window, policy.windows.first(shown))
+    np.testing.assert_array_equal(carry.window, policy.memory.first(shown))
 
 
 def test_a_step_that_returns_nothing_is_refused():

@@ -56,10 +56,10 @@ def test_a_mapped_run_is_the_users_own_scan_with_a_legacy_key(builders, swept):
 def test_a_picked_policy_saves_loads_and_acts(swept, tmp_path):
     jaxpoac.save_policy(swept.pick(jnp.int32(-1)).policy, tmp_path / "policy.npz")
     policy = jaxpoac.load_policy(tmp_path / "policy.npz")
-    window, actions = policy.windows.first(1), []
+    window, actions = policy.memory.first(1), []
     for step, observation in enumerate([0, 1, 0]):
         actions.append(int(policy.act(KEYS[0], step, window)))
-        window = policy.windows.advance(window, actions[-1], observation)
+        window = policy.memory.advance(window, actions[-1], observation)
     assert actions == [3, 2, 3]
 
 
