@@ -16,6 +16,8 @@ Sizes = int | tuple[int, ...]
 """A space as users write it: a count of discrete values, or the shape of a real array."""
 
 MAX_COUNT = 2**31 - 1
+FARTHEST = 1e30
+"""No encoded entry is larger. A bound this far out stands for none."""
 
 
 class Space(abc.ABC):
@@ -49,6 +51,13 @@ class Space(abc.ABC):
 
     @abc.abstractmethod
     def encode(self, values: Any) -> Float[Array, "*batch width"]: ...
+
+    def contains_finite(self, values: Any) -> Bool[Array, "*batch"]:
+        """The test for actions, which may never be infinite."""
+        valid = self.contains(values)
+        for leaf in jax.tree.leaves(self.cast(values)):
+            valid &= jnp.isfinite(leaf).all(axis=tuple(range(jnp.ndim(valid), leaf.ndim)))
+        return valid
 
     def batch_shape(self, values: Any) -> tuple[int, ...]:
         return jax.eval_shape(self.contains, values).shape
@@ -124,10 +133,10 @@ class Discrete(Space):
 
 @dataclasses.dataclass(frozen=True)
 class Box(Space):
-    """Finite real arrays of one shape. They are encoded flat.
+    """Real arrays of one shape. They are encoded flat, and clipped to `FARTHEST` in size.
 
-    Bounds are advice for whoever chooses actions. `contains` ignores them, because many
-    environments break their own.
+    Bounds are advice for whoever chooses actions. `contains` takes any finite number, because many
+    environments break their own. It takes an infinite one only on a side with no bound.
     """
 
     shape: tuple[int, ...]
@@ -159,10 +168,13 @@ class Box(Space):
         return jnp.asarray(values, jnp.float32)
 
     def contains(self, values: Any) -> Bool[Array, "*batch"]:
-        return jnp.isfinite(self.encode(values)).all(axis=-1)
+        flat = flattened(self.cast(values), self.shape)
+        low, high = (np.array(bound.ravel(), ndmin=flat.ndim) for bound in self.bounds)
+        above, below = (flat > -jnp.inf) | (low <= -FARTHEST), (flat < jnp.inf) | (high >= FARTHEST)
+        return (above & below & ~jnp.isnan(flat)).all(axis=-1)
 
     def encode(self, values: ArrayLike) -> Float[Array, "*batch width"]:
-        flat = flattened(self.cast(values), self.shape)
+        flat = flattened(self.cast(values), self.shape).clip(-FARTHEST, FARTHEST)
         return flat / 255 if self.pixels else flat
 
 

@@ -39,13 +39,14 @@ _EXPLANATIONS = {
         "radius is too small. The result comes from the policies played until then."
     ),
     Status.NONFINITE_ESTIMATE: (
-        "An estimate became NaN or infinite; rewards or critics may be too large for float32. "
-        "The result comes from the policies played until then."
+        "An estimate became NaN or infinite. Observations, rewards or critics may be too large "
+        "for float32, or training may have diverged. The result comes from the policies played "
+        "until then."
     ),
     Status.NONFINITE_REWARD: "The environment gave a NaN or infinite reward, and the run stopped.",
     Status.INVALID_OBSERVATION: (
-        "The environment gave an observation that is out of range or not finite, and the run "
-        "stopped."
+        "The environment gave an observation that is NaN, out of range, or infinite where its "
+        "space has a bound, and the run stopped."
     ),
     Status.NO_LEGAL_ACTION: (
         "The action mask allowed nothing in an episode that had not ended, and the run stopped."

@@ -106,7 +106,7 @@ def _check_actions(env: Env, episodes: Trajectory, plan: RoundPlan, told: Any) -
             raise InputError(f"actions{[step, episode]} is {given}; actions must be {wanted}.")
 
     counted = f"from 0 to {space.n - 1}" if isinstance(space, Discrete) else "in their space"
-    require(space.contains(actions), "finite" if space.count is None else counted)
+    require(space.contains_finite(actions), "finite" if space.count is None else counted)
     if (legal := choices(env.observation_space, episodes.observation)) is not None:
         taken = jnp.take_along_axis(legal[:-1], space.index(actions)[..., None], axis=-1)[..., 0]
         require(taken | ~(episodes.live & plan.wanted(len(taken))), "allowed by the action mask")

@@ -72,6 +72,14 @@ def test_text_is_left_out_with_a_notice_and_a_mask_is_not_counted(caplog):
     assert Discrete(3).legal(2) is None
 
 
+def test_infinity_is_an_observation_only_where_no_bound_is_declared():
+    sensor = Box((2,), (0.0,), (1.0, float(np.finfo(np.float32).max)))
+    rows = np.float32([[7, np.inf], [np.inf, 0], [0, -np.inf], [0, np.nan], [-7, 3e38]])
+    assert sensor.contains(rows).tolist() == [True, False, False, False, True]
+    assert sensor.contains_finite(rows).tolist() == [False, False, False, False, True]
+    np.testing.assert_array_equal(sensor.encode(rows)[::4, 1], np.float32(1e30))
+
+
 def test_a_mask_function_takes_any_batch():
     space = Masked(Box((3,)), lambda observation: observation[1:] > 0)
     batch = np.arange(-6, 6).reshape(2, 2, 3)
