@@ -14,6 +14,13 @@ from jaxpoac.policies.base import WindowPolicy
 from jaxpoac.policies.modules import Variables, apply_rows
 from jaxpoac.policies.tables import TablePolicy
 
+_SENTINEL_FROM, _SENTINEL_RATIO, _SENTINEL_PLACE = 1e6, 1e3, 2.0
+
+
+def is_sentinel(values: Float[Array, "..."], usual: Float[Array, "..."]) -> Bool[Array, "..."]:
+    """Whether values are codes, such as 1e20 for "nothing seen", among readings of `usual` size."""
+    return (jnp.abs(values) >= _SENTINEL_FROM) & (jnp.abs(values) > _SENTINEL_RATIO * usual)
+
 
 class DefaultActor(nn.Module):
     """Linear scores, plus one hidden layer for what they cannot express."""
@@ -28,7 +35,10 @@ class DefaultActor(nn.Module):
 
 
 class InputMap(NamedTuple):
-    """An affine map per step, from a window to inputs of about unit size."""
+    """An affine map per step, from a window to inputs of about unit size.
+
+    A sentinel is put just beyond the other values of its coordinate, which it would else flatten.
+    """
 
     origin: Float[Array, "*H D"]
     gain: Float[Array, "*H D"]
@@ -41,6 +51,9 @@ class InputMap(NamedTuple):
     def pack(self, values: Float[Array, "*H N D"]) -> Float[Array, "*H N S"]:
         """The part of the map that later data leaves as it is."""
         moved = (values - self.origin[..., None, :]) * self.gain[..., None, :]
+        usual = jnp.abs(self.origin) + jnp.where(self.gain > 0, 1 / self.gain, 0)
+        far = is_sentinel(values, usual[..., None, :])
+        moved = jnp.where(far, _SENTINEL_PLACE * jnp.sign(values), moved)
         if self.projection is None:
             return moved
         return jnp.matmul(moved, self.projection, precision="highest")

@@ -37,7 +37,7 @@ def test_it_ends_as_it_did_in_the_release(name, tmp_path, resume):
     assert resume(name) == 0
     record, release = json.loads((tmp_path / "run" / "run.json").read_text()), FINISHED[name]
     summary = record["summary"]
-    assert summary["algorithm_version"] in ("1+2", "1+3")
+    assert summary["algorithm_version"] in ("1+2", "1+3", "1+4")
     assert summary["env_steps"] == release["env_steps"]
     assert summary["value"] == pytest.approx(release["value"], abs=0.05)
     # The round after the saved ones depends on the stored policy and key.

@@ -76,11 +76,11 @@ def test_an_interrupted_sweep_goes_on_from_its_checkpoint(copy, caplog):
     assert [row["value"] for row in load_sweep(copy / "sweep").rows] == pytest.approx([1] * 4)
     with (copy / "sweep" / "results.csv").open(newline="") as file:
         versions = [row["algorithm_version"] for row in csv.DictReader(file)]
-    assert sorted(versions) == ["1", "1", "1+3", "1+3"]
+    assert sorted(versions) == ["1", "1", "1+4", "1+4"]
     assert "4 of this sweep's runs were made or begun by another version" in caplog.text
     pytest.importorskip("matplotlib")
     write_report(copy / "sweep")
-    assert "mix versions 1, 1+3" in (copy / "sweep" / "report" / "index.html").read_text()
+    assert "mix versions 1, 1+4" in (copy / "sweep" / "report" / "index.html").read_text()
 
 
 @pytest.mark.parametrize("name", ["frozen-lake", "gymnax-counted", "gymnax-deep-sea"])

@@ -45,6 +45,6 @@ def test_it_takes_over_a_link_regression_of_format_1(no_sketch, tmp_path, monkey
     out = shutil.copytree(STORED / "linear", tmp_path / "run")
     assert main(["learn", *release["arguments"].split(), "--out", str(out)]) == 0
     record = json.loads((out / "run.json").read_text())
-    assert record["summary"]["algorithm_version"] == "1+3"
+    assert record["summary"]["algorithm_version"] == "1+4"
     played = [source["measured_return"][:6] for source in (record["rounds"], release)]
     np.testing.assert_allclose(*played, rtol=1e-4, atol=1e-6)

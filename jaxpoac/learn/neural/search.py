@@ -10,10 +10,11 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxpoac.core.masks import only_legal
 from jaxpoac.core.pytrees import pytree_dataclass, select, stack, static
-from jaxpoac.core.trajectories import Transitions, discounts
+from jaxpoac.core.trajectories import Transitions
 from jaxpoac.learn.episodes import probed_samples
 from jaxpoac.learn.neural import slots
 from jaxpoac.learn.neural.optimizers import StackedOptimizer
+from jaxpoac.learn.neural.rewards import scale_rewards
 from jaxpoac.learn.neural.starts import best_start, propose
 from jaxpoac.learn.neural.training import Trainee, logits_by_step, train
 from jaxpoac.learn.neural.value import Design, make_design
@@ -69,7 +70,7 @@ class FeatureSearch(Search):
     can_end: bool = static()
     masked: bool = static(default=False)
 
-    name = "features"
+    name, version = "features", 3
     finalist_names = ("latest", "best-played")
 
     @property
@@ -196,9 +197,6 @@ class FeatureSearch(Search):
     ) -> tuple[Design, Float[Array, ""], Float[Array, ""]]:
         """Also the offset and unit that take its values back to the environment's scale."""
         features, action, reward, next_features = state.samples
-        weights, origin = discounts(self.discount, len(reward)), reward[:, :1, :1]
-        reward = jnp.where(present[None, :, None], weights[:, None, None] * (reward - origin), 0)
-        unit = jnp.ptp(reward, axis=(1, 2)).sum()
 
         fitted = state.feature_map
         now = fitted.standardise(_flat(features))
@@ -214,13 +212,15 @@ class FeatureSearch(Search):
             now, arrivals = slots.mark_endings(now, arrivals, _flat(state.ended), filled)
             live = ~state.ended[..., 0]
         now, arrivals = (rows.reshape(*action.shape, -1) for rows in (now, arrivals))
-        samples = Transitions(now, action, reward / jnp.where(unit > 0, unit, 1), arrivals)
+        actions = self.shapes.actions
+        scaled = scale_rewards(reward, action, actions, now, state.ended, present, self.discount)
+        samples = Transitions(now, action, scaled.reward, arrivals)
         # From step to step, noise in a mean grows by about actions × features over the weight
         # behind the regression. This much pooling keeps that factor below one.
         count = self.shapes.batch * present.sum(dtype=jnp.float32)
-        pooling = jnp.minimum(self.shapes.actions * varying / count, 1)
-        design = make_design(samples, present, self.shapes.actions, 1.0, pooling, live, state.legal)
-        return design, (weights * origin[:, 0, 0]).sum(), unit
+        pooling = jnp.minimum(actions * varying / count, 1)
+        design = make_design(samples, present, actions, 1.0, pooling, live, state.legal)
+        return design._replace(penalised=scaled.penalised), scaled.offset, scaled.unit
 
 
 def _flat(values: Float[Array, "H J m S"]) -> Float[Array, "H J*m S"]:

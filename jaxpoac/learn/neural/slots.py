@@ -10,12 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from jaxpoac.policies.actors import InputMap
+from jaxpoac.policies.actors import InputMap, is_sentinel
 
 # A change this small, relative to the value, is rounding.
 _ROUNDING = 4e-7
 # No standardised value in the data exceeds this, however rare it is.
-_LARGEST = 3.0
+LARGEST = 3.0
+# A constant this large is a sentinel, even before any other value has been seen.
+_NO_READING = 1e15
 HINGES = 16
 
 
@@ -29,14 +31,15 @@ def admit(
     inputs: InputMap, key: PRNGKeyArray, values: Float[Array, "H N D"], first: Bool[Array, ""]
 ) -> InputMap:
     """Take in the coordinates that vary for the first time in `values`."""
-    origin = jnp.where(first, values[:, 0], inputs.origin)
-    reach = jnp.abs(values - origin[:, None]).max(axis=1)
-    known = inputs.gain > 0
-    new = ~known & (reach > _ROUNDING * jnp.abs(origin))
+    origin = jnp.where(first, _origin(values), inputs.origin)
+    reach, has_sentinel = _reach(values, origin)
+    new = (inputs.gain == 0) & (reach > _ROUNDING * jnp.abs(origin))
     inputs = inputs._replace(origin=origin, gain=jnp.where(new, 1 / reach, inputs.gain))
     if inputs.projection is None:
         return inputs
     size, slots = inputs.projection.shape[1:]
+    known = inputs.projection.any(axis=-1)
+    new = ~known & (new | has_sentinel)
     # The current observation ends a window, and has first claim.
     place = jax.lax.cumsum(new.astype(jnp.int32), axis=1, reverse=True) - 1
     place = (place + known.sum(axis=1, keepdims=True, dtype=jnp.int32))[..., None]
@@ -47,15 +50,33 @@ def admit(
     return inputs._replace(projection=jnp.where(new[..., None], rows, inputs.projection))
 
 
+def _origin(values: Float[Array, "H N D"]) -> Float[Array, "H D"]:
+    """The first value, unless that is a sentinel, which would leave the others no digits."""
+    first = values[:, 0]
+    least = jnp.take_along_axis(values, jnp.abs(values).argmin(axis=1, keepdims=True), 1)[:, 0]
+    unread = (jnp.abs(first) >= _NO_READING) & (values == first[:, None]).all(axis=1)
+    return jnp.where(unread, 0, jnp.where(is_sentinel(first, jnp.abs(least)), least, first))
+
+
+def _reach(
+    values: Float[Array, "H N D"], origin: Float[Array, "H D"]
+) -> tuple[Float[Array, "H D"], Bool[Array, "H D"]]:
+    """How far the values go from `origin`, a sentinel apart, and whether there is one."""
+    distance, largest = jnp.abs(values - origin[:, None]), jnp.abs(values).max(axis=1)
+    others = distance.max(axis=1, where=jnp.abs(values) < largest[:, None], initial=0)
+    has_sentinel = is_sentinel(largest, jnp.abs(origin) + others)
+    return jnp.where(has_sentinel, others, distance.max(axis=1)), has_sentinel
+
+
 def refit(inputs: InputMap, packed: Float[Array, "H N S"], present: Bool[Array, " N"]) -> InputMap:
     """Centre and scale the slots by the `present` samples."""
     share = (present.astype(jnp.float32) / present.sum(dtype=jnp.float32))[None, :, None]
     centre = (share * packed).sum(axis=1)
     deviation = jnp.where(present[None, :, None], packed - centre[:, None], 0)
     largest = jnp.abs(deviation).max(axis=1)
-    scale = jnp.maximum(jnp.sqrt((share * deviation**2).sum(axis=1)), largest / _LARGEST)
+    scale = jnp.maximum(jnp.sqrt((share * deviation**2).sum(axis=1)), largest / LARGEST)
     # A slot that has varied only in samples kept elsewhere did so by about one.
-    return inputs._replace(centre=centre, scale=jnp.where(largest > 1e-4, scale, 1 / _LARGEST))
+    return inputs._replace(centre=centre, scale=jnp.where(largest > 1e-4, scale, 1 / LARGEST))
 
 
 def add_hinges(
@@ -85,7 +106,7 @@ def mark_endings(
     """Give ended episodes a feature of their own, and none of the others. Centre again."""
     now, arrivals = (
         jnp.concatenate(
-            [jnp.where(over, 0, rows), jnp.where(over, jnp.float32(_LARGEST), 0)], axis=-1
+            [jnp.where(over, 0, rows), jnp.where(over, jnp.float32(LARGEST), 0)], axis=-1
         )
         for rows, over in ((now, ended[..., :1]), (arrivals, ended[..., 1:]))
     )

@@ -16,6 +16,7 @@ from jaxpoac.core.pytrees import select, take
 from jaxpoac.learn.neural.value import (
     Design,
     Forecast,
+    baseline_weights,
     blend,
     forecast,
     gram,
@@ -120,7 +121,7 @@ def _backward(
     def back_up(critic: Float[Array, " d"], step: tuple) -> tuple[Array, Array]:
         data, pooled, weights, tilt = step
         target = data.reward + matmul(data.next_features, critic)
-        baseline = group_mean(target)
+        baseline = group_mean(baseline_weights(data) * target)
         advantage = jnp.where(data.live, data.importance * (target - baseline), 0)
 
         # Regressing weighted advantages on all the data needs no factorisation per start.

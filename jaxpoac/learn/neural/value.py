@@ -36,6 +36,8 @@ class Design(NamedTuple):
     root: Float[Array, "H d d"]
     """`root @ root.T` is the inverse of the regression's normal matrix."""
     legal: Bool[Array, "H J m A"] | None = None
+    penalised: Bool[Array, "H J m"] | None = None
+    """Samples whose rewards lie far below the rest."""
 
 
 class Forecast(NamedTuple):
@@ -112,14 +114,29 @@ def forecast(design: Design, chosen: Float[Array, "H J m"]) -> Forecast:
         weights = data.share + blend(matmul(data.features, matmul(data.root, whitened)), data)
         # Where importance weights fall short of one, the group's mean outcome makes up the rest.
         carried = weights * jnp.where(data.live, chosen * data.importance, 1)
-        carried += group_mean(weights - carried)
+        carried += group_mean(weights - carried) * baseline_weights(data)
         later = jnp.tensordot(carried, data.next_features, 2, precision="highest")
         leverage = data.share.max() + (whitened**2).sum()
+        if data.penalised is not None:
+            # A negative weight would turn a penalty into a prize.
+            carried = jnp.where(data.penalised & (weights < 0), -carried, carried)
         return later, ((carried * data.reward).sum(), leverage, weights, mean)
 
     first = jnp.zeros(design.root.shape[-1], jnp.float32)
     _, (values, leverages, weights, means) = jax.lax.scan(advance, first, (design, chosen))
     return Forecast(values.sum(), jnp.sqrt(leverages.sum()), weights, means)
+
+
+def baseline_weights(step: Design) -> Float[Array, "J m"] | float:
+    """Weights of mean 1 for a group's typical outcome.
+
+    Any baseline leaves the estimates unbiased. One that held the penalties would add their size
+    to the noise of every policy, even of those that avoid them.
+    """
+    if step.penalised is None:
+        return 1.0
+    usual = (~step.penalised | step.penalised.all(axis=1, keepdims=True)).astype(jnp.float32)
+    return usual / group_mean(usual)
 
 
 def group_mean(values: Float[Array, "J m"]) -> Float[Array, "J 1"]:

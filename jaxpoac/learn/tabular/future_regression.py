@@ -11,6 +11,7 @@ from jaxpoac.learn.probes.scripted import ScriptedProbe
 from jaxpoac.learn.search import Best, Finding, Round, Search
 from jaxpoac.learn.tabular import operators, window_model
 from jaxpoac.learn.tabular.link_regression import optimistic_sweep
+from jaxpoac.learn.tabular.shifted_endings import favourite_scores
 from jaxpoac.learn.tabular.sketches import WholeMix
 from jaxpoac.learn.tabular.window_model import Outcomes, WindowModel
 from jaxpoac.memory.windows import Windows
@@ -40,7 +41,7 @@ class FutureRegression(Search):
     windows: Windows = static()
     can_end: bool = static()
 
-    name, version = "future-regression", 3
+    name, version = "future-regression", 4
     finalist_names = ("links", "best-played", "optimistic", "windows")
 
     def default_rounds(self) -> int:
@@ -98,7 +99,10 @@ class FutureRegression(Search):
         arrivals, endings = jax.tree.map(lambda n: n.reshape(shape).sum(-1), (arrivals, endings))
         one_step = state.model._replace(outcomes=Outcomes(arrivals, reward, endings))
         greedy = window_model.cautious_actions(one_step, self.windows)
-        actions = [state.cautious_actions, state.best.policy, state.playing, greedy]
+        links = self._table(state.cautious_actions).probs
+        links = favourite_scores(links, one_step, self.discount, self.windows)
+        favourite = links.argmax(axis=-1).astype(jnp.int32)
+        actions = [favourite, state.best.policy, state.playing, greedy]
         return self._table(jnp.stack(actions))
 
     def _table(self, actions: Int[Array, "*batch H W"]) -> TablePolicy:

@@ -12,6 +12,7 @@ from jaxpoac.learn.probes.base import NoProbe
 from jaxpoac.learn.search import Best, Finding, Round, Search
 from jaxpoac.learn.tabular import annealing, operators, phases, sharing, window_model
 from jaxpoac.learn.tabular.mixes import steady_mixes
+from jaxpoac.learn.tabular.shifted_endings import favourite_scores
 from jaxpoac.learn.tabular.sketches import WholeMix
 from jaxpoac.learn.tabular.sweeps import Candidates, sweep
 from jaxpoac.memory.windows import Windows
@@ -65,7 +66,7 @@ class LinkRegression(Search):
     curiosity: float = static(default=_CURIOSITY)
     """The factor on optimism while curious, per step of the horizon."""
 
-    name, version = "link-regression", 3
+    name, version = "link-regression", 4
     probe = NoProbe()
     finalist_names = ("links", "returns", "best-played", "pooled-steps")
 
@@ -205,7 +206,8 @@ class LinkRegression(Search):
         links, played = self._one_hot(liked)
         # Where a policy would risk a barred action, it follows the pooled values.
         rank = jax.nn.softmax(only_legal(shared, prudent)) / 2
-        scores = jnp.stack([links + rank, advantages, played + rank, shared])
+        links = favourite_scores(links + rank, state.model, self.discount, self.windows)
+        scores = jnp.stack([links, advantages, played + rank, shared])
         actions = only_legal(scores, prudent[None]).argmax(axis=-1)
         fallback = None
         if self.masked:

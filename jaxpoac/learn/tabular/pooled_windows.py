@@ -14,6 +14,7 @@ from jaxpoac.core.pytrees import pytree_dataclass, static, take
 from jaxpoac.learn.probes.base import NoProbe
 from jaxpoac.learn.search import Finding, Round, Search
 from jaxpoac.learn.tabular import annealing, phases, window_model
+from jaxpoac.learn.tabular.shifted_endings import favourite_scores
 from jaxpoac.learn.tallies import count_arrivals
 from jaxpoac.memory.windows import Windows
 from jaxpoac.policies.tables import TablePolicy, uniform_policy
@@ -39,7 +40,7 @@ class PooledWindows(Search):
     can_end: bool = static()
     masked: bool = static(default=False)
 
-    name, version = "pooled-windows", 3
+    name, version = "pooled-windows", 4
     probe = NoProbe()
     finalist_names = ("pooled-steps", "returns", "latest", "incautious")
 
@@ -98,6 +99,7 @@ class PooledWindows(Search):
         onward = _onward(state.flows)
         cautious = window_model.cautious_values(pooled, self.windows, onward)
         plain = window_model.action_values(pooled, 0 * cautious, self.windows, onward)
+        cautious = favourite_scores(cautious, state.model, self.discount, self.windows, onward)
         advantages = state.returns.advantages(self.discount)
         scores = jnp.stack([cautious, advantages, state.playing, plain])
         actions = only_legal(scores, pooled.prudent[None]).argmax(axis=-1)

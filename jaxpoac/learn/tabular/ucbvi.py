@@ -6,11 +6,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jaxpoac.core.masks import only_legal
 from jaxpoac.core.pytrees import pytree_dataclass, stack, static, take
 from jaxpoac.learn.probes.base import NoProbe
 from jaxpoac.learn.probes.scripted import ScriptedProbe
 from jaxpoac.learn.search import Best, Finding, Round, Search
 from jaxpoac.learn.tabular import window_model
+from jaxpoac.learn.tabular.shifted_endings import favourite_scores
 from jaxpoac.learn.tabular.window_model import WindowModel
 from jaxpoac.memory.windows import Windows
 from jaxpoac.policies.tables import TablePolicy, uniform_policy
@@ -31,7 +33,7 @@ class UCBVI(Search):
     can_end: bool = static()
     masked: bool = static(default=False, kw_only=True)
 
-    name, version = "ucbvi", 3
+    name, version = "ucbvi", 4
     probe = NoProbe()
     finalist_names = ("windows", "best-played")
 
@@ -71,9 +73,11 @@ class UCBVI(Search):
         return {"statistics": after.model}
 
     def finalists(self, state: UCBVIState) -> TablePolicy:
-        actions = window_model.cautious_actions(state.model, self.windows)
+        scores = window_model.cautious_values(state.model, self.windows)
+        scores = favourite_scores(scores, state.model, self.discount, self.windows)
+        actions = only_legal(scores, state.model.allowed).argmax(axis=-1)
         greedy = jax.nn.one_hot(actions, self.windows.actions, dtype=jnp.float32)
-        values = window_model.cautious_values(state.model, self.windows) if self.masked else None
+        values = scores if self.masked else None
         return TablePolicy(
             jnp.stack([greedy, state.best.policy]), self.windows, stack(values, values)
         )
@@ -90,7 +94,7 @@ class DecodableSearch(UCBVI):
 
     scripted: ScriptedProbe
 
-    name, version = "decodable", 3
+    name, version = "decodable", 4
 
     @property
     def probe(self) -> ScriptedProbe:  # type: ignore[override]

@@ -13,7 +13,8 @@ from jaxpoac.learn.search import Finding
 from jaxpoac.learn.tallies import count_arrivals
 from jaxpoac.memory.windows import Windows, at_next_window
 
-_BARRED = 4
+BARRED = 4
+"""An action is barred where it loses this many times what all the steps offer."""
 
 
 class Outcomes(NamedTuple):
@@ -72,7 +73,7 @@ class WindowModel(NamedTuple):
         offer = (high - safe).sum() + len(loss) * least
         if self.outcomes.endings is not None:
             offer += jnp.abs(self.origin).sum()
-        return tried & (safe[..., None] - mean > _BARRED * offer)
+        return tried & (safe[..., None] - mean > BARRED * offer)
 
     @property
     def suspect(self) -> Bool[Array, "H W A"]:
