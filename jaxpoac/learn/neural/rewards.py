@@ -42,31 +42,33 @@ def scale_rewards(
     filled = jnp.broadcast_to(present[None, :, None], reward.shape)
     live = filled if ended is None else filled & ~ended[..., 0]
     penalised = penalties(reward, action, actions, live)
-    origin = _mean(reward, live & ~penalised)
+    origin = jnp.where(live.any(axis=(1, 2)), _greatest(reward, live), 0)
     reward = weights[:, None, None] * (reward - origin[:, None, None])
-    unit, lasting = _ranges(reward, filled & ~penalised).sum(), jnp.ones_like(origin)
+    unit, offsets = _ranges(reward, filled & ~penalised).sum(), weights * origin
 
     if ended is not None:
         ranges, last = _ranges(reward, live & ~penalised), live & ended[..., 1]
-        dwarfed = shift_dwarfs(weights * origin, ranges)
+        usual = _mean(reward, live & ~penalised)
+        dwarfed = shift_dwarfs(offsets + usual, ranges)
         ignored = dwarfed & _end_by_chance(last, live, action, actions, features)
         # Charged to the step that causes it, what an ending forfeits is one more penalty.
         # Left to the later steps, it would have to pass through the critics' fit.
-        forfeit = jnp.where(last & ~ignored, rest_after(discount, origin)[:, None, None], 0)
-        charged = jnp.where(live, reward + forfeit, 0)
+        forfeit = jnp.where(last, rest_after(discount, origin)[:, None, None], 0)
+        charged = jnp.where(live, reward + jnp.where(ignored, -usual[:, None, None], forfeit), 0)
         undiscounted = charged / weights[:, None, None].clip(1e-20)
         costly = penalties(undiscounted, action, actions, live) | penalised
         reward = jnp.where(dwarfed, charged, reward)
         penalised = jnp.where(dwarfed, costly, penalised)
         unit = jnp.where(dwarfed, _ranges(charged, live & ~costly).sum(), unit)
-        lasting = jnp.where(ignored, _mean(live.astype(jnp.float32), filled), 1)
+        lasting = _mean(live.astype(jnp.float32), filled)
+        offsets = jnp.where(ignored, (offsets + usual) * lasting, offsets)
 
     reward = _softened(reward, penalised, live, weights, unit)
     # A penalty that later rewards could repay must count, or optimism would never outweigh it.
     repayable = penalised & (reward > -BARRED * unit)
     unit += jnp.where(repayable, -reward, 0).max()
     reward = jnp.where(filled, reward, 0) / jnp.where(unit > 0, unit, 1)
-    return ScaledRewards(reward, penalised, (weights * origin * lasting).sum(), unit)
+    return ScaledRewards(reward, penalised, offsets.sum(), unit)
 
 
 def penalties(
@@ -80,18 +82,18 @@ def penalties(
     At every step some action must mostly avoid them. Otherwise they are the task's usual rewards,
     and the rest are its prize.
     """
-    top = reward.max(axis=(1, 2), keepdims=True, where=counted, initial=-jnp.inf)
+    top = _greatest(reward, counted)[:, None, None]
     depth = jnp.where(counted & (top - reward > _ROUNDING * jnp.abs(top)), top - reward, 0)
     octave = jax.lax.bitcast_convert_type(depth, jnp.int32) >> 23
     cell = (action * _OCTAVES + octave).reshape(len(reward), -1)
     counts = sum_by_cell(counted.astype(jnp.int32).reshape(cell.shape), cell, (actions, _OCTAVES))
-    within = counts.cumsum(axis=-1)
+    within = counts.cumsum(axis=-1, dtype=jnp.int32)
     avoided = (2 * within > within[..., -1:]).any(axis=1) | ~counted.any(axis=(1, 2))[:, None]
     # Octave 0 holds the greatest rewards themselves, which give no scale to compare with.
     occupied = counts.any(axis=(0, 1)).at[0].set(False)
     crowded = jnp.stack([jnp.pad(occupied[k:], (0, k)) for k in range(1, _GAP + 1)]).any(axis=0)
     edge = avoided.all(axis=0) & occupied & ~crowded
-    return octave > jnp.where(edge.any(), edge.argmax(), _OCTAVES)
+    return octave > jnp.where(edge.any(), edge.argmax().astype(jnp.int32), _OCTAVES)
 
 
 def _softened(
@@ -134,12 +136,12 @@ def _end_by_chance(
 
 
 def _mean(values: Float[Array, "H J m"], counted: Bool[Array, "H J m"]) -> Float[Array, " H"]:
-    """Summing differences from the greatest keeps the digits under a shift. Zero for none."""
-    top = values.max(axis=(1, 2), where=counted, initial=-jnp.inf)
-    mean = top + (values - top[:, None, None]).mean(axis=(1, 2), where=counted)
-    return jnp.where(counted.any(axis=(1, 2)), mean, 0)
+    return jnp.where(counted.any(axis=(1, 2)), values.mean(axis=(1, 2), where=counted), 0)
+
+
+def _greatest(values: Float[Array, "H J m"], counted: Bool[Array, "H J m"]) -> Float[Array, " H"]:
+    return values.max(axis=(1, 2), where=counted, initial=-jnp.inf)
 
 
 def _ranges(values: Float[Array, "H J m"], counted: Bool[Array, "H J m"]) -> Float[Array, " H"]:
-    top = values.max(axis=(1, 2), where=counted, initial=-jnp.inf)
-    return (top - values.min(axis=(1, 2), where=counted, initial=jnp.inf)).clip(0)
+    return (_greatest(values, counted) + _greatest(-values, counted)).clip(0)
