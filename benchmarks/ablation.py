@@ -62,7 +62,7 @@ def follow(model, learner, seed: int) -> tuple[np.ndarray, np.ndarray]:
     for count in np.diff([0, *marks_of(learner), learner.rounds]).tolist():
         state = learner.advance(state, count)
         curve.append([state.env_steps, exact.value(model, learner.result(state).policy)])
-    return np.array(curve).T, exact.value(model, state.kept)
+    return np.array(curve).T, exact.value(model, state.selection.kept)
 
 
 def measure(env: str, memory: int, steps: int, seeds: int) -> tuple[dict, dict]:

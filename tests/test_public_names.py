@@ -21,7 +21,7 @@ PUBLIC = {
         InputError Names Population Status Transitions actor_critic bellman_errors bellman_loss
         discriminator_losses disprovable exact fourier_features from_gymnasium from_gymnax geometry
         load load_policy make_env make_low_rank make_lqg make_psr make_tabular optimistic_value
-        outside_env play provable run_gymnasium save_model save_policy sweep to_gymnax ucbvi
+        outside_env play ppo provable run_gymnasium save_model save_policy sweep to_gymnax traces ucbvi
     """,
     "exact": """
         best_memory_policy classes_from_models core_tests discriminators_from_models link_functions
@@ -34,8 +34,10 @@ PUBLIC = {
         contains_exactly contains_fully_observable fully_observable landscape optimum_by_start
         parametric_system picture prepare tables value_line values zonotope
     """,
-    "Learner": "advance ask batch init result rounds run step tell",
-    "Result": "env_steps estimate finalist history interval pick policy status",
+    "Learner": "advance ask batch budget init restart result rounds run step tell",
+    "Result": """
+        algorithm env_steps estimate finalist history interval interval_is_proven pick policy status
+    """,
 }
 PROMISED = tomllib.loads((ROOT / "tests" / "fixtures" / "interface.toml").read_text())
 THEOREMS = """
@@ -59,11 +61,8 @@ def test_a_package_exports_just_the_listed_names(home):
 @pytest.mark.parametrize("kind", [Learner, Result])
 def test_a_class_has_just_the_listed_members(kind):
     parts = {field.name for field in dataclasses.fields(Learner)}
-    members = sorted(
-        name
-        for name in set(dir(kind)) - set(dir(tuple)) - parts
-        if not name.startswith(("_", "tree_"))
-    )
+    named = {*dir(kind), *(field.name for field in dataclasses.fields(kind))}
+    members = sorted(name for name in named - parts if not name.startswith(("_", "tree_")))
     assert members == PUBLIC[kind.__name__].split()
 
 
@@ -74,7 +73,7 @@ def functions():
     homes["exact.theorems."] = jaxpoac.exact.theorems
     for prefix, home in homes.items():
         for name in PUBLIC.get(prefix[:-1] or "jaxpoac", THEOREMS).split():
-            if inspect.isfunction(inspect.unwrap(getattr(home, name))):
+            if inspect.isfunction(inspect.unwrap(getattr(home, name, None))):
                 yield prefix + name, getattr(home, name)
 
 

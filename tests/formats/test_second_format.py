@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import flax.linen as nn
 import jax
 import numpy as np
 import pytest
@@ -77,3 +78,19 @@ def test_every_searchs_checkpoint_fits_its_state(name, tmp_path):
     saved = load_checkpoint(Path(path), {"run": shapes})["run"]
     state = jax.tree.unflatten(jax.tree.structure(shapes), saved.leaves)
     assert state.round == saved.round == 3 and state.env_steps == state.history.env_steps[2] > 0
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "memory"),
+    [("network-cell", (2,), ("traces", nn.GRUCell(2))), ("network-image", (5, 5, 1), None)],
+)
+def test_a_network_policy_acts_as_it_did(name, shape, memory):
+    policy = load_policy(STORED / f"{name}.npz", actor=nn.Dense(4), memory=memory)
+    seen = np.linspace(0, 1, 5 * np.prod(shape), dtype=np.float32).reshape(5, *shape)
+    carry, advance = jax.jit(policy.memory.first)(seen[0]), jax.jit(policy.memory.advance)
+    for step, wanted in enumerate(
+        json.loads((STORED / "network-actions.json").read_text())[name], 1
+    ):
+        action = policy.act(jax.random.key(step), step, carry)
+        np.testing.assert_allclose(action, wanted, rtol=1e-4)
+        carry = advance(carry, action, seen[step])

@@ -88,7 +88,7 @@ def test_the_statistics_do_not_grow_with_rounds():
     def shapes(rounds):
         learner = jaxpoac.provable(lock(), rounds=rounds, batch=8)
         state = jax.eval_shape(learner.init, jax.random.key(0))
-        return [leaf.shape for leaf in jax.tree.leaves((state.search, state.kept))]
+        return [leaf.shape for leaf in jax.tree.leaves((state.search, state.selection.kept))]
 
     assert shapes(200) == shapes(10_000)
 

@@ -9,15 +9,14 @@ import pytest
 
 import jaxpoac
 from jaxpoac.learn.builders.options import DEFAULTS
-from jaxpoac.learn.builders.table import METHODS, RECIPES
+from jaxpoac.learn.builders.table import RECIPES
 
 LOCK = jaxpoac.load("lock:horizon=2,actions=2")
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ["provable", "disprovable", "ucbvi"])
 def test_a_builder_takes_the_settings_of_its_recipes_and_passes_each_on(method, monkeypatch):
-    build = getattr(jaxpoac, method.replace("-", "_"))
-    usual = vars(DEFAULTS) | ({"memory": "traces"} if method == "actor-critic" else {})
+    build, usual = getattr(jaxpoac, method), vars(DEFAULTS)
     _, *arguments = inspect.signature(build).parameters.values()
     settings = set().union(*(row.settings for key, row in RECIPES.items() if key[0] == method))
     assert {item.name: item.default for item in arguments} == {
@@ -45,15 +44,16 @@ def test_another_estimation_policy_acts_in_the_same_search():
     assert learner.result(state).algorithm == "link-regression"
 
 
-def test_a_result_names_its_winner_and_still_unpacks_as_six():
+def test_a_result_names_its_winner():
     learner = jaxpoac.ucbvi(LOCK, batch=8, rounds=6)
     states = jax.vmap(learner.init)(jax.random.split(jax.random.key(0), 2))
-    standings = states.standings._replace(order=np.array([[0, 1], [1, 0]]))
-    results = jax.vmap(learner.result)(states._replace(standings=standings))
+    standings = states.selection.standings._replace(order=np.array([[0, 1], [1, 0]]))
+    results = jax.vmap(learner.result)(
+        states._replace(selection=states.selection._replace(standings=standings))
+    )
     assert results.finalist.tolist() == ["windows", "best-played"]
-    one = pickle.loads(pickle.dumps(results.pick(1)._replace(status=3)))
-    _, status, *rest = one
-    assert (one.algorithm, one.finalist, status, len(rest)) == ("ucbvi", "best-played", 3, 4)
+    one = pickle.loads(pickle.dumps(results.pick(1)))
+    assert (one.algorithm, one.finalist, one.status) == ("ucbvi", "best-played", 0)
 
 
 def test_learners_with_equal_settings_share_a_compilation():

@@ -79,6 +79,7 @@ class ActorCritic(Algorithm):
     """Two for each head that can be returned."""
     start: WarmStart | None = None
 
+    version: ClassVar[int] = 2
     diagnostics: ClassVar[tuple[str, ...]] = (
         *("policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction"),
         *("explained_variance", "grad_norm"),

@@ -227,7 +227,7 @@ class Streams:
             return None, cursor, take(outcomes, step)
 
         played = self._record(state, request, move, None, take(observations, 0))
-        valid = env.action_space.contains(actions)
+        valid = env.action_space.contains_finite(actions)
         if (legal := played.steps.carry.legal) is not None:
             index = env.action_space.index(actions)[..., None]
             valid &= jnp.take_along_axis(legal[:-1], index, -1)[..., 0]

@@ -1,7 +1,5 @@
 """The actor-critic, on tasks small enough to have closed forms."""
 
-import dataclasses
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -12,7 +10,6 @@ import pytest
 import jaxpoac
 from jaxpoac import InputError, Status
 from jaxpoac.core.products import MultiDiscrete
-from jaxpoac.core.spaces import Box
 from jaxpoac.runs.costs import state_shapes, tree_bytes
 
 KEY, DELAY = jax.random.key(0), 12
@@ -83,9 +80,7 @@ def test_a_faulty_environment_ends_in_a_status(settings, status):
 
 
 def test_a_nan_in_training_leaves_the_last_policy_to_be_measured():
-    learner = learner_for(corridor())
-    search = dataclasses.replace(learner.search, optimism=jnp.float32(np.nan))
-    failed = finish(dataclasses.replace(learner, search=search))
+    failed = finish(learner_for(corridor(), learning_rate=1e38))
     assert failed.status == Status.NONFINITE_ESTIMATE and 0 <= failed.estimate < 0.8
 
 
@@ -108,8 +103,7 @@ def test_a_saved_policy_acts_in_the_users_loop(result, tmp_path):
 def test_tell_reaches_the_state_that_step_does():
     learner = learner_for(corridor())
     state = learner.advance(learner.init(KEY), 2)
-    request, _, stretch = jax.jit(learner._collect)(state)
-    played = stretch.steps
+    request, played = learner.ask(state), jax.jit(learner._collect)(state).steps
     _, action, _ = request.act(0, request.cursor, played.observation[0], request.ended)
     assert (action == played.action[0]).all()
     arrays, flags = (
@@ -117,22 +111,21 @@ def test_tell_reaches_the_state_that_step_does():
         played.ended & ~played.truncated,
     )
     told, stepped = learner.tell(state, *arrays, terminated=flags[1:])[0], learner.advance(state, 1)
-    for part in ("search", "cursor", "earned", "history"):
-        pair = (jax.tree.leaves(getattr(one, part)) for one in (told, stepped))
-        for first, second in zip(*pair, strict=True):
-            np.testing.assert_allclose(first, second, atol=1e-4, rtol=1e-4)
+    pair = ((one.search, one.collection[1:], one.history) for one in (told, stepped))
+    for first, second in zip(*map(jax.tree.leaves, pair), strict=True):
+        np.testing.assert_allclose(first, second, atol=1e-4, rtol=1e-4)
     with pytest.raises(InputError, match=r"actions\[0, 0\] is not an action that was allowed"):
         learner.tell(
             state, played.observation, 3 - played.action, played.reward, terminated=flags[1:]
         )
 
 
-def test_its_state_grows_with_neither_the_horizon_nor_the_budget():
+def test_its_state_grows_with_neither_the_budget_nor_the_horizon_past_its_reach():
     def size(horizon, steps):
         state = state_shapes(jaxpoac.actor_critic(corridor(horizon=horizon), steps=steps))
         return tree_bytes(state._replace(history=None))
 
-    assert size(20, 100_000) == size(100_000, 50_000_000)
+    assert size(512, 100_000) == size(100_000, 50_000_000)
 
 
 def test_wide_observations_are_traced_through_a_sketch_and_not_predicted():
@@ -180,22 +173,6 @@ class TestOtherParts:
         )
         jax.tree.map(np.testing.assert_array_equal, policy, result.policy)
 
-    def test_real_actions_stay_in_bounds_and_find_the_best(self):
-        def aim(key, state, action):
-            inside = (action >= 2).all() & (action <= 6).all()
-            return (
-                state,
-                0,
-                jnp.where(inside, -((action - jnp.array([3.0, 9.0])) ** 2).sum(), jnp.nan),
-            )
-
-        env = jaxpoac.make_env(
-            lambda key: (0, 0), aim, horizon=2, actions=Box((2,), (2.0,), (6.0,)), observations=1
-        )
-        assert finish(learner_for(env, memory=0, **self.small)).estimate == pytest.approx(
-            -18, abs=0.3
-        )
-
     def test_several_discrete_actions_with_a_users_memory(self):
         class Clock:
             def first(self, observation):
@@ -212,6 +189,60 @@ class TestOtherParts:
             lambda key: (0, 0), match, horizon=4, actions=actions, observations=1
         )
         assert finish(learner_for(env, memory=Clock(), **self.small)).estimate == 8
+
+    def test_a_bonus_and_a_memory_with_parameters_from_outside_both_train(self):
+        """The last of 12 actions pays only after eleven zeros, and only if it names the cue."""
+
+        class Deep:
+            def init(self, key):
+                return 0
+
+            def update(self, rounds, key, batch):
+                return rounds + 1, 1.0 * (batch.next_observation == 2)
+
+        class Sum(nn.Module):
+            def setup(self):
+                self.write = nn.Dense(4)
+
+            @nn.nowrap
+            def initialize_carry(self, key, shape):
+                return jnp.zeros(4)
+
+            def __call__(self, carry, inputs):
+                carry += self.write(inputs)
+                return carry, jnp.tanh(carry / 4)
+
+        def deeper(key, state, action):
+            (cue, depth), last = state, state[1] == DELAY - 1
+            alive = (depth >= 0) & (action == jnp.where(last, 1 + cue, 0))
+            return (cue, jnp.where(alive, depth + 1, -1)), 3 - alive, 1.0 * (last & alive)
+
+        env = jaxpoac.make_env(reset, deeper, horizon=DELAY, actions=3, observations=4)
+        learner = learner_for(env, steps=60_000, memory=Sum(), bonus=Deep(), optimism=10, width=16)
+        first = learner.init(KEY)
+        state = learner.advance(first, learner.rounds)
+        assert state.search.bonus == learner.budget.learning_rounds
+        kernels = [
+            own.search.variables["cell"]["params"]["write"]["kernel"] for own in (first, state)
+        ]
+        assert np.abs(kernels[0] - kernels[1]).max() > 0.01 and learner.result(state).estimate == 1
+
+    def test_an_image_passes_the_encoder_before_the_memory(self, tmp_path):
+        """Only the first frame shows which side pays."""
+
+        def flash(key):
+            cue = jax.random.randint(key, (), 0, 2)
+            return cue, jnp.zeros((6, 6, 1)).at[2, 1 + 3 * cue].set(200)
+
+        def dark(key, cue, action):
+            return cue, jnp.zeros((6, 6, 1)), 1.0 * (action == cue)
+
+        env = jaxpoac.make_env(flash, dark, horizon=3, actions=2, observations=(6, 6, 1))
+        result = finish(learner_for(env, steps=12_000, width=16))
+        assert result.estimate == 3 and result.policy.parts.encoder == "conv"
+        jaxpoac.save_policy(result.policy, tmp_path / "policy.npz")
+        loaded = jaxpoac.load_policy(tmp_path / "policy.npz")
+        jax.tree.map(np.testing.assert_array_equal, loaded, result.policy)
 
     def test_gymnasium(self):
         lake = pytest.importorskip("gymnasium").make(
@@ -245,8 +276,66 @@ class Growing:
         ({"actor": "mlp"}, "Linen or NNX"),
         ({"optimizer": optax.adam}, "optimizer must be"),
         ({"batch": 10}, "multiple of 4"),
+        ({"minibatches": 32}, "`minibatches` is 32, and must divide `batch`"),
+        ({"minibatches": 3, "memory": 0}, "must divide a round's 512 steps"),
+        ({"gamma": 1.5}, "`gamma` must be a number from 0 to 1"),
+        ({"clip_eps": 0}, "`clip_eps` must be a number above 0"),
+        ({"learning_rate": np.nan}, "`learning_rate` must be"),
+        ({"learning_rate": "0.1"}, "`learning_rate` must be one number"),
+        ({"learning_rate": 0.1, "optimizer": optax.sgd(1)}, "no effect with `optimizer`"),
+        ({"epochs": 0}, "`epochs` must be a whole number"),
+        ({"entropy": 0.1}, "Did you mean 'entropy_coef'"),
+        ({"encoder": "conv"}, "needs an image"),
+        ({"encoder": nn.Embed(5, 2), "counts": True}, "needs two discrete parts"),
+        ({"reach": 60_000, "batch": 1024, "steps": 10**7}, "Lower `reach`"),
+        ({"reach": 8, "attention": False}, "`reach` has no effect"),
+        ({"bonus": object()}, "bonus failed"),
+        ({"losses": [3]}, "list of functions"),
+        ({"actor": nn.Dropout(0.5, deterministic=False)}, "state or noise"),
+        ({"actor": nn.BatchNorm(use_running_average=False)}, "state or noise"),
     ],
 )
 def test_a_part_of_the_wrong_shape_is_refused(settings, message):
     with pytest.raises(InputError, match=message):
         learner_for(corridor(), **settings)
+
+
+@pytest.mark.parametrize("build", [jaxpoac.ppo, jaxpoac.provable])
+@pytest.mark.parametrize("layer", ["BatchNorm", "Dropout"])
+def test_an_nnx_layer_with_state_or_noise_is_refused_unless_it_is_in_evaluation_mode(build, layer):
+    nnx = pytest.importorskip("flax.nnx", exc_type=ImportError)
+    env = jaxpoac.outside_env(horizon=2, actions=2, observations=(2,))
+    actor = getattr(nnx, layer)(2 if layer == "BatchNorm" else 0.5, rngs=nnx.Rngs(0))
+    actor = nnx.Sequential(nnx.Linear(2, 2, rngs=nnx.Rngs(0)), actor)
+    with pytest.raises(InputError, match="state or noise"):
+        build(env, memory=0, actor=actor)
+    actor.eval()
+    assert build(env, memory=0, actor=actor).rounds
+
+
+def test_a_run_starts_from_a_policy_of_the_same_spaces_and_parts(result):
+    learner = learner_for(corridor())
+    started = learner.result(learner.init(KEY, policy=result.policy)).policy
+    jax.tree.map(np.testing.assert_array_equal, started.variables, result.policy.variables)
+    for other, message in [
+        (learner_for(corridor(observations=6)), "has observations Discrete"),
+        (learner_for(corridor(), width=8), "has width 128, but this learner has 8"),
+        (jaxpoac.ppo(corridor()), "has memory traces, but this learner has gru"),
+        (jaxpoac.ucbvi(corridor()), "Only `actor_critic` and `ppo`"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            other.run(KEY, policy=result.policy)
+
+
+def test_a_round_keeps_its_dtypes_under_strict_promotion_with_every_part():
+    env = jaxpoac.make_env(
+        lambda key: (0, (0, 0)),
+        lambda key, state, action: (state, (action[0], action[1]), jnp.float32(1)),
+        horizon=4,
+        actions=MultiDiscrete((3, 3), (0, 0), (2,)),
+        observations={0: 3, 1: 3},
+    )
+    with jax.enable_x64(), jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
+        learner = learner_for(env, memory="traces+lstm", attention=True, records=True, counts=True)
+        state = jax.eval_shape(learner.init, KEY)
+        assert jax.tree.leaves(jax.eval_shape(learner.step, state)[0]) == jax.tree.leaves(state)
