@@ -14,7 +14,7 @@ _LABELS = {
 }
 _TITLES = {"t-maze": "T-maze 10", "rocksample": "RockSample(11,11)", "battleship": "Battleship 10"}
 _PUBLISHED = {"t-maze": (3.46, 2.80), "rocksample": (12.7, 12.7), "battleship": (19.4, 12.1)}
-"""The best of pobax's three learners, and its recurrent PPO, read off the curves in its repository."""
+"""The best of pobax's three learners, and its PPO, read off the curves in its repository."""
 
 
 def read(path: Path) -> list[dict]:

@@ -90,7 +90,7 @@ class TrainingSettings:
     )
     reach: int | None = _setting(
         int,
-        "How many events attention keeps: the horizon, up to 512",
+        "How many events attention keeps: the horizon, or that of the discount, up to 512",
         None,
         None,
         low=1,

@@ -11,7 +11,7 @@ _SCALE = "search/reward_scale/"
 _MOVES = (
     (r"^(kept|standings|return_bounds|scores)\b", r"selection/\1"),
     (r"^(simulators|cursor|ended|restart|earned)\b", r"collection/\1"),
-    (r"^search/novelty/", "search/bonus/"),
+    (r"^search/novelty/", "search/bonuses/0/"),
 )
 
 
@@ -52,6 +52,7 @@ def _actor_critic(arrays: Arrays, wanted: dict[str, Any]) -> Arrays:
     }
     arrays |= {_SCALE + name: leaf for name, leaf in scale.items()}
     arrays["search/scaler/deviation"] = np.sqrt(arrays.pop("search/scaler/variance"))
+    arrays["search/bonuses/1"] = filled("search/bonuses/1", 0)
     arrays["search/scaler_rounds"] = arrays["round"]
     for name in [name for name in wanted if name.startswith("selection/scores/")]:
         arrays[name] = arrays[name][..., None, :].repeat(wanted[name][0][-2], axis=-2)

@@ -142,7 +142,7 @@ def policy_path(folder: Path, run: str) -> Path:
 
 def write_batch(folder: Path, rows: Sequence[Row], curves: Mapping[str, np.ndarray]) -> None:
     arrays = {key: np.array([row[key] for row in rows]) for key in _STORED}
-    arrays |= {f"curve_{name}": curves.get(name) for name in (*CURVES, *DIAGNOSTICS)}
+    arrays |= {f"curve_{name}": curves[name] for name in (*CURVES, *DIAGNOSTICS) if name in curves}
     path = folder / BATCHES / batch_file(row["run"] for row in rows)
     archives.write_arrays(path, arrays, overwrite=True, durable=True)
 

@@ -16,13 +16,13 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxpoac.core.arithmetic import matmul
 
 CONTENT_REACH = 128
-_WIDE, _SKETCH, _ACTION_SKETCH = 40, 16, 4
+_WIDE, _SKETCH, _ACTION_SKETCH = 16, 12, 4
 _MOST_CLOCKS = 16
 _LAG_HEADS = 2
 _CLOCK_LAGS = ((1, -1), (1, 0), (1, 1), (2, -2), (2, -1), (2, 0), (2, 1))
 """Each is a slope and an offset. A slope of 1 replays events in order, and 2 in reverse."""
 _LOUDNESS, _GAIN = 2.0, 8.0
-"""On what is found, and on the learned scores, so that they become sharp within a few hundred updates."""
+"""On what is found, and on the scores, which so become sharp within a few hundred updates."""
 
 
 class Event(NamedTuple):
@@ -123,7 +123,7 @@ class EventAttention(nn.Module):
 
     def _clock_lags(self, clocks: Int[Array, " C"]) -> tuple[Int[Array, " P"], Bool[Array, " P"]]:
         """The lags that the clocks point to, and which of them lie in the episode and in reach."""
-        slopes, offsets = np.int32(_CLOCK_LAGS).T[:, None]
+        slopes, offsets = np.array(_CLOCK_LAGS, np.int32).T[:, None]
         lags = (clocks[:, None] * slopes + offsets).ravel()
         known = (lags >= 0) & (lags <= clocks[0]) & (lags < self.reach)
         return jnp.where(known, lags, 0), known

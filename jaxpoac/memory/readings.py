@@ -180,7 +180,7 @@ class Reader:
             return self.cell.apply(self.variables["cell"], hidden, scaled)
 
     def _begun(self, seen: Any) -> tuple:
-        """The carries of the fixed memory and the records, and those that trained parts start at."""
+        """The first carries of the fixed memory, the records, attention and the cell."""
         return (
             self.fixed.first(seen),
             self.records and self.records.first(seen),

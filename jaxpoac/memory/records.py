@@ -33,11 +33,17 @@ def cell_size(observations: Space, actions: Space) -> int:
     """The numbers in each cell of a *board*, an observation with one entry per action. Else 0."""
     space, count = beside_mask(observations) or unmasked(observations), actions.count or 0
     cells = len(space.counts) if isinstance(space, MultiDiscrete) else 0
-    if isinstance(space, MultiDiscrete) and len(set(space.counts)) > 1:
+    if not count or (isinstance(space, MultiDiscrete) and len(set(space.counts)) > 1):
         return 0
     if isinstance(space, Box) and len(space.shape) > 1:
         cells = count if count in (space.width, space.width // space.shape[-1]) else 0
     return space.width // count if cells == count > 4 else 0
+
+
+def worth_recording(observations: Space, actions: Space) -> bool:
+    """A few actions have little to share, the more so if their rows cannot hold what followed."""
+    holds = observations.width <= _MOST_OBSERVED or cell_size(observations, actions) > 0
+    return (5 if holds else 32) <= (actions.count or 0) <= 1024
 
 
 def grid_shape(actions: Space) -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""From a network's outputs to a distribution of actions. Methods take one row of outputs for each state."""
+"""From a network's outputs to a distribution of actions. Methods take a row for each state."""
 
 import dataclasses
 import math
@@ -109,7 +109,7 @@ class _Frame(NamedTuple):
         return (self.centre + self.unit * z).clip(self.low, self.high)
 
     def inward(self, action: Any) -> Float[Array, "N A"]:
-        z = (action - self.centre) / self.unit
+        z: Any = (action - self.centre) / self.unit
         return z if self.curved is None else jnp.where(self.curved, jnp.arcsinh(z), z)
 
 
@@ -141,7 +141,7 @@ class Gaussian:
         self,
         key: PRNGKeyArray,
         outputs: Float[Array, "N P"],
-        legal: None,
+        legal: Legal,
         greedy: Bool[Array, " N"],
     ) -> Float[Array, "N ..."]:
         mean, log_deviation = self._law(outputs)
@@ -152,7 +152,7 @@ class Gaussian:
     def picks(self, action: Float[Array, "N ..."]) -> Bool[Array, "N P"]:
         return jnp.zeros((len(action), self.size), bool)
 
-    def likelihood(self, outputs: Float[Array, "N P"], legal: None, action: Array) -> Likelihood:
+    def likelihood(self, outputs: Float[Array, "N P"], legal: Legal, action: Array) -> Likelihood:
         """An action at a bound has the probability of the whole tail beyond it.
 
         The log density leaves out a constant. The barrier keeps the mean within the bounds.
@@ -204,7 +204,7 @@ class Gaussian:
 
 @jax.custom_vjp
 def _bounded(log_deviation: Array) -> Array:
-    """A clip that passes the gradients which lead back inside, so that nothing sticks at a bound."""
+    """A clip that passes the gradients which lead back inside, so nothing sticks at a bound."""
     return log_deviation.clip(*_LOG_DEVIATIONS)
 
 

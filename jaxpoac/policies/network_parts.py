@@ -45,7 +45,7 @@ class Parts(NamedTuple):
 
 def network_parts(
     observations: Space, actions: Space, parts: Parts
-) -> tuple[Reader, Network, PartNames, trunk_inputs]:
+) -> tuple[Reader, Network, PartNames]:
     """The reader has a blank scaler, and no variables."""
     joint = observations.masked or parts.records == "on"
     distribution = distribution_for(actions, joint, parts.action_map)
@@ -118,7 +118,7 @@ def _encoder(given: Any, observations: Space) -> tuple[Any, Space]:
 def _records(observations: Space, actions: Space) -> ActionRecords:
     if not 0 < (actions.count or 0) <= MOST_ACTIONS:
         raise InputError(
-            f"`records='on'` needs discrete actions, at most {MOST_ACTIONS:,} in all, not {actions}."
+            f"`records='on'` needs at most {MOST_ACTIONS:,} discrete actions, not {actions}."
         )
     return ActionRecords(observations, actions)
 

@@ -114,7 +114,9 @@ def _as_saved(usual: Experiment, given: dict[str, Any], saved: Saved) -> dict[st
     """What saved work had, where `given` leaves that open and today's choice is another."""
     learner, settings = usual.learner, usual.settings
     if plays_streams(learner.search.name):
-        plain = {name: own.choices[0] for name, own in SETTINGS.items() if own.choices}
+        plain: dict[str, Any] = {
+            name: own.choices[0] for name, own in SETTINGS.items() if own.choices
+        }
         plain = {name: part for name, part in plain.items() if name not in given}
         plain |= {"reach": None} if "attention" in plain else {}
         return plain if saved(dataclasses.replace(settings, **plain)) else {}

@@ -26,6 +26,8 @@ class Heads(NamedTuple):
     """When its environments pass to the head before it."""
     reward_weight: Float[Array, " K"]
     bonus_weight: Float[Array, " K"]
+    step_weight: Float[Array, " K"]
+    """Of the second bonus, if there is one."""
     first_gamma: Float[Array, " K"]
     gamma: Float[Array, " K"]
     """The discount rises from the first to this one, early in the run."""
@@ -36,14 +38,17 @@ class Heads(NamedTuple):
     cools_by: Float[Array, " K"]
     """Between these two its bonus falls to zero, and its entropy weight to the last."""
     tempers: Bool[Array, " K"]
-    """Whether it clips outlying penalties, ignores a shift and learns through distant time limits."""
+    """Whether it clips outliers, ignores a shift, and learns through distant time limits."""
     forgets: Bool[Array, " K"]
     """Whether its unit of reward forgets outliers that have stopped coming."""
 
-    def assign(self, streams: int, progress: Float[Array, ""]) -> Int[Array, " N"]:
-        """Each environment's head."""
+    def assign(
+        self, streams: int, progress: Float[Array, ""], unrewarded: Bool[Array, ""]
+    ) -> Int[Array, " N"]:
+        """Each environment's head. While nothing has paid, the last takes every explorer."""
         place = jnp.arange(streams, dtype=jnp.float32)[:, None] / streams
         starts = jnp.cumsum(self.share) - self.share
+        starts = jnp.where(unrewarded, starts.clip(max=self.share[GREEDY]), starts)
         reached = (place >= starts[None]) & (progress < self.until)[None]
         return reached.sum(axis=1, dtype=jnp.int32) - 1
 
@@ -52,8 +57,8 @@ class Heads(NamedTuple):
         left = ((_LENGTHENS[1] - progress) / (_LENGTHENS[1] - _LENGTHENS[0])).clip(0, 1)
         return self._replace(gamma=self.gamma + left * (self.first_gamma - self.gamma))
 
-    def bonus_weights(self, progress: Float[Array, ""]) -> Float[Array, " K"]:
-        return self.bonus_weight * (1 - self._cooled(progress))
+    def bonus_weights(self, progress: Float[Array, ""]) -> Float[Array, "2 K"]:
+        return jnp.stack([self.bonus_weight, self.step_weight]) * (1 - self._cooled(progress))[None]
 
     def entropy_weights(self, progress: Float[Array, ""]) -> Float[Array, " K"]:
         cooled = self._cooled(progress)
@@ -86,7 +91,12 @@ def exploring_heads(
         tempers=True,
     )
     curious = _head(explores * 3 / 16, short, gae_lambda, 2 * entropy_coef)._replace(
-        until=EXPLORING, reward_weight=0.0, bonus_weight=1.0, cools_from=1.0, cools_by=_NEVER
+        until=EXPLORING,
+        reward_weight=0.0,
+        bonus_weight=1.0,
+        step_weight=10.0,
+        cools_from=1.0,
+        cools_by=_NEVER,
     )
     return _stacked(greedy, optimistic, curious)
 
@@ -99,7 +109,7 @@ def plain_head(discount: Any, gamma: Any, gae_lambda: Any, entropy_coef: Any) ->
 
 
 def _head(share: Any, gamma: Any, gae_lambda: Any, entropy: Any) -> Any:
-    fields = share, _NEVER, 1.0, 0.0, gamma, gamma, gae_lambda, entropy, entropy, 0.0, 1.0
+    fields = share, _NEVER, 1.0, 0.0, 0.0, gamma, gamma, gae_lambda, entropy, entropy, 0.0, 1.0
     return Heads._make((*fields, False, False))
 
 

@@ -76,7 +76,7 @@ def log_barrier(outputs: Outputs, batch: Minibatch, weights: LossWeights) -> Arr
 
 
 def self_imitation(outputs: Outputs, batch: Minibatch, weights: LossWeights) -> Array:
-    """The greedy head copies what went better for an explorer than it expected (Oh et al., 2018)."""
+    """The greedy head copies what paid an explorer more than it expected (Oh et al., 2018)."""
     found = outputs.prediction
     surplus = jax.nn.relu(batch.best_return - found.values[:, GREEDY])
     copied = outputs.distribution.likelihood(found.outputs[:, GREEDY], batch.legal, batch.action)

@@ -1,6 +1,7 @@
 """PPO's update for several heads on one trunk. No theorem covers this learner."""
 
 import dataclasses
+import functools
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -9,7 +10,7 @@ import optax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from jaxpoac.core.pytrees import pytree_dataclass, select, static, take
-from jaxpoac.learn.actor_critic.bonuses import BonusBatch
+from jaxpoac.learn.actor_critic.bonuses import Bonus, BonusBatch
 from jaxpoac.learn.actor_critic.heads import EXPLORING, GREEDY, Heads
 from jaxpoac.learn.actor_critic.losses import (
     LossTerm,
@@ -50,7 +51,7 @@ class TrainState(NamedTuple):
     optimizer_state: Any
     scaler: Scaler
     scaler_rounds: Int[Array, ""]
-    bonus: Any
+    bonuses: tuple[Any, ...]
     reward_scale: RewardScale
 
 
@@ -70,7 +71,7 @@ class ActorCritic(Algorithm):
     advantage_floor: Float[Array, ""]
     optimizer: DefaultOptimizer | OwnOptimizer
     network: Network = static()
-    bonus: Any = static()
+    bonuses: tuple[Bonus, ...] = static()
     terms: tuple[LossTerm, ...] = static()
     parts: PartNames = static()
     sizes: Sizes = static()
@@ -93,7 +94,9 @@ class ActorCritic(Algorithm):
             self.optimizer.build().init(_trained(variables)),
             scaler,
             jnp.int32(0 if self.start is None else _WARM_ROUNDS),
-            jax.tree.map(jnp.asarray, self.bonus.init(jax.random.fold_in(key, 2))),
+            jax.tree.map(
+                jnp.asarray, tuple(own.init(jax.random.fold_in(key, 2)) for own in self.bonuses)
+            ),
             RewardScale.blank(self.sizes.streams, self.network.heads),
         )
 
@@ -116,6 +119,12 @@ class ActorCritic(Algorithm):
             self.parts,
             self.sizes.horizon,
         )
+
+    def assign(self, state: TrainState, progress: Float[Array, ""]) -> Int[Array, " N"]:
+        """Each environment's head in a learning round."""
+        scale = state.reward_scale
+        unrewarded = (scale.top == 0) & (scale.least.min() == 0)
+        return self.heads.assign(self.sizes.streams, progress, unrewarded)
 
     def reward_span(self, state: TrainState) -> RewardSpan:
         return take(state.reward_scale.span, GREEDY)
@@ -143,11 +152,12 @@ class ActorCritic(Algorithm):
         acted_on = select(seen == 0, scaler, state.scaler)
         sequences = self.reader.sequences(rollout.start, rollout.steps, acted_on.scale(vectors))
 
-        bonus_state, bonus = self._bonus(state, jax.random.fold_in(key, 2), rollout, sequences)
+        bonus_states, bonuses = self._bonuses(
+            state, jax.random.fold_in(key, 2), rollout, sequences, progress
+        )
         reward_share = 1 / (index + 1).astype(jnp.float32)
         scale, rewards = scaled_rewards(state.reward_scale, self.heads, rollout, reward_share)
-        state = state._replace(bonus=bonus_state, reward_scale=scale)
-        bonuses = bonus[..., None] * self.heads.bonus_weights(progress)[None, None]
+        state = state._replace(bonuses=bonus_states, reward_scale=scale)
         before = self._predict(state.variables, acted_on, sequences)
         batch, explained = self._labelled(state, rollout, sequences, before, rewards, bonuses)
 
@@ -168,9 +178,15 @@ class ActorCritic(Algorithm):
         inputs = self.reader.filled(scaler, variables).unroll(sequences)
         return predict(self.network, variables["network"], _rows(inputs), _rows(action))
 
-    def _bonus(
-        self, state: TrainState, key: PRNGKeyArray, rollout: Rollout, sequences: Sequences
-    ) -> tuple[Any, Float[Array, "L N"]]:
+    def _bonuses(
+        self,
+        state: TrainState,
+        key: PRNGKeyArray,
+        rollout: Rollout,
+        sequences: Sequences,
+        progress: Float[Array, ""],
+    ) -> tuple[tuple[Any, ...], Float[Array, "L N K"]]:
+        """Their next states, and what they pay each head."""
         steps = rollout.steps
         now, later = (take(steps.observation, rows) for rows in (slice(-1), slice(1, None)))
         batch = BonusBatch(
@@ -178,17 +194,28 @@ class ActorCritic(Algorithm):
             *(steps.carry.vector[1:], sequences.steps.scaled[1:]),
         )
 
-        def update() -> tuple[Any, Array]:
-            after, bonus = self.bonus.update(state.bonus, key, batch)
-            return after, bonus.astype(jnp.float32)
+        def paid(bonus: Bonus, own: Any, weights: Float[Array, " K"]) -> tuple[Any, Array]:
+            after, reward = bonus.update(own, key, batch)
+            reward = jnp.where(batch.ends, 0, reward.astype(jnp.float32))
+            reward *= _MEAN_BONUS / jnp.abs(reward).mean().clip(1e-20)
+            return after, reward[..., None] * weights[None, None]
 
-        after, bonus = jax.lax.cond(
-            (self.heads.share * self.heads.bonus_weight > 0).any(),
-            update,
-            lambda: (state.bonus, jnp.zeros_like(steps.reward)),
-        )
-        bonus = jnp.where(batch.ends, 0, bonus)
-        return after, bonus * (_MEAN_BONUS / jnp.abs(bonus).mean().clip(1e-20))
+        nothing = jnp.zeros((*steps.reward.shape, len(self.heads.share)), jnp.float32)
+        playing = (self.heads.share > 0) & (progress < self.heads.until)
+        # A bonus that pays no one is not computed.
+        results = [
+            jax.lax.cond(
+                (playing & (weights > 0)).any(),
+                functools.partial(paid, bonus),
+                lambda own, _: (own, nothing),
+                own,
+                weights,
+            )
+            for bonus, own, weights in zip(
+                self.bonuses, state.bonuses, self.heads.bonus_weights(progress), strict=False
+            )
+        ]
+        return tuple(own for own, _ in results), sum((pay for _, pay in results), nothing)
 
     def _labelled(
         self,
@@ -260,7 +287,7 @@ class ActorCritic(Algorithm):
             own = of_head(found.outputs, batch.head)
             acted = distribution.likelihood(own, batch.legal, batch.action)
             given = Outputs(distribution, found, acted, of_head(found.values, batch.head))
-            total = sum(term(given, batch, weights).mean() for term in self.terms)
+            total = jnp.stack([term(given, batch, weights).mean() for term in self.terms]).sum()
             shown, figures = batch.head == GREEDY, step_diagnostics(given, batch, weights)
             return total, (jax.tree.map(lambda x: x.sum(where=shown), figures), shown.sum())
 

@@ -9,11 +9,12 @@ import jax.numpy as jnp
 
 from jaxpoac.core.checks import checked_setting, nonnegative
 from jaxpoac.core.devices import check_fits_device
-from jaxpoac.core.env import Env, simulator_with_horizon
+from jaxpoac.core.env import Env
 from jaxpoac.core.errors import InputError, choice
 from jaxpoac.core.pytrees import ByIdentity
 from jaxpoac.core.settings import SWITCH, defaults_of
-from jaxpoac.learn.actor_critic.bonuses import EllipticalBonus, NoBonus
+from jaxpoac.core.spaces import Box
+from jaxpoac.learn.actor_critic.bonuses import EllipticalBonus, StepBonus
 from jaxpoac.learn.actor_critic.heads import Heads, exploring_heads, plain_head
 from jaxpoac.learn.actor_critic.losses import ALL_TERMS, PPO_TERMS, LossTerm, LossWeights
 from jaxpoac.learn.actor_critic.optimizers import DefaultOptimizer, OwnOptimizer
@@ -28,12 +29,14 @@ from jaxpoac.learn.selection.heat import Heat
 from jaxpoac.learn.stream_budget import divide_streams
 from jaxpoac.memory.counts import counted_pairs
 from jaxpoac.memory.readings import Reader
+from jaxpoac.memory.records import worth_recording
 from jaxpoac.policies.distributions import has_wide_bounds
 from jaxpoac.policies.encoders import has_image
 from jaxpoac.policies.network_parts import Parts, network_parts, with_last_action
 
-_MOST_REACH, _RECORDED_ACTIONS = 512, range(5, 1025)
-"""Unless others are asked for. Fewer actions have too little to share."""
+_MOST_ELLIPSES = 128
+_MOST_REACH = 512
+"""Unless more is asked for."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,18 +101,24 @@ def chosen_parts(method: str, env: Env, options: Options) -> dict[str, Any]:
     suited = {
         "encoder": "conv" if named and not flat else "flat",
         "action_map": "sinh" if has_wide_bounds(actions) else "linear",
-        "attention": SWITCH[traces],
-        "records": SWITCH[traces and (actions.count or 0) in _RECORDED_ACTIONS],
+        # On control tasks, attention was measured to cost more than it gives.
+        "attention": SWITCH[traces and not isinstance(actions, Box)],
+        "records": SWITCH[traces and worth_recording(observations, actions)],
         "counts": SWITCH[traces and flat and bool(counted_pairs(observations))],
-        "reach": min(
-            simulator_with_horizon(env).horizon if env.horizon is None else env.horizon, _MOST_REACH
-        ),
+        "reach": _usual_reach(env),
     }
     given = {name: checked_setting(name, getattr(options, name)) for name in suited}
     parts = {name: suited[name] if given[name] is None else given[name] for name in suited}
     if parts["attention"] == "off" and given["reach"] is not None:
         raise InputError("`reach` has no effect without attention. Leave it out.")
     return parts if parts["attention"] == "on" else parts | {"reach": None}
+
+
+def _usual_reach(env: Env) -> int:
+    """The horizon or, if that is less, the steps over which the discount falls to a third."""
+    discount = 1.0 if isinstance(env.discount, jax.core.Tracer) else float(env.discount)
+    fades = max(round(1 / (1 - discount)), 32) if discount < 1 else _MOST_REACH
+    return min(env.horizon or _MOST_REACH, fades, _MOST_REACH)
 
 
 def _checked_settings(method: _Method, options: Options) -> dict[str, Any]:
@@ -147,7 +156,7 @@ def _assemble(
     parts = Parts(
         options.memory,
         actor=options.actor,
-        **chosen | {"reach": chosen["reach"] or 0},
+        **(chosen if chosen["reach"] else dict(chosen, reach=0)),
         width=settings["width"],
         heads=len(heads.share),
         auxiliary=method.auxiliary,
@@ -172,6 +181,7 @@ def _assemble(
         settings.get("imitation_coef", zero),
         settings.get("auxiliary_coef", zero),
     )
+    bonuses = _bonuses(options.exploration_bonus, reader, env.horizon)
     search = ActorCritic(
         reader,
         heads,
@@ -179,7 +189,7 @@ def _assemble(
         jnp.float32(method.advantage_floor),
         optimizer,
         network,
-        _bonus(options.exploration_bonus, reader),
+        bonuses,
         (*method.terms, *check_terms(options.losses)),
         names,
         Sizes(budget.batch, epochs, minibatches, env.horizon),
@@ -190,16 +200,17 @@ def _assemble(
     hazard = jnp.minimum(1 - discount_of(env), method.most_hazard)
     streams = Streams(discount_of(env), hazard, budget.batch, length, budget.reach, budget.fades)
     learner = Learner(env, search, streams, Heat(discount_of(env), budget), delta_of(options))
-    if isinstance(search.bonus, ByIdentity):
-        check_bonus(search.bonus, reader, env, (length, budget.batch))
+    if len(bonuses) == 1:
+        check_bonus(bonuses[0], reader, env, (length, budget.batch))
     return learner
 
 
-def _bonus(given: Any, reader: Reader) -> Any:
+def _bonuses(given: Any, reader: Reader, horizon: int) -> tuple[Any, ...]:
     if isinstance(given, str):
         choice("bonus", given, ("elliptical",))
-        return EllipticalBonus(reader.fixed.observations.width)
-    return NoBonus() if given is None else ByIdentity(given)
+        observed = reader.fixed.observations.width
+        return EllipticalBonus(observed), StepBonus(observed, min(horizon, _MOST_ELLIPSES))
+    return () if given is None else (ByIdentity(given),)
 
 
 def _check_fits(reader: Reader, width: int, length: int, batch: int) -> None:
@@ -221,8 +232,8 @@ def _check_fits(reader: Reader, width: int, length: int, batch: int) -> None:
 def _check_divides(minibatches: int, batch: int, length: int, by_stream: bool) -> None:
     if by_stream and batch % minibatches:
         raise InputError(
-            f"`minibatches` is {minibatches}, and must divide `batch`, which is {batch}: attention, "
-            "a cell or an encoder trains on each environment's steps in order."
+            f"`minibatches` is {minibatches}, and must divide `batch`, which is {batch}: "
+            "attention, a cell or an encoder trains on each environment's steps in order."
         )
     if batch * length % minibatches:
         raise InputError(

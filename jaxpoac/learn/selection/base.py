@@ -21,8 +21,9 @@ class Choice(NamedTuple):
 class Selection(Protocol):
     """A pytree. It says who plays each round, and spends the last rounds on the finalists."""
 
-    budget: Any
-    """Its `batch`, `learning_rounds` and `rounds`."""
+    @property
+    def budget(self) -> Any:
+        """Its `batch`, `learning_rounds` and `rounds`."""
 
     @property
     def history_shows_choice(self) -> bool:

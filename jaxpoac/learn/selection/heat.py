@@ -44,7 +44,7 @@ class Heat:
         finalist = jnp.where(raced < budget.race_rounds, rivals, self._winner(search, state))
         progress = state.round.astype(jnp.float32) / budget.learning_rounds
         head, likeliest = _finalist(finalist)
-        head = jnp.where(raced < 0, search.heads.assign(budget.batch, progress), head)
+        head = jnp.where(raced < 0, search.assign(state.search, progress), head)
         return Assignment(
             jax.random.fold_in(state.key, 2 * state.round),
             search.policy(state.search, head, likeliest & (raced >= 0)),

@@ -5,17 +5,22 @@ from jaxpoac.learn.actor_critic.heads import exploring_heads, plain_head
 
 
 @pytest.mark.parametrize(
-    ("optimism", "progress", "counts"),
-    [(1.0, 0.0, [20, 32, 12]), (1.0, 0.5, [20, 44, 0]), (0.0, 0.0, [64, 0, 0])],
+    ("optimism", "progress", "unrewarded", "counts"),
+    [
+        (1.0, 0.0, False, [20, 32, 12]),
+        (1.0, 0.0, True, [20, 0, 44]),
+        (1.0, 0.5, True, [20, 44, 0]),
+        (0.0, 0.0, True, [64, 0, 0]),
+    ],
 )
-def test_each_heads_environments(optimism, progress, counts):
+def test_each_heads_environments(optimism, progress, unrewarded, counts):
     heads = exploring_heads(1.0, None, 0.7, 0.01, optimism)
-    assert np.bincount(heads.assign(64, progress), minlength=3).tolist() == counts
+    assert np.bincount(heads.assign(64, progress, unrewarded), minlength=3).tolist() == counts
 
 
 def test_the_schedules():
     heads = exploring_heads(1.0, None, 0.7, 0.01, 2.0)
-    np.testing.assert_allclose(heads.bonus_weights(0.55), [0, 1, 1], atol=1e-6)
+    np.testing.assert_allclose(heads.bonus_weights(0.55), [[0, 1, 1], [0, 0, 10]], atol=1e-6)
     np.testing.assert_allclose(heads.entropy_weights(0.0), [0.01, 0.1, 0.02], rtol=1e-6)
     np.testing.assert_allclose(heads.entropy_weights(1.0), [0.003, 0.003, 0.02], rtol=1e-6)
     np.testing.assert_allclose(
