@@ -44,6 +44,7 @@ nav:
       - reference/index.md
       - reference/commands.md
       - reference/learners.md
+      - reference/settings.md
       - reference/environments.md
       - reference/losses.md
       - exact: reference/exact.md

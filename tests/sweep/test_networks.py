@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from jaxpoac.envs.user_code import find_module
 from jaxpoac.formats.sweep_folders import DIAGNOSTICS
 from jaxpoac.sweep import load_sweep, preview_sweep, run_sweep, write_report
 
@@ -55,6 +56,7 @@ def test_a_run_starts_from_a_saved_one_and_logs_to_tensorboard(say, tmp_path, mo
 
     frozen = "--attention", "off", "--learning-rate", 0, "--callback", "board.py:log", "--json"
     assert json.loads(say(*learn, *frozen)[1])["value"] == 1
+    find_module("board.py").writers["seed-0"].close()
     (file,) = Path("logs").rglob("events.*")
     data, found = file.read_bytes(), {}
     while data:

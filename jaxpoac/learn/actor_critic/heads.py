@@ -84,6 +84,7 @@ def exploring_heads(
     optimistic = greedy._replace(
         share=explores / 2,
         bonus_weight=optimism,
+        step_weight=3 * optimism,
         gamma=short,
         first_entropy=10 * entropy_coef,
         cools_from=0.35,

@@ -1,5 +1,7 @@
 """Learners and fixed batches whose updates are on record in `fixtures/updates.npz`."""
 
+import dataclasses
+
 import flax.linen as nn
 import numpy as np
 
@@ -13,6 +15,9 @@ def three_heads(**settings):
     env = jaxpoac.outside_env(horizon=20, actions=3, observations=4, can_end=True)
     parts = {"attention": False, "records": False}
     learner = jaxpoac.actor_critic(env, steps=20_000, batch=STREAMS, **parts, **settings)
+    # The record has no bonus for each step.
+    heads = learner.search.heads._replace(step_weight=np.zeros(3, np.float32))
+    learner = dataclasses.replace(learner, search=dataclasses.replace(learner.search, heads=heads))
 
     def batch(rng):
         paid, ends = rng.normal(size=(STEPS, 1)), np.arange(STEPS)[:, None] % 8 == 7

@@ -30,7 +30,7 @@ def distance(name, state):
 
 
 @pytest.mark.parametrize(
-    "removed", [None, "imitation_coef", "auxiliary_coef", "entropy_coef", "value_coef"]
+    "removed", [None, "imitation_coef", "auxiliary_coef", "entropy_coef", "value_coef", "optimism"]
 )
 def test_three_heads_need_every_term_to_match_the_record(removed):
     settings = {removed: 0} if removed else {}
