@@ -48,21 +48,25 @@ def divide_streams(
         raise InputError(f"batch must be a multiple of {finalists}, not {batch}.")
     reach, fades = int(min(horizon, fading_steps(discount))), fading_steps(discount) <= horizon
 
-    # Episodes that begin in the last `reach` steps do not count, so the streams are few and long.
-    each = int(steps * _RACE_SHARE)
-    racers = min(max(each // (4 * reach) // finalists * finalists, least_racers), batch)
-    race_rounds = max(each // (racers * length), -(-reach // length))
-    learning_rounds = (steps - 2 * racers * race_rounds * length) // (batch * length)
-    if learning_rounds < (least := -(-_LEAST_STEPS_PER_STREAM // length)):
-        enough = 2 * least_racers * (reach + length) + (least + 1) * batch * length
+    def divided(steps: int) -> StreamBudget:
+        # Episodes that begin in the last `reach` steps do not count, so streams are few and long.
+        each = int(steps * _RACE_SHARE)
+        racers = min(max(each // (4 * reach) // finalists * finalists, least_racers), batch)
+        race_rounds = max(each // (racers * length), -(-reach // length))
+        learning_rounds = (steps - 2 * racers * race_rounds * length) // (batch * length)
+        return StreamBudget(batch, learning_rounds, racers, race_rounds, reach, fades)
+
+    budget, least = divided(steps), -(-_LEAST_STEPS_PER_STREAM // length)
+    if budget.learning_rounds < least:
+        enough = 2 * least_racers * (reach + length) + (least + 3) * batch * length
         enough = math.ceil(enough / (1 - 2 * _RACE_SHARE))
         more = f"Raise `steps` to {enough:,} or more"
         raise TooFewStepsError(
             f"steps is {steps:,}, too few to learn with {batch} streams and then measure episodes "
             f"of up to {reach:,} steps. {more if enough <= MAX_COUNT else 'Lower `batch`'}."
         )
-    if learning_rounds > (most := 2 * _MOST_ROUNDS):
+    if budget.learning_rounds > (most := 2 * _MOST_ROUNDS):
         raise InputError(
-            f"That is {learning_rounds:,} rounds; the limit is {most:,}. Raise `batch`."
+            f"That is {budget.learning_rounds:,} rounds; the limit is {most:,}. Raise `batch`."
         )
-    return StreamBudget(batch, learning_rounds, racers, race_rounds, reach, fades)
+    return budget

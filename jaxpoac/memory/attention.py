@@ -57,8 +57,9 @@ class EventAttention(nn.Module):
         return (_LAG_HEADS + 2) * self.event_size
 
     def setup(self) -> None:
-        zeros, size = nn.initializers.zeros, self.event_size
-        self.by_lag = self.param("by_lag", nn.initializers.normal(0.05), (_LAG_HEADS, self.reach))
+        zeros, size = functools.partial(nn.initializers.zeros, dtype=jnp.float32), self.event_size
+        small = nn.initializers.normal(0.05, jnp.float32)
+        self.by_lag = self.param("by_lag", small, (_LAG_HEADS, self.reach))
         self.by_clock = self.param("by_clock", zeros, (self.clock_count * len(_CLOCK_LAGS),))
         self.query = self.param("query", zeros, (size, size))
         self.recency = self.param("recency", zeros, ())

@@ -17,7 +17,7 @@ class GatedCell(nn.Module):
 
     def setup(self) -> None:
         self.embed, self.drive = nn.Dense(self.width), nn.Dense(self.gates * self.width)
-        blocks = nn.initializers.orthogonal(self.gates**0.5)
+        blocks = nn.initializers.orthogonal(self.gates**0.5, dtype=jnp.float32)
         self.recurrence = self.param("recurrence", blocks, (self.width, self.gates * self.width))
 
     @nn.nowrap

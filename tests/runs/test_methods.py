@@ -49,7 +49,7 @@ def test_only_the_method_that_runs_warns(caplog):
     methods._say_once.cache_clear()
     with caplog.at_level(logging.WARNING, "jaxpoac"):
         # PROVABLE would have one round, and none in which to measure.
-        prepare(Settings("lock:horizon=700", steps=40_000))
+        prepare(Settings("lock:horizon=1000", steps=90_000))
     assert [message.partition(",")[0] for message in caplog.messages] == [
         "Using the method actor-critic"
     ]

@@ -54,11 +54,15 @@ class Heads(NamedTuple):
 
     def at(self, progress: Float[Array, ""]) -> "Heads":
         """With `gamma` as it is now."""
-        left = ((_LENGTHENS[1] - progress) / (_LENGTHENS[1] - _LENGTHENS[0])).clip(0, 1)
+        left = jnp.clip((_LENGTHENS[1] - progress) / (_LENGTHENS[1] - _LENGTHENS[0]), 0, 1)
         return self._replace(gamma=self.gamma + left * (self.first_gamma - self.gamma))
 
-    def bonus_weights(self, progress: Float[Array, ""]) -> Float[Array, "2 K"]:
-        return jnp.stack([self.bonus_weight, self.step_weight]) * (1 - self._cooled(progress))[None]
+    def bonus_weights(
+        self, progress: Float[Array, ""], aimless: Bool[Array, ""]
+    ) -> Float[Array, "2 K"]:
+        """The second bonus would distract a head from rewards that give it something to follow."""
+        by_step = jnp.where(aimless | (self.reward_weight == 0), self.step_weight, 0)
+        return jnp.stack([self.bonus_weight, by_step]) * (1 - self._cooled(progress))[None]
 
     def entropy_weights(self, progress: Float[Array, ""]) -> Float[Array, " K"]:
         cooled = self._cooled(progress)

@@ -118,6 +118,13 @@ def scaled_rewards(
     return scale, reward / scale.unit[None, None]
 
 
+def averages_out(reward: Float[Array, "L N"], counted: Bool[Array, "L N"]) -> Bool[Array, ""]:
+    """Whether the sum of these rewards is within two standard deviations of zero."""
+    reward = jnp.where(counted, reward, 0)
+    reward /= jnp.abs(reward).max().clip(1e-30)
+    return reward.sum() ** 2 <= 4 * (reward**2).sum()
+
+
 def _with_round(
     scale: RewardScale, rollout: Rollout, own: Bool[Array, "L N K"], share: Float[Array, ""]
 ) -> RewardScale:

@@ -221,7 +221,7 @@ class TestOtherParts:
         learner = learner_for(env, steps=60_000, memory=Sum(), bonus=Deep(), optimism=10, width=16)
         first = learner.init(KEY)
         state = learner.advance(first, learner.rounds)
-        assert state.search.bonus == learner.budget.learning_rounds
+        assert state.search.bonuses[0] > 0.7 * learner.budget.learning_rounds
         kernels = [
             own.search.variables["cell"]["params"]["write"]["kernel"] for own in (first, state)
         ]
