@@ -46,6 +46,7 @@ def _actor_critic(arrays: Arrays, wanted: dict[str, Any]) -> Arrays:
         "peak": by_head(largest),
         "typical": by_head(arrays[f"{_SCALE}typical"]),
         "running": by_head(arrays[f"{_SCALE}running"]),
+        "drift": filled(f"{_SCALE}drift", 0),
         "deeper": filled(f"{_SCALE}deeper", 0),
         "shortest": filled(f"{_SCALE}shortest", 2**30),
         "longest": filled(f"{_SCALE}longest", 0),

@@ -60,8 +60,8 @@ class Heads(NamedTuple):
     def bonus_weights(
         self, progress: Float[Array, ""], aimless: Bool[Array, ""]
     ) -> Float[Array, "2 K"]:
-        """The second bonus would distract a head from rewards that give it something to follow."""
-        by_step = jnp.where(aimless | (self.reward_weight == 0), self.step_weight, 0)
+        """The second bonus would distract from rewards that give the heads something to follow."""
+        by_step = jnp.where(aimless, self.step_weight, 0)
         return jnp.stack([self.bonus_weight, by_step]) * (1 - self._cooled(progress))[None]
 
     def entropy_weights(self, progress: Float[Array, ""]) -> Float[Array, " K"]:

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxpoac.core.trajectories import discounted_steps
-from jaxpoac.learn.actor_critic.heads import Heads
+from jaxpoac.learn.actor_critic.heads import GREEDY, Heads
 from jaxpoac.learn.collection.streams import Rollout
 
 OCTAVES = 256
@@ -52,6 +52,8 @@ class RewardScale(NamedTuple):
     """The root mean square of those sums."""
     peak: Float[Array, " K"]
     """The size of the head's rewards."""
+    drift: Float[Array, ""]
+    """The recent mean z-score of the greedy head's rewards in a round."""
 
     @classmethod
     def blank(cls, streams: int, heads: int) -> "RewardScale":
@@ -65,7 +67,13 @@ class RewardScale(NamedTuple):
             jnp.zeros((streams, heads), jnp.float32),
             zeros,
             zeros,
+            jnp.float32(0),
         )
+
+    @property
+    def averages_out(self) -> Bool[Array, ""]:
+        """Whether the greedy head's rewards are absent, or cancel."""
+        return jnp.abs(self.drift) < 0.5
 
     @property
     def unit(self) -> Float[Array, " K"]:
@@ -118,11 +126,10 @@ def scaled_rewards(
     return scale, reward / scale.unit[None, None]
 
 
-def averages_out(reward: Float[Array, "L N"], counted: Bool[Array, "L N"]) -> Bool[Array, ""]:
-    """Whether the sum of these rewards is within two standard deviations of zero."""
-    reward = jnp.where(counted, reward, 0)
+def _z_score(reward: Float[Array, "L N"]) -> Float[Array, ""]:
+    """Of the sum, were each reward as likely to have had the other sign."""
     reward /= jnp.abs(reward).max().clip(1e-30)
-    return reward.sum() ** 2 <= 4 * (reward**2).sum()
+    return reward.sum() * jax.lax.rsqrt((reward**2).sum().clip(1))
 
 
 def _with_round(
@@ -140,6 +147,8 @@ def _with_round(
     change = jnp.where(deeper[:, :1] > 0, deeper[:, 1:] / deeper[:, :1] - earlier, 0)
     return scale._replace(
         top=top,
+        drift=scale.drift
+        + share * (_z_score(jnp.where(own[..., GREEDY], reward, 0)) - scale.drift),
         least=jnp.minimum(scale.least, least),
         deeper=earlier + share * change,
         shortest=lengths.min(where=rollout.ends, initial=scale.shortest),

@@ -20,7 +20,7 @@ from jaxpoac.learn.actor_critic.losses import (
     step_diagnostics,
 )
 from jaxpoac.learn.actor_critic.optimizers import DefaultOptimizer, OwnOptimizer
-from jaxpoac.learn.actor_critic.rewards import RewardScale, RewardSpan, averages_out, scaled_rewards
+from jaxpoac.learn.actor_critic.rewards import RewardScale, RewardSpan, scaled_rewards
 from jaxpoac.learn.actor_critic.targets import best_returns, explained_variance, gae, standardized
 from jaxpoac.learn.actor_critic.warm_start import WarmStart, warm_start
 from jaxpoac.learn.collection.streams import Rollout
@@ -201,8 +201,7 @@ class ActorCritic(Algorithm):
             return after, reward[..., None] * weights[None, None]
 
         nothing = jnp.zeros((*steps.reward.shape, len(self.heads.share)), jnp.float32)
-        greedy = jnp.broadcast_to(rollout.policy.head == GREEDY, steps.reward.shape)
-        aimless = averages_out(steps.reward, greedy)
+        aimless = state.reward_scale.averages_out
         playing = (self.heads.share > 0) & (progress < self.heads.until)
         # A bonus that pays no one is not computed.
         results = [

@@ -21,7 +21,7 @@ def test_each_heads_environments(optimism, progress, unrewarded, counts):
 def test_the_schedules():
     heads = exploring_heads(1.0, None, 0.7, 0.01, 2.0)
     np.testing.assert_allclose(heads.bonus_weights(0.55, True), [[0, 1, 1], [0, 3, 10]], atol=1e-6)
-    np.testing.assert_allclose(heads.bonus_weights(0.0, False), [[0, 2, 1], [0, 0, 10]])
+    np.testing.assert_allclose(heads.bonus_weights(0.0, False), [[0, 2, 1], [0, 0, 0]])
     np.testing.assert_allclose(heads.entropy_weights(0.0), [0.01, 0.1, 0.02], rtol=1e-6)
     np.testing.assert_allclose(heads.entropy_weights(1.0), [0.003, 0.003, 0.02], rtol=1e-6)
     np.testing.assert_allclose(

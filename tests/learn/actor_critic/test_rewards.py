@@ -57,3 +57,10 @@ def test_ordinary_rewards_are_neither_shifted_nor_clipped():
     reward = np.float32(np.random.default_rng(0).normal(size=(STEPS, STREAMS)))
     scale, rewards = seen(reward, np.full(STREAMS, 4), 0.9)
     np.testing.assert_allclose(rewards * scale.unit, np.stack([reward] * 3, -1), rtol=1e-5)
+
+
+@pytest.mark.parametrize(("paid", "aimless"), [([0, 0], True), ([1, -1], True), ([1, 0], False)])
+def test_rewards_that_are_absent_or_cancel_average_out(paid, aimless):
+    reward = np.zeros((STEPS, STREAMS), np.float32)
+    reward[:2] = np.array(paid)[:, None]
+    assert seen(reward, np.full(STREAMS, 4), 0.9)[0].averages_out == aimless
