@@ -179,9 +179,11 @@ class Gaussian:
 
     def _law(self, outputs: Float[Array, "N P"]) -> tuple[Array, Array]:
         mean, log_deviation = jnp.split(outputs[:, : self.size], 2, axis=-1)
-        # The other heads may stay at the widest deviation, which keeps control tasks exploring.
-        fine, raw = outputs[:, self.size :] > 0, log_deviation - 0.5
-        return mean, jnp.where(fine, _bounded(raw), raw.clip(*_LOG_DEVIATIONS))
+        raw, curved = log_deviation - 0.5, self._frame(outputs).curved
+        # A linear entry may stay at its widest, which was measured to suit control tasks. A curved
+        # one must narrow again, or its mean could never reach a distant value.
+        clipped = raw.clip(*_LOG_DEVIATIONS)
+        return mean, clipped if curved is None else jnp.where(curved, _bounded(raw), clipped)
 
     def _frame(self, outputs: Any) -> _Frame:
         low, high = (bound.reshape(1, -1) for bound in self.space.bounds)

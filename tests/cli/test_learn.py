@@ -9,7 +9,6 @@ import pytest
 from jaxpoac.formats.loading import load
 from jaxpoac.formats.models import save_model
 from jaxpoac.formats.runs import read_record
-from jaxpoac.runs import experiment
 from jaxpoac.runs.batch import CompiledBatch
 from jaxpoac.runs.experiment import Settings
 from jaxpoac.runs.methods import prepare
@@ -89,7 +88,7 @@ def test_only_a_misbehaving_environment_exits_1(
         model = load(env, horizon=horizon)
         return dataclasses.replace(model, reward=model.reward + (shift if env == LOCK else 0))
 
-    monkeypatch.setattr(experiment, "load", shifted)
+    monkeypatch.setattr("jaxpoac.runs.methods.load", shifted)
     with np.errstate(over="ignore"):
         status, out, _ = say(*GRID[:4], "--candidates", candidates, "--json")
     assert (status, json.loads(out, parse_constant=pytest.fail)["status"]) == (exit_status, label)

@@ -72,5 +72,5 @@ def test_shapes_check_and_encode(shape):
     space, values = as_space(list(shape)), np.random.default_rng(0).normal(size=(5, *shape))
     assert (space, space.count, space.sizes) == (Box(shape), None, shape)
     np.testing.assert_allclose(space.encode(values), values.reshape(5, space.width), rtol=1e-6)
-    values.reshape(5, -1)[3, -1] = np.inf
+    values.reshape(5, -1)[3, -1] = np.nan
     assert jax.jit(space.contains)(values).tolist() == [True, True, True, False, True]

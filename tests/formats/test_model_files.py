@@ -103,7 +103,7 @@ def test_a_users_own_archive_loads(tmp_path):
     [
         ({"reward": None}, "lacks 'reward'"),
         ({"discout": 0.5}, "Did you mean 'discount'"),
-        ({"format_version": 3}, "format version 3.*Upgrade"),
+        ({"format_version": 4}, "format version 4.*Upgrade"),
         ({"horizon": [1, 2]}, "horizon must be a single value"),
         ({"horizon": np.nan}, "horizon must be a whole number"),
         ({"start": np.array([1, None])}, "not a readable"),

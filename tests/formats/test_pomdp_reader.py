@@ -104,7 +104,7 @@ def test_without_observations_the_state_is_seen():
         (": * : * : * -0.5", "-0.5", "line 19: .*at least an action and a state"),
         ("* -0.5", "", "line 19: Expected a name"),
         ("dry moist", str(10**30), "GB, past the limit"),
-        ("# A plant", "# jaxpoac format=3\n#", "format version 3"),
+        ("# A plant", "# jaxpoac format=4\n#", "format version 4"),
     ],
 )
 def test_refusals_give_line_and_cause(old, new, message):

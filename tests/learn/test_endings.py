@@ -125,7 +125,7 @@ def test_only_steps_before_the_end_count_and_tell_agrees():
     )
     assert told.env_steps == lengths.sum() < 64 * H
     stepped, _ = inside.step(inside.init(KEY))
-    jax.tree.map(np.testing.assert_array_equal, told[1:], stepped[1:])
+    jax.tree.map(np.testing.assert_array_equal, *(s._replace(key=None) for s in (told, stepped)))
 
 
 def test_endings_must_be_declared():

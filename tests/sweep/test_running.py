@@ -57,7 +57,7 @@ def test_each_row_is_the_run_that_the_library_gives(undisturbed):
         np.testing.assert_array_equal(curve, result.history.measured_return)
     assert len({curves["measured_return"].tobytes() for curves in saved.curves.values()}) > 5
     (launch,) = saved.manifest["launches"]
-    assert saved.manifest["format_version"] == 2 and launch["versions"]["jax"] == jax.__version__
+    assert saved.manifest["format_version"] == 3 and launch["versions"]["jax"] == jax.__version__
 
 
 def test_a_failing_run_gets_its_status_and_spares_its_batch(undisturbed):

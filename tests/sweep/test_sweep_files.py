@@ -63,7 +63,7 @@ def test_a_path_starts_beside_the_file_unless_that_is_ambiguous(tmp_path, monkey
     ("text", "message"),
     [
         ('env = "lock"; memroy = 1', "Did you mean 'memory'"),
-        ('env = "lock"; memory = "one"', "`memory` must be a whole number"),
+        ('env = "lock"; memory = "one"', "Unknown memory 'one'"),
         ('env = "lock"; memory = [0, 1.5]', "not 1.5"),
         ('env = "lock"; memory = true', "not True"),
         ('env = "lock"; memory = [[0]]', "not [0]"),
