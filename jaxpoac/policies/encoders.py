@@ -71,7 +71,8 @@ class ConvEncoder(nn.Module):
 
 
 def _sides(shape: tuple[int, ...]) -> tuple[int, ...]:
-    return shape[1:] if len(shape) == 3 and shape[1] == shape[2] != shape[0] else shape[:2]
+    """The channels come first if that axis is the shorter end, and unlike its neighbour."""
+    return shape[1:] if len(shape) == 3 and shape[1] != shape[0] < shape[2] else shape[:2]
 
 
 def _leaves(space: Space, value: Any) -> Iterator[tuple[Space, Any]]:

@@ -94,10 +94,10 @@ def _with_memory(env: Env, given: dict[str, Any], saved: Saved | None) -> Experi
         return windows.taken("that is what `out` holds")
     if network.error is None:
         return network.taken()
-    if windows.error is not None:
+    if windows.error is not None or not isinstance(network.error, TooFewStepsError | TooLargeError):
         raise first.error
     return windows.taken(
-        f"the actor-critic cannot run. {network.error} This policy has no memory without `memory`"
+        f"the actor-critic cannot run. {network.error} PROVABLE remembers nothing unless you set `memory`"
     )
 
 

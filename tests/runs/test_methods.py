@@ -68,3 +68,8 @@ def test_a_setting_at_its_default_does_not_enter_a_runs_name(method):
     assert not identity(usual).keys() & defaults_of(method).keys()
     assert usual.learning_rate == defaults_of(method)["learning_rate"]
     assert identity(dataclasses.replace(usual, gae_lambda=0.5))["gae_lambda"] == 0.5
+
+
+def test_a_batch_that_the_actor_critic_refuses_does_not_choose_a_method_without_memory():
+    with pytest.raises(InputError, match="multiple of 4"):
+        prepare(Settings(TIGER, horizon=20, batch=50))

@@ -10,9 +10,12 @@ from jaxpoac.core.errors import InputError
 from jaxpoac.core.masks import unmasked
 from jaxpoac.core.products import Product
 from jaxpoac.core.pytrees import first_difference, named_leaves
+from jaxpoac.core.settings import SETTINGS
 from jaxpoac.core.spaces import Space
 from jaxpoac.memory.scaling import Scaler
 from jaxpoac.policies.networks import NetworkPolicy, with_first_head
+
+_SETTABLE = {*SETTINGS, "memory"}
 
 
 class WarmStart(NamedTuple):
@@ -31,9 +34,12 @@ def warm_start(policy: Any, blank: NetworkPolicy) -> WarmStart:
         raise InputError("This is a batch of policies. Take one with results.pick(index).policy.")
     found, wanted = _described(policy), _described(blank)
     if odd := first_difference(wanted, found):
+        remedy = (
+            f" Set `{odd}={found[odd]}`, if the method is the same." if odd in _SETTABLE else ""
+        )
         raise InputError(
             f"The policy to start from has {odd} {found.get(odd, 'absent')}, "
-            f"but this learner has {wanted.get(odd, 'none')}."
+            f"but this learner has {wanted.get(odd, 'none')}.{remedy}"
         )
     variables = policy.memory.variables | {"network": with_first_head(policy)}
     return jax.tree.map(jnp.asarray, WarmStart(variables, policy.memory.scaler))

@@ -29,9 +29,10 @@ from jaxpoac.learn.selection.heat import Heat
 from jaxpoac.learn.stream_budget import divide_streams
 from jaxpoac.memory.counts import counted_pairs
 from jaxpoac.memory.readings import Reader
-from jaxpoac.memory.records import worth_recording
+from jaxpoac.memory.records import cell_size, worth_recording
 from jaxpoac.policies.distributions import has_wide_bounds
 from jaxpoac.policies.encoders import has_image
+from jaxpoac.policies.modules import traced
 from jaxpoac.policies.network_parts import Parts, network_parts, with_last_action
 
 _MOST_ELLIPSES = 128
@@ -77,6 +78,7 @@ _PPO = _Method(
 
 def actor_critic(env: Env, options: Options) -> Learner:
     settings = _checked_settings(_ACTOR_CRITIC, options)
+    options = dataclasses.replace(options, memory=0) if options.memory is None else options
     optimism = nonnegative("optimism", options.optimism)
     heads = exploring_heads(*_head_settings(env, settings), optimism)
     return _assemble(env, options, settings, _ACTOR_CRITIC, heads)
@@ -96,15 +98,23 @@ def chosen_parts(method: str, env: Env, options: Options) -> dict[str, Any]:
     """
     observations, actions, memory = env.observation_space, env.action_space, options.memory
     named = options.actor is None and isinstance(memory, str | numbers.Real)
-    traces = named and method == _ACTOR_CRITIC.name and str(memory).strip().lower() == "traces"
-    flat = not has_image(observations) if options.encoder is None else options.encoder == "flat"
+    traces = (
+        named and method == _ACTOR_CRITIC.name and str(memory).lower().lstrip().startswith("traces")
+    )
+    # A board's cells go to the records, which an encoder would hide them from.
+    board = traces and cell_size(observations, actions) and worth_recording(observations, actions)
+    flat = (
+        board or not has_image(observations)
+        if options.encoder is None
+        else options.encoder == "flat"
+    )
     suited = {
         "encoder": "conv" if named and not flat else "flat",
         "action_map": "sinh" if has_wide_bounds(actions) else "linear",
         # On control tasks, attention was measured to cost more than it gives.
         "attention": SWITCH[traces and not isinstance(actions, Box)],
         "records": SWITCH[traces and worth_recording(observations, actions)],
-        "counts": SWITCH[traces and flat and bool(counted_pairs(observations))],
+        "counts": SWITCH[bool(traces and flat and counted_pairs(observations))],
         "reach": _usual_reach(env),
     }
     given = {name: checked_setting(name, getattr(options, name)) for name in suited}
@@ -200,6 +210,8 @@ def _assemble(
     hazard = jnp.minimum(1 - discount_of(env), method.most_hazard)
     streams = Streams(discount_of(env), hazard, budget.batch, length, budget.reach, budget.fades)
     learner = Learner(env, search, streams, Heat(discount_of(env), budget), delta_of(options))
+    if options.losses:
+        traced("losses", lambda: learner.step(learner.init(jax.random.key(0))))
     if len(bonuses) == 1:
         check_bonus(bonuses[0], reader, env, (length, budget.batch))
     return learner

@@ -269,7 +269,8 @@ class Growing:
     ("settings", "message"),
     [
         ({"memory": Growing()}, r"memory.advance must keep.*float32\[1\] into float32\[2\]"),
-        ({"memory": None}, "memory.first failed"),
+        ({"memory": object()}, "memory.first failed"),
+        ({"losses": [lambda outputs: 0]}, "losses failed"),
         ({"memory": "trace"}, "Did you mean 'traces'"),
         ({"memory": ("traces", nn.Dense(3))}, "as a recurrent cell with"),
         ({"actor": nn.DenseGeneral((2, 2))}, "must return a vector"),
