@@ -97,7 +97,8 @@ def _with_memory(env: Env, given: dict[str, Any], saved: Saved | None) -> Experi
     if windows.error is not None or not isinstance(network.error, TooFewStepsError | TooLargeError):
         raise first.error
     return windows.taken(
-        f"the actor-critic cannot run. {network.error} PROVABLE remembers nothing unless you set `memory`"
+        f"the actor-critic cannot run. {network.error} "
+        "PROVABLE remembers nothing unless you set `memory`"
     )
 
 
@@ -125,4 +126,4 @@ def _held_warnings() -> Iterator[list[logging.LogRecord]]:
 
 @functools.cache
 def _say_once(message: str) -> None:
-    _log.warning(message.replace("`", ""))
+    _log.warning(message.replace("`", "'"))

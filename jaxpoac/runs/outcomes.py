@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxpoac.core.env import Env, is_endless
+from jaxpoac.core.env import Env, horizon_of, is_endless
 from jaxpoac.core.errors import if_in_reach
 from jaxpoac.core.status import Status
 from jaxpoac.exact import simulated_value, solve, uniform_value, value
@@ -16,7 +16,7 @@ from jaxpoac.learn.results import Result
 from jaxpoac.runs.experiment import Experiment
 
 _ENDLESS_EPISODES = 4096
-_QUICK_EFFORT = 0.05
+_QUICK_EFFORT, _COMPARED_STEPS = 0.05, 2**19
 
 
 def outcome(
@@ -27,6 +27,10 @@ def outcome(
     if is_endless(experiment.env) and not status:
         # The learner can afford few such long episodes: too few to set beside the solver's bounds.
         worth = simulated_value(experiment.env, result.policy, episodes=_ENDLESS_EPISODES).value
+    elif exact is None and references.get("optimal_value") is not None and not status:
+        # Beside an optimum, the learner's own few episodes would make a poor comparison.
+        episodes = max(_COMPARED_STEPS // horizon_of(experiment.env), 256)
+        worth = simulated_value(experiment.env, result.policy, episodes=min(episodes, 2**15)).value
     elif np.isnan(worth) and not status.environment_fault:
         # Too few rounds left none for measuring. These episodes choose nothing.
         worth = simulated_value(experiment.env, result.policy).value
