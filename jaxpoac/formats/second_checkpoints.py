@@ -53,7 +53,8 @@ def _actor_critic(arrays: Arrays, wanted: dict[str, Any]) -> Arrays:
     }
     arrays |= {_SCALE + name: leaf for name, leaf in scale.items()}
     arrays["search/scaler/deviation"] = np.sqrt(arrays.pop("search/scaler/variance"))
-    arrays["search/bonuses/1"] = filled("search/bonuses/1", 0)
+    if (by_step := "search/bonuses/1") in wanted:
+        arrays[by_step] = filled(by_step, 0)
     arrays["search/scaler_rounds"] = arrays["round"]
     for name in [name for name in wanted if name.startswith("selection/scores/")]:
         arrays[name] = arrays[name][..., None, :].repeat(wanted[name][0][-2], axis=-2)

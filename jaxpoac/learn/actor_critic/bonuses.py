@@ -86,7 +86,6 @@ class StepBonus:
 
     observed: int
     steps: int
-    """Later steps share the last one's ellipse."""
 
     def init(self, key: PRNGKeyArray) -> Float[Array, "H F F"]:
         size = min(self.observed, _STEP_FEATURES) + 1
@@ -101,9 +100,7 @@ class StepBonus:
             features = matmul(features, np.float32(planes / self.observed**0.5))
         features = jnp.pad(features, ((0, 0), (0, 1)), constant_values=1)
         squares = (features[:, :, None] * features[:, None]).reshape(len(features), -1)
-        step = jax.nn.one_hot(
-            batch.time.ravel().clip(max=self.steps - 1), self.steps, dtype=jnp.float32
-        )
+        step = jax.nn.one_hot(batch.time.ravel(), self.steps, dtype=jnp.float32)
         step = jnp.where(batch.ends.reshape(-1, 1), 0, step)
         grams += matmul(step.T, squares).reshape(grams.shape)
         roots = inverse_root(grams, 1.0)

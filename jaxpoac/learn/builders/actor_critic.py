@@ -212,7 +212,7 @@ def _assemble(
     learner = Learner(env, search, streams, Heat(discount_of(env), budget), delta_of(options))
     if options.losses:
         traced("losses", lambda: learner.step(learner.init(jax.random.key(0))))
-    if len(bonuses) == 1:
+    if bonuses and isinstance(bonuses[0], ByIdentity):
         check_bonus(bonuses[0], reader, env, (length, budget.batch))
     return learner
 
@@ -221,7 +221,9 @@ def _bonuses(given: Any, reader: Reader, horizon: int) -> tuple[Any, ...]:
     if isinstance(given, str):
         choice("bonus", given, ("elliptical",))
         observed = reader.fixed.observations.width
-        return EllipticalBonus(observed), StepBonus(observed, min(horizon, _MOST_ELLIPSES))
+        # In a long episode the late steps are always new, which drowns what else is.
+        by_step = [StepBonus(observed, horizon)] * (horizon <= _MOST_ELLIPSES)
+        return EllipticalBonus(observed), *by_step
     return () if given is None else (ByIdentity(given),)
 
 
