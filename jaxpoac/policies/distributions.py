@@ -106,7 +106,7 @@ class _Frame(NamedTuple):
     def outward(self, z: Float[Array, "N A"]) -> Float[Array, "N A"]:
         if self.curved is not None:
             z = jnp.where(self.curved, jnp.sinh(z.clip(-_LARGEST_EXPONENT, _LARGEST_EXPONENT)), z)
-        return (self.centre + self.unit * z).clip(self.low, self.high)
+        return jnp.clip(self.centre + self.unit * z, self.low, self.high)
 
     def inward(self, action: Any) -> Float[Array, "N A"]:
         z: Any = (action - self.centre) / self.unit
