@@ -1,6 +1,6 @@
 """A POPGym sweep beside the published scores: `python -m benchmarks.popgym_table DIR [PICTURE]`.
 
-`DIR` is the folder of `benchmarks/sweeps/popgym.toml`, finished or not.
+`DIR` is the folder of `benchmarks/popgym.toml`, finished or not.
 """
 
 import re

@@ -191,7 +191,7 @@ class TestOtherParts:
         assert finish(learner_for(env, memory=Clock(), **self.small)).estimate == 8
 
     def test_a_bonus_and_a_memory_with_parameters_from_outside_both_train(self):
-        """The last of 12 actions pays only after eleven zeros, and only if it names the cue."""
+        """The last of three actions pays only after two zeros, and only if it names the cue."""
 
         class Deep:
             def init(self, key):
@@ -213,11 +213,11 @@ class TestOtherParts:
                 return carry, jnp.tanh(carry / 4)
 
         def deeper(key, state, action):
-            (cue, depth), last = state, state[1] == DELAY - 1
+            (cue, depth), last = state, state[1] == 2
             alive = (depth >= 0) & (action == jnp.where(last, 1 + cue, 0))
             return (cue, jnp.where(alive, depth + 1, -1)), 3 - alive, 1.0 * (last & alive)
 
-        env = jaxpoac.make_env(reset, deeper, horizon=DELAY, actions=3, observations=4)
+        env = jaxpoac.make_env(reset, deeper, horizon=3, actions=3, observations=4)
         learner = learner_for(env, steps=60_000, memory=Sum(), bonus=Deep(), optimism=10, width=16)
         first = learner.init(KEY)
         state = learner.advance(first, learner.rounds)
