@@ -9,7 +9,9 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
+from jaxpoac.core import scopes
 from jaxpoac.core.pytrees import pytree_dataclass, select, static, take
+from jaxpoac.core.sharding import Devices
 from jaxpoac.learn.actor_critic.bonuses import Bonus, BonusBatch
 from jaxpoac.learn.actor_critic.heads import EXPLORING, GREEDY, Heads
 from jaxpoac.learn.actor_critic.losses import (
@@ -60,6 +62,7 @@ class Sizes(NamedTuple):
     epochs: int
     minibatches: int
     horizon: int
+    devices: Devices = Devices()
 
 
 @pytree_dataclass
@@ -176,8 +179,10 @@ class ActorCritic(Algorithm):
     ) -> Prediction:
         """For each step of `sequences`, as rows."""
         inputs = self.reader.filled(scaler, variables).unroll(sequences)
-        return predict(self.network, variables["network"], _rows(inputs), _rows(action))
+        network = functools.partial(predict, self.network, variables["network"])
+        return self.sizes.devices.on_rows(network, inputs, action)
 
+    @jax.named_scope(scopes.BONUS)
     def _bonuses(
         self,
         state: TrainState,
@@ -195,7 +200,7 @@ class ActorCritic(Algorithm):
         )
 
         def paid(bonus: Bonus, own: Any, weights: Float[Array, " K"]) -> tuple[Any, Array]:
-            after, reward = bonus.update(own, key, batch)
+            after, reward = bonus.update(own, key, self.sizes.devices.divided(batch))
             reward = jnp.where(batch.ends, 0, reward.astype(jnp.float32))
             reward *= _MEAN_BONUS / jnp.abs(reward).mean().clip(1e-20)
             return after, reward[..., None] * weights[None, None]
@@ -267,6 +272,7 @@ class ActorCritic(Algorithm):
         )
         return batch, explained_variance(greedy_values[:-1], target, head == GREEDY)
 
+    @jax.named_scope(scopes.GRADIENTS)
     def _descend(
         self,
         state: TrainState,
@@ -282,8 +288,12 @@ class ActorCritic(Algorithm):
             steps, labelled = take(_rows((sequences.steps, labelled)), None)
             sequences = sequences._replace(steps=steps)
         optimizer, distribution = self.optimizer.build(), self.network.distribution
+        # A minibatch draws on every environment, so the devices exchange their steps once.
+        devices = self.sizes.devices
+        sequences, labelled = devices.whole((sequences, labelled))
 
         def loss(params: Any, chosen: Int[Array, " B"]) -> tuple[Float[Array, ""], tuple]:
+            chosen = devices.divided(chosen)
             batch = jax.tree.map(lambda leaf: leaf[:, chosen], labelled)
             variables = _with(state.variables, params)
             found = self._predict(variables, scaler, sequences.of(chosen), batch.action)
@@ -298,9 +308,10 @@ class ActorCritic(Algorithm):
         def descend(now: tuple[Any, Any], chosen: Int[Array, " B"]) -> tuple[tuple, tuple]:
             params, optimizer_state = now
             (value, sums), gradient = jax.value_and_grad(loss, has_aux=True)(params, chosen)
+            gradient = devices.whole(gradient)
             # Optax mixes its step count with floats. The extra arguments serve line searches.
             with jax.numpy_dtype_promotion("standard"), jax.default_matmul_precision("highest"):
-                updates, optimizer_state = optimizer.update(
+                updates, optimizer_state = jax.named_scope(scopes.OPTIMISER)(optimizer.update)(
                     gradient,
                     optimizer_state,
                     params,
