@@ -99,26 +99,26 @@ class Product(Space):
         return jnp.asarray(field_of(observation, MASK_FIELD), bool) if self.masked else None
 
     def blank(self) -> Any:
-        return self._build(part.blank() for part in self.parts)
+        return self.build(part.blank() for part in self.parts)
 
     def cast(self, values: Any) -> Any:
-        return self._build(part.cast(value) for part, value in self._fields(values))
+        return self.build(part.cast(value) for part, value in self.fields(values))
 
     def contains(self, values: Any) -> Bool[Array, "*batch"]:
-        found = (part.contains(value) for part, value in self._fields(values))
+        found = (part.contains(value) for part, value in self.fields(values))
         return functools.reduce(operator.and_, found)
 
     def encode(self, values: Any) -> Float[Array, "*batch width"]:
-        return jnp.concatenate([part.encode(value) for part, value in self._fields(values)], -1)
+        return jnp.concatenate([part.encode(value) for part, value in self.fields(values)], -1)
 
     def index(self, values: Any) -> Int[Array, "*batch"]:
         strides = _strides(self, [part.count for part in self.parts])
-        digits = (part.index(value) for part, value in self._fields(values))
+        digits = (part.index(value) for part, value in self.fields(values))
         return functools.reduce(operator.add, map(operator.mul, digits, strides))
 
     def member(self, index: Int[ArrayLike, "*batch"]) -> Any:
         counts: Any = [part.count for part in self.parts]
-        return self._build(
+        return self.build(
             part.member(jnp.asarray(index, jnp.int32) // stride % count)
             for part, stride, count in zip(self.parts, _strides(self, counts), counts, strict=True)
         )
@@ -127,15 +127,17 @@ class Product(Space):
         if isinstance(values, np.ndarray | jax.Array):
             problem = f"{field} is one array; expected one for each of {self.keys}."
             raise InputError(f"{problem} {_MASK_ADVICE}" if self.masked else problem)
-        return self._build(
+        return self.build(
             part.check(f"{field}[{key!r}]", field_of(values, key, field), axes)
             for key, part in zip(self.keys, self.parts, strict=True)
         )
 
-    def _fields(self, values: Any) -> Iterable[tuple[Space, Any]]:
+    def fields(self, values: Any) -> Iterable[tuple[Space, Any]]:
+        """Each part, with its field of `values`."""
         return zip(self.parts, (field_of(values, key) for key in self.keys), strict=True)
 
-    def _build(self, values: Iterable[Any]) -> Any:
+    def build(self, values: Iterable[Any]) -> Any:
+        """A member, from a value for each part."""
         fields = dict(zip(self.keys, values, strict=True))
         if self.container:
             return self.container[0].unflatten(fields.values())

@@ -13,7 +13,7 @@ from jaxpoac.core.errors import InputError, check_count, if_in_reach
 from jaxpoac.core.foreign_spaces import convert_space
 from jaxpoac.core.masks import Masked, beside_mask
 from jaxpoac.core.pytrees import pytree_dataclass, static
-from jaxpoac.core.spaces import MAX_COUNT, Box, Sizes, Space
+from jaxpoac.core.spaces import Sizes, Space
 from jaxpoac.envs.observed_spaces import in_types_of
 from jaxpoac.envs.signatures import check_mask, check_signatures, interchangeable
 
@@ -140,10 +140,6 @@ def checked_declaration(
     """The fields of a `DeclaredEnv`."""
     horizon = check_count("horizon", horizon, maximum=MAX_HORIZON)
     taken, seen = convert_space(actions, "actions"), convert_space(observations, "observations")
-    if taken.count is None and not isinstance(taken, Box):
-        raise InputError(
-            f"actions must be one real array, or discrete with at most {MAX_COUNT:,} combinations."
-        )
     if action_mask is not None:
         if seen.masked:
             raise InputError("The observation has an `action_mask` field. Leave the function out.")

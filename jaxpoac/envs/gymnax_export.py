@@ -4,12 +4,13 @@ import dataclasses
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from jaxpoac.core.env import EndingEnv, Env, Outcome, State, horizon_of
 from jaxpoac.core.extras import require
 from jaxpoac.core.masks import unmasked
-from jaxpoac.core.products import MASK_FIELD
+from jaxpoac.core.products import MASK_FIELD, MultiDiscrete, Product
 from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.core.spaces import Box
 
@@ -37,8 +38,8 @@ def to_gymnax(env: Env, *, one_hot: bool = True) -> tuple[Any, Params]:
 
     The horizon terminates an episode or, if episodes can end sooner, truncates it. Discrete
     observations come one-hot, or by number if `one_hot` is false; other products come flat.
-    Discrete actions go by number. With a mask, an observation is a dict of `observation` and
-    `action_mask`.
+    Discrete actions go by number, and mixed ones keep their tuple or dict. With a mask, an
+    observation is a dict of `observation` and `action_mask`.
 
     Args:
         env: The environment.
@@ -92,9 +93,7 @@ def to_gymnax(env: Env, *, one_hot: bool = True) -> tuple[Any, Params]:
         is_terminal = is_terminated
 
         def action_space(self, params: Params | None = None) -> Any:
-            if isinstance(actions, Box):
-                return spaces.Box(*map(_bound, actions.bounds), actions.shape, jnp.float32)
-            return spaces.Discrete(actions.count)
+            return spaces.Discrete(actions.count) if actions.count else _exported(spaces, actions)
 
         def observation_space(self, params: Params | None = None) -> Any:
             if numbered:
@@ -117,6 +116,19 @@ def _play(env: Env, key: PRNGKeyArray, state: State, action: Any) -> tuple[State
         return env.play(key, state, action)
     later, observation, reward = env.step(key, state, action)
     return later, Outcome(observation, reward, jnp.bool_(False), jnp.bool_(False))
+
+
+def _exported(spaces: Any, space: Any) -> Any:
+    """gymnax's space with the same members. It has no `MultiDiscrete`."""
+    if isinstance(space, Product):
+        parts = space.build(_exported(spaces, part) for part in space.parts)
+        return spaces.Dict(parts) if isinstance(parts, dict) else spaces.Tuple(parts)
+    if isinstance(space, MultiDiscrete):
+        low, counts = (np.reshape(row, space.shape) for row in (space.starts, space.counts))
+        return spaces.Box(low, low + counts - 1, space.shape, jnp.int32)
+    if isinstance(space, Box):
+        return spaces.Box(*map(_bound, space.bounds), space.shape, jnp.float32)
+    return spaces.Discrete(space.count)
 
 
 def _bound(values: Any) -> Any:

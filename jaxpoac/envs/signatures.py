@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jaxpoac.core.errors import InputError, if_in_reach
 from jaxpoac.core.masks import Masked, unmasked
 from jaxpoac.core.products import Product, field_of
-from jaxpoac.core.spaces import Box, Discrete, Space, is_real
+from jaxpoac.core.spaces import MAX_COUNT, Box, Discrete, Space, is_real
 
 _SIGNATURES = {
     "reset": "reset(key) -> (state, observation)",
@@ -44,7 +44,9 @@ def check_mask(observations: Space, actions: Space) -> None:
     if not observations.masked:
         return
     if actions.count is None:
-        raise InputError("An `action_mask` needs discrete actions.")
+        raise InputError(
+            f"An `action_mask` needs discrete actions, with at most {MAX_COUNT:,} combinations."
+        )
     wanted = f"but there are {actions.count} actions"
     if isinstance(observations, Masked):
         legal = _traced("action_mask", observations.function, observations.blank())

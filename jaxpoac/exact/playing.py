@@ -80,8 +80,8 @@ def step_bytes(env: Env) -> int:
 
 
 def largest_group(env: Env, components: Any, record: bool) -> int:
-    """How many episodes to play side by side at most, where each may hold images."""
-    size = _bytes(jax.eval_shape(_held, env, components))
+    """How many episodes to play side by side at most, where each may hold images or logits."""
+    size = _bytes(jax.eval_shape(_held, env, components)) + 16 * getattr(components, "outputs", 0)
     if record:
         size += horizon_of(env) * step_bytes(env)
     return max(_GROUP_BYTES // size, 1)

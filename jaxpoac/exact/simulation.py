@@ -36,7 +36,7 @@ def simulated_value(
     """The mean return over at least `episodes` episodes. None stands for uniform actions.
 
     The default is 32,768 episodes or, for Gymnasium, from 64 to 1,024 by the horizon. With no
-    horizon, or a belief policy, it falls as far as 256 to keep the work in bounds.
+    horizon, a belief policy or very many actions, it falls as far as 256 to bound the work.
 
     Args:
         env: The environment.

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxpoac.core.arithmetic import matmul
+from jaxpoac.core.digits import shortened
 from jaxpoac.core.foreign_spaces import convert_space
 from jaxpoac.core.pytrees import ByIdentity
 from jaxpoac.core.spaces import Space
@@ -109,7 +110,8 @@ def traces(observations: Any, actions: Any) -> Traces:
         >>> memory.read(carry, 2).shape == (memory.size,)
         True
     """
-    return Traces(convert_space(observations, "observations"), convert_space(actions, "actions"))
+    taken = shortened(convert_space(actions, "actions"))
+    return Traces(convert_space(observations, "observations"), taken)
 
 
 @functools.cache

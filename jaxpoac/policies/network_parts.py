@@ -8,6 +8,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from jaxpoac.core.devices import check_fits_device
+from jaxpoac.core.digits import shortened
 from jaxpoac.core.errors import InputError, check_memory, choice
 from jaxpoac.core.pytrees import ByIdentity
 from jaxpoac.core.spaces import Box, Space
@@ -54,7 +56,7 @@ def network_parts(
     cell_name = cell if isinstance(cell, str) else OWN
     if isinstance(cell, str):
         cell = CELLS[cell_name := choice("memory", cell, CELLS)](parts.width)
-    fixed, fixed_name = _fixed(fixed, seen, actions, products=encoder is None)
+    fixed, fixed_name = _fixed(fixed, seen, shortened(actions), products=encoder is None)
     records = attention = None
     if parts.records == "on":
         records = _records(seen, actions)
@@ -68,8 +70,9 @@ def network_parts(
             )
         fixed = WithCounts(fixed)
     if parts.attention == "on":
-        attention = EventAttention(seen.width, actions.width, parts.reach)
+        attention = EventAttention(seen.width, shortened(actions).width, parts.reach)
 
+    _check_outputs_fit(distribution.size, parts)
     scaler = Scaler.blank(_vector_size(fixed, seen, actions))
     reader = Reader(
         scaler, {}, observations, distribution, encoder, fixed, records, attention, cell
@@ -92,6 +95,15 @@ def network_parts(
 def with_last_action(memory: Any) -> Any:
     """A cell that comes alone then reads the last action beside the observation."""
     return ("", memory) if isinstance(as_linen(memory), nn.Module) else memory
+
+
+def _check_outputs_fit(size: int, parts: Parts) -> None:
+    """A weight is held with its gradient, the optimiser's two moments, and their updates."""
+    check_fits_device(
+        f"The last layer, with {size:,} outputs for the actions,",
+        32 * size * (parts.heads + parts.auxiliary) * parts.width,
+        "Lower `width`, or split the action into a tuple of smaller ones, which has no mask.",
+    )
 
 
 def _encoder(given: Any, observations: Space) -> tuple[Any, Space]:

@@ -177,6 +177,16 @@ class NetworkPolicy:
     horizon: int = static()
     """The one that it was trained for. It can act past it."""
 
+    @property
+    def outputs(self) -> int:
+        """How many numbers a step computes for the actions. They are many where actions are."""
+        return (self.network.heads + self.network.auxiliary) * self.network.distribution.size
+
+    @property
+    def work(self) -> int:
+        """The multiplications that those take."""
+        return self.outputs * self.parts.width
+
     @jax.jit
     def act(self, key: PRNGKeyArray, step: Int[ArrayLike, ""], carry: Reading) -> Any:
         """The memory keeps the time, so `step` is not read."""

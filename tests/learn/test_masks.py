@@ -148,7 +148,10 @@ def test_other_searches_refuse_a_mask(build, settings):
         ({"action_mask": lambda seen: [0, 1][seen]}, "action_mask function.* failed when JAX"),
         ({"observations": {"action_mask": (2,), "cell": 2}}, "has 2 entries, but there are 3"),
         ({"action_mask": jnp.ones_like, "actions": (3,)}, "needs discrete actions"),
-        ({"actions": spaces.MultiBinary(31)}, "at most 2,147,483,647 combinations"),
+        (
+            {"actions": spaces.MultiBinary(31), "action_mask": jnp.ones_like},
+            "at most 2,147,483,647",
+        ),
     ],
 )
 def test_a_faulty_declaration_is_refused(settings, message):

@@ -63,8 +63,7 @@ def value_error(outputs: Outputs, batch: Minibatch, weights: LossWeights) -> Arr
 
 
 def entropy_bonus(outputs: Outputs, batch: Minibatch, weights: LossWeights) -> Array:
-    weight = outputs.distribution.entropy_weight * weights.entropy_coef[batch.head]
-    return -weight * outputs.acted.entropy
+    return -weights.entropy_coef[batch.head] * outputs.acted.weighted_entropy
 
 
 def log_barrier(outputs: Outputs, batch: Minibatch, weights: LossWeights) -> Array:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from jaxpoac.core.env import Env, horizon_of, simulator_with_horizon
 from jaxpoac.core.errors import InputError, check_count, choice
 from jaxpoac.core.settings import defaults_of
+from jaxpoac.core.spaces import MAX_COUNT, Box
 from jaxpoac.learn.builders import lqg, windows
 from jaxpoac.learn.builders.options import Options
 from jaxpoac.learn.intervals import limits_of
@@ -104,8 +105,13 @@ def recipe_for(method: str, env: Env, options: Options) -> tuple[Recipe, str, st
     trains_actor = search == "linear" and options.changed() & set(_ACTOR.split())
     if plays_streams(method):
         kind = ANY
-    elif env.action_space.count is None:
+    elif isinstance(env.action_space, Box):
         kind = REAL
+    elif env.action_space.count is None:
+        raise InputError(
+            f"{method.upper()} cannot take actions with a real part in a tuple or dict, or with "
+            f"over {MAX_COUNT:,} combinations. Use `method='actor-critic'` or `method='ppo'`."
+        )
     elif (
         env.observation_space.count is None
         or trains_actor

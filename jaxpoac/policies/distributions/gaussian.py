@@ -1,4 +1,4 @@
-"""From a network's outputs to a distribution of actions. Methods take a row for each state."""
+"""Real actions."""
 
 import dataclasses
 import math
@@ -10,88 +10,15 @@ import numpy as np
 from jax.scipy.special import log_ndtr
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
-from jaxpoac.core.errors import InputError
-from jaxpoac.core.products import MultiDiscrete
-from jaxpoac.core.spaces import Box, Space, flattened
+from jaxpoac.core.spaces import Box, flattened
+from jaxpoac.policies.distributions.base import Legal, Likelihood
 
-_MOST_CHOICES = 4096
-_BARRED = -1e9
 _WIDE = 16
 """Past this half-range, a linear map could not place an action finely."""
 _LARGEST_EXPONENT = 60
 _LOG_DEVIATIONS = (-4.0, 0.5)
-
-Legal = Bool[Array, "N A"] | None
-
-
-class Likelihood(NamedTuple):
-    log_prob: Float[Array, " N"]
-    entropy: Float[Array, " N"]
-    barrier: Float[Array, " N"]
-    """It falls without limit as the policy gives up an action altogether."""
-
-
-@dataclasses.dataclass(frozen=True)
-class Categorical:
-    """A softmax over the members of `space`, or one for each entry if it is `factored`."""
-
-    space: Any
-    factored: bool
-
-    entropy_weight, heads_alike = 1.0, True
-
-    @property
-    def counts(self) -> tuple[int, ...]:
-        return self.space.counts if self.factored else (self.space.count,)
-
-    @property
-    def size(self) -> int:
-        return len(self.counts) * max(self.counts)
-
-    def act(
-        self,
-        key: PRNGKeyArray,
-        outputs: Float[Array, "N P"],
-        legal: Legal,
-        greedy: Bool[Array, " N"],
-    ) -> Any:
-        logits, allowed = self._logits(outputs, legal)
-        totals = jnp.cumsum(jax.nn.softmax(logits), axis=-1)
-        point = jax.random.uniform(key, totals[..., :1].shape, jnp.float32) * totals[..., -1:]
-        # Rounding must never pick an action that is not allowed.
-        scores = jnp.where(greedy[:, None, None], logits, (totals > point).astype(jnp.float32))
-        picks = jnp.where(allowed, scores, -jnp.inf).argmax(axis=-1).astype(jnp.int32)
-        if not self.factored:
-            return self.space.member(picks[:, 0])
-        return picks.reshape(len(picks), *self.space.shape) + self.space.blank()[None]
-
-    def picks(self, action: Any) -> Bool[Array, "N P"]:
-        """Which outputs the actions stand for."""
-        if self.factored:
-            digits = flattened(action - self.space.blank()[None], self.space.shape)
-        else:
-            digits = self.space.index(action)[:, None]
-        return jax.nn.one_hot(digits, max(self.counts), dtype=bool).reshape(len(digits), -1)
-
-    def likelihood(self, outputs: Float[Array, "N P"], legal: Legal, action: Any) -> Likelihood:
-        """The barrier is the mean log probability of the legal actions."""
-        logits, allowed = self._logits(outputs, legal)
-        logs = jax.nn.log_softmax(logits)
-        entropy, barrier = -(jnp.exp(logs) * logs).sum((1, 2)), logs.mean(-1, where=allowed).sum(-1)
-        taken = self.picks(action).reshape(logs.shape)
-        return Likelihood(logs.sum(axis=(1, 2), where=taken), entropy, barrier)
-
-    def marked(self, outputs: Float[Array, "K P"]) -> Float[Array, "K P"]:
-        return outputs
-
-    def encode(self, action: Any) -> Float[Array, " A"]:
-        return self.space.encode(action)
-
-    def _logits(self, outputs: Float[Array, "N P"], legal: Legal) -> tuple[Array, Array]:
-        logits = outputs.reshape(len(outputs), len(self.counts), -1)
-        exists = np.arange(max(self.counts)) < np.array(self.counts)[:, None]
-        allowed = jnp.broadcast_to(exists if legal is None else legal[:, None], logits.shape)
-        return jnp.where(allowed, logits, _BARRED), allowed
+_ENTROPY_WEIGHT = 0.3
+"""A deviation has no ceiling of its own, as a softmax's entropy has."""
 
 
 class _Frame(NamedTuple):
@@ -125,8 +52,8 @@ class Gaussian:
     space: Box
     sinh: bool
 
-    entropy_weight = 0.3
-    """A deviation has no ceiling of its own, as a softmax's entropy has."""
+    marks = 1
+    """How many columns `marked` adds."""
 
     @property
     def heads_alike(self) -> bool:
@@ -164,8 +91,9 @@ class Gaussian:
         at_bound = (action <= frame.low) | (action >= frame.high)
         logs = jnp.where(at_bound, tail, -(score**2) / 2 - log_deviation)
         outside = mean - mean.clip(frame.inward(frame.low), frame.inward(frame.high))
-        entropy = log_deviation + math.log(2 * math.pi * math.e) / 2
-        return Likelihood(logs.sum(axis=-1), entropy.sum(axis=-1), -(outside**2).sum(axis=-1))
+        entropy = (log_deviation + math.log(2 * math.pi * math.e) / 2).sum(axis=-1)
+        barrier = -(outside**2).sum(axis=-1)
+        return Likelihood(logs.sum(axis=-1), entropy, barrier, _ENTROPY_WEIGHT * entropy)
 
     def encode(self, action: Float[Array, "..."]) -> Float[Array, " A"]:
         """Near zero, wherever the bounds lie."""
@@ -195,7 +123,7 @@ class Gaussian:
         centre, unit = (least + most) / 2, (most - least) / 2
         if not self.sinh:
             return _Frame(low, high, centre, unit, None)
-        curved = ~finite | (_is_wide(low, high) & (outputs[:, -1:] > 0))
+        curved = ~finite | (is_wide(low, high) & (outputs[:, -1:] > 0))
         # Far from zero, float32 has no room for steps of 1.
         nearest = np.float32(0).clip(low, high)
         step = np.maximum(np.abs(nearest) * 2**-18, 1)
@@ -216,27 +144,5 @@ _bounded.defvjp(
 )
 
 
-Distribution = Categorical | Gaussian
-
-
-def has_wide_bounds(actions: Space) -> bool:
-    return isinstance(actions, Box) and bool(_is_wide(*actions.bounds).any())
-
-
-def _is_wide(low: np.ndarray, high: np.ndarray) -> Bool[np.ndarray, "..."]:
+def is_wide(low: np.ndarray, high: np.ndarray) -> Bool[np.ndarray, "..."]:
     return high / 2 - low / 2 > _WIDE
-
-
-def distribution_for(actions: Space, joint: bool, action_map: str) -> Distribution:
-    """With `joint`, each combination of a MultiDiscrete's entries has a logit of its own."""
-    if isinstance(actions, Box):
-        return Gaussian(actions, action_map == "sinh")
-    if action_map != "linear":
-        raise InputError("`action_map` has no effect on discrete actions. Leave it out.")
-    factored = isinstance(actions, MultiDiscrete) and not joint
-    if not factored and not 0 < (actions.count or 0) <= _MOST_CHOICES:
-        raise InputError(
-            f"The actions must be real, MultiDiscrete, or at most {_MOST_CHOICES:,} in all, "
-            f"not {actions}."
-        )
-    return Categorical(actions, factored)
