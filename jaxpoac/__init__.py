@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from jaxpoac.core.errors import InputError
     from jaxpoac.core.status import Status
     from jaxpoac.core.trajectories import Transitions
+    from jaxpoac.envs.draws import draw_per_episode
     from jaxpoac.envs.families import make_low_rank
     from jaxpoac.envs.functions import make_env
     from jaxpoac.envs.gymnasium import from_gymnasium
@@ -45,6 +46,7 @@ _HOMES = {
     "bellman_loss": "learn.losses.standalone",
     "discriminator_losses": "learn.losses.discriminators",
     "disprovable": "learn.builders.public",
+    "draw_per_episode": "envs.draws",
     "fourier_features": "policies.features",
     "from_gymnasium": "envs.gymnasium",
     "from_gymnax": "envs.gymnax",

@@ -19,7 +19,8 @@ ROOT = Path(__file__).resolve().parents[1]
 PUBLIC = {
     "jaxpoac": """
         InputError Names Population Status Transitions actor_critic bellman_errors bellman_loss
-        discriminator_losses disprovable exact fourier_features from_gymnasium from_gymnax geometry
+        discriminator_losses disprovable draw_per_episode exact fourier_features from_gymnasium
+        from_gymnax geometry
         load load_policy make_env make_low_rank make_lqg make_psr make_tabular optimistic_value
         outside_env play ppo provable run_gymnasium save_model save_policy sweep to_gymnax
         traces ucbvi

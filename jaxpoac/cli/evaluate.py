@@ -12,6 +12,7 @@ from jaxpoac.cli.output import Report, figure
 from jaxpoac.cli.policy_view import baseline_name, horizon_words, policy_section
 from jaxpoac.core.env import MAX_HORIZON, Env, fading_steps, is_endless
 from jaxpoac.core.errors import InputError, check_count, if_in_reach
+from jaxpoac.envs.observed_rewards import observing_reward
 from jaxpoac.exact import simulated_value
 from jaxpoac.exact.episodes import DEFAULT_EPISODES, play
 from jaxpoac.formats.episodes import save_episodes
@@ -39,7 +40,7 @@ def run(flags: argparse.Namespace) -> Report:
     path = Path(flags.policy)
     if (path / MANIFEST_FILE).exists():
         raise InputError(f"{path} holds a sweep. Name one of the files in {path / POLICIES}.")
-    policy = load_policy(path / POLICY_FILE if path.is_dir() else path, model)
+    policy, observes = _policy(path / POLICY_FILE if path.is_dir() else path, model, flags)
     if provisional and flags.horizon is None and isinstance(policy, _STATIONARY):
         model = load(flags.env)
     single = policy.components if isinstance(policy, Mixture) else policy
@@ -48,6 +49,7 @@ def run(flags: argparse.Namespace) -> Report:
     memory = cast(Any, single).windows.memory if isinstance(single, WindowPolicy) else None
     if model.horizon != horizon:
         model = load(flags.env, horizon=horizon or _faded(model))
+    model = observing_reward(model, observes)
 
     saved = []
     if flags.save_episodes is not None:
@@ -69,6 +71,18 @@ def run(flags: argparse.Namespace) -> Report:
         rows.append((baseline, figure(uniform)))
     sections = {title: rows + saved, **policy_section(model, policy)}
     return Report(facts | {"horizon": horizon, "memory": memory}, sections)
+
+
+def _policy(path: Path, model: Env, flags: argparse.Namespace) -> tuple[Any, bool]:
+    """The policy, and whether it observes rewards, which its stored spaces show."""
+    if flags.observe_reward:
+        return load_policy(path, observing_reward(model)), True
+    try:
+        return load_policy(path, model), False
+    except InputError:
+        if (policy := if_in_reach(lambda: load_policy(path, observing_reward(model)))) is None:
+            raise
+        return policy, True
 
 
 def _check_episode_flags(flags: argparse.Namespace) -> None:

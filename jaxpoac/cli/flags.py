@@ -113,6 +113,7 @@ def _add_learning(parser: _Parser) -> _Parser:
         metavar="NAME",
         help="actor-critic, provable, ppo, disprovable or ucbvi (one of the first two)",
     )
+    _add_observe_reward(parser, "show the learner the last reward beside each observation")
     add("--search", metavar="NAME", help="linear (default), grid or chain")
 
     add = parser.add_argument_group("grid search").add_argument
@@ -152,6 +153,10 @@ def _add_learning(parser: _Parser) -> _Parser:
     return parser
 
 
+def _add_observe_reward(parser: _Parser, summary: str) -> None:
+    parser.add_argument("--observe-reward", action="store_true", default=None, help=summary)
+
+
 def _add_out(parser: _Parser, summary: str) -> None:
     add = parser.add_argument
     add("--out", metavar="DIR", help=summary)
@@ -179,6 +184,7 @@ def _add_evaluate(parser: _Parser) -> None:
     summary = "steps in an episode (the policy's), or none for the whole discounted sum"
     add = _add_env(parser, type=horizon, help=summary).add_argument
     add("policy", metavar="POLICY", help="a policy file, or a folder from --out")
+    _add_observe_reward(parser, "show the policy the last reward (if it learned so)")
     add("--save-episodes", metavar="FILE.npz", help="also play episodes, and write them here")
     add("--episodes", type=count, metavar="N", help="how many to save (100)")
     add("--overwrite", action="store_true", help="replace an existing --save-episodes file")

@@ -13,6 +13,8 @@ from jaxpoac.core.errors import InputError
 from jaxpoac.core.spaces import Sizes, Space, as_space
 
 State = Any
+Info = dict[str, Float[Array, "*batch"]]
+"""Numbers that a step reports for the record, by name."""
 MAX_HORIZON = 100_000
 _NEGLIGIBLE = 1e-6
 
@@ -44,6 +46,8 @@ class Env(abc.ABC):
     """Whether an episode may end before the horizon. If so, `play_batch` says when."""
     linear: ClassVar[bool] = False
     """Whether the dynamics are known to be linear."""
+    info_names: tuple[str, ...] = ()
+    """Those of the numbers that `play_with_info` gives."""
 
     @property
     @abc.abstractmethod
@@ -88,6 +92,20 @@ class Env(abc.ABC):
         states, observation, reward = self.step_batch(key, states, actions)
         never = jnp.zeros(len(reward), bool)
         return states, Outcome(observation, reward, never, never)
+
+    def play_with_info(
+        self, key: PRNGKeyArray, state: State, action: Shaped[Array, "..."]
+    ) -> tuple[State, Outcome, Info]:
+        """One step of one episode. Only an environment with `info_names` needs this."""
+        raise NotImplementedError
+
+    def play_batch_with_info(
+        self, key: PRNGKeyArray, states: State, actions: Shaped[Array, "N ..."]
+    ) -> tuple[State, Outcome, Info]:
+        if not self.info_names:
+            return *self.play_batch(key, states, actions), {}
+        keys = jax.random.split(key, _count(actions))
+        return jax.vmap(self.play_with_info)(keys, states, actions)
 
     def simulator(self) -> "Env":
         """The same environment in the form that steps fastest; learners keep only this."""

@@ -76,6 +76,7 @@ class Product(Space):
     """Tuples, whose `keys` are positions, or dicts and dataclasses, whose `keys` are names.
 
     A field that `keys` leaves out is never read. One named `action_mask` gives the legal actions.
+    So does a mask in the first part of a tuple, as in the pair of an observation and a reward.
     """
 
     keys: tuple[Any, ...]
@@ -93,10 +94,12 @@ class Product(Space):
 
     @property
     def masked(self) -> bool:
-        return MASK_FIELD in self.keys
+        return MASK_FIELD in self.keys or (self.keys[0] == 0 and self.parts[0].masked)
 
     def legal(self, observation: Any) -> Bool[Array, "*batch A"] | None:
-        return jnp.asarray(field_of(observation, MASK_FIELD), bool) if self.masked else None
+        if MASK_FIELD in self.keys:
+            return jnp.asarray(field_of(observation, MASK_FIELD), bool)
+        return self.parts[0].legal(field_of(observation, 0)) if self.masked else None
 
     def blank(self) -> Any:
         return self.build(part.blank() for part in self.parts)

@@ -8,40 +8,16 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, Shaped
 
 from jaxpoac.core.checks import checked_discount
-from jaxpoac.core.env import MAX_HORIZON, EndingEnv, Env, Outcome, State
+from jaxpoac.core.env import MAX_HORIZON, EndingEnv, Env, Info, Outcome, State
 from jaxpoac.core.errors import InputError, check_count, if_in_reach
 from jaxpoac.core.foreign_spaces import convert_space
-from jaxpoac.core.masks import Masked, beside_mask
-from jaxpoac.core.pytrees import pytree_dataclass, static
-from jaxpoac.core.spaces import Sizes, Space
+from jaxpoac.core.masks import Masked
+from jaxpoac.core.pytrees import pytree_dataclass
+from jaxpoac.core.spaces import Space
+from jaxpoac.envs.declared import DeclaredEnv
+from jaxpoac.envs.observed_rewards import observing_reward
 from jaxpoac.envs.observed_spaces import in_types_of
-from jaxpoac.envs.signatures import check_mask, check_signatures, interchangeable
-
-
-@pytree_dataclass
-class DeclaredEnv(Env):
-    """An environment whose sizes are stated, not read from tables."""
-
-    discount: Float[ArrayLike, ""]
-    horizon: int = static()
-    declared_actions: Space = static()
-    declared_observations: Space = static()
-
-    @property
-    def action_space(self) -> Space:
-        return self.declared_actions
-
-    @property
-    def observation_space(self) -> Space:
-        return self.declared_observations
-
-    @property
-    def actions(self) -> Sizes:
-        return self.declared_actions.sizes
-
-    @property
-    def observations(self) -> Sizes:
-        return (beside_mask(self.declared_observations) or self.declared_observations).sizes
+from jaxpoac.envs.signatures import check_mask, check_signatures, interchangeable, split_info
 
 
 @pytree_dataclass
@@ -54,11 +30,21 @@ class FunctionEnv(DeclaredEnv):
         return state, self.observation_space.cast(observation)
 
     def step(self, key: PRNGKeyArray, state: State, action: Any) -> tuple:
-        later, observation, reward, *ends = self.step_fn(key, state, action)
+        return self._stepped(key, state, action)[0]
+
+    def play_with_info(
+        self, key: PRNGKeyArray, state: State, action: Any
+    ) -> tuple[State, Outcome, Info]:
+        (later, observation, reward, *ends), info = self._stepped(key, state, action)
+        never = jnp.bool_(False)
+        return later, Outcome(observation, reward, ends[0] if ends else never, never), info
+
+    def _stepped(self, key: PRNGKeyArray, state: State, action: Any) -> tuple[tuple, Info]:
+        (later, observation, reward, *ends), info = split_info(self.step_fn(key, state, action))
         later = jax.tree.map(_in_dtype_of, state, later)
         observation = self.observation_space.cast(observation)
         ends = [jnp.asarray(flag, bool) for flag in ends]
-        return later, observation, jnp.asarray(reward, jnp.float32), *ends
+        return (later, observation, jnp.asarray(reward, jnp.float32), *ends), info
 
     def simulator(self) -> "FunctionEnv":
         check_signatures(self.reset_fn, self.step_fn, self.action_space, self.observation_space)
@@ -68,8 +54,7 @@ class FunctionEnv(DeclaredEnv):
 @pytree_dataclass
 class EndingFunctionEnv(FunctionEnv, EndingEnv):
     def play(self, key: PRNGKeyArray, state: State, action: Any) -> tuple[State, Outcome]:
-        later, observation, reward, terminated = self.step(key, state, action)
-        return later, Outcome(observation, reward, terminated, jnp.bool_(False))
+        return self.play_with_info(key, state, action)[:2]
 
 
 def _in_dtype_of(before: Any, after: Any) -> Any:
@@ -88,12 +73,14 @@ def make_env(
     observations: Any,
     discount: Float[ArrayLike, ""] = 1.0,
     action_mask: Callable[[Any], ArrayLike] | None = None,
+    observe_reward: bool = False,
 ) -> Env:
     """Wrap `reset(key) -> (state, obs)` and `step(key, state, action) -> (state, obs, reward)`.
 
     Both are pure JAX functions of one episode. Bind parameters with `jax.tree_util.Partial`
     and they stay inputs of the compiled program: new values compile nothing. `step` may return a
-    fourth value, `terminated`; `horizon` is then a cap.
+    fourth value, `terminated`; `horizon` is then a cap. It may also end with a dict, `info`, whose
+    numbers `actor_critic` and `ppo` record.
 
     `actions` and `observations` are counts, shapes, gymnax or Gymnasium spaces, or dicts and
     tuples of these. `action_mask(obs)` gives a boolean for each action, true where it is legal.
@@ -109,6 +96,8 @@ def make_env(
         observations: As for `actions`.
         discount: The weight of each step's reward against the last one's.
         action_mask: From one observation to a boolean for each action, true where it is legal.
+        observe_reward: Whether the learner sees the pair of the observation and the last reward,
+            which is 0 at first. `observations` and `action_mask` are about the observation alone.
 
     Examples:
         >>> def reset(key):
@@ -121,13 +110,12 @@ def make_env(
     functions = _as_pytree("reset", reset), _as_pytree("step", step)
     actions, seen = checked_declaration(discount, horizon, actions, observations)[2:]
     # Faulty functions are refused when a learner is built.
-    example, ends = if_in_reach(lambda: check_signatures(*functions, actions, seen)) or (
-        None,
-        False,
-    )
+    found = if_in_reach(lambda: check_signatures(*functions, actions, seen))
+    example, ends, names = found or (None, False, ())
     seen = in_types_of(seen, example)
     declaration = checked_declaration(discount, horizon, actions, seen, action_mask)
-    return (EndingFunctionEnv if ends else FunctionEnv)(*declaration, *functions)
+    env = (EndingFunctionEnv if ends else FunctionEnv)(*declaration, *functions, info_names=names)
+    return observing_reward(env, observe_reward)
 
 
 def checked_declaration(

@@ -11,19 +11,22 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
-from jaxpoac.core.env import MAX_HORIZON, EndingEnv, Env, Outcome, State
+from jaxpoac.core.env import MAX_HORIZON, EndingEnv, Env, Info, Outcome, State
 from jaxpoac.core.errors import InputError, check_count, unknown_name
 from jaxpoac.core.extras import require
 from jaxpoac.core.foreign_spaces import convert_space
 from jaxpoac.core.masks import unmasked
 from jaxpoac.core.pytrees import pytree_dataclass, select, stack, static
 from jaxpoac.core.spaces import Discrete, Space
-from jaxpoac.envs.functions import DeclaredEnv, checked_declaration
-from jaxpoac.envs.gymnax_limits import LIMIT, limit_refusal, params_reaching
+from jaxpoac.envs.declared import DeclaredEnv
+from jaxpoac.envs.functions import checked_declaration
+from jaxpoac.envs.gymnax_limits import LIMIT, limit_refusal, params_reaching, time_limit
 from jaxpoac.envs.gymnax_steps import advance, begin
 from jaxpoac.envs.hiding import hiding, parse_coordinates
+from jaxpoac.envs.observed_rewards import observing_reward
 from jaxpoac.envs.observed_spaces import observed_space
 from jaxpoac.envs.options import parse_options
+from jaxpoac.envs.ranges import split_ranges, with_ranges
 from jaxpoac.envs.signatures import change_fault, tracing_fault
 
 _OWN_OPTIONS = {"horizon": int, "discount": float, "hide": str}
@@ -64,11 +67,16 @@ class GymnaxEnv(DeclaredEnv, EndingEnv):
             state = jax.tree.map(jnp.asarray, state)
             return HeldState(state, jnp.bool_(False), jnp.int32(0)), self._shown(observation)
 
-    @jax.jit(inline=True)
     def play(self, key: PRNGKeyArray, state: HeldState, action: Any) -> tuple[HeldState, Outcome]:
+        return self.play_with_info(key, state, action)[:2]
+
+    @jax.jit(inline=True)
+    def play_with_info(
+        self, key: PRNGKeyArray, state: HeldState, action: Any
+    ) -> tuple[HeldState, Outcome, Info]:
         action, steps = self.action_space.cast(action), state.steps + 1
         with _default_settings():
-            later, outcome, true = advance(
+            later, outcome, info, true = advance(
                 self.inner, key, state.inner, action, self._params, steps
             )
             ended = state.ended | outcome.terminated | outcome.truncated
@@ -76,7 +84,7 @@ class GymnaxEnv(DeclaredEnv, EndingEnv):
             held = HeldState(select(ended, state.inner, later), ended, steps)
             observation = self._shown(outcome.observation)
         observation = observation if true else self._blanked(observation, ended)
-        return held, outcome._replace(observation=observation)
+        return held, outcome._replace(observation=observation), info
 
     def step(
         self, key: PRNGKeyArray, state: HeldState, action: Any
@@ -107,6 +115,7 @@ def from_gymnax(
     discount: Float[ArrayLike, ""] = 1.0,
     action_mask: Callable[[Any], ArrayLike] | None = None,
     hide: Iterable[int] | None = None,
+    observe_reward: bool = False,
 ) -> Env:
     """A gymnax environment, wrapped or not.
 
@@ -120,13 +129,14 @@ def from_gymnax(
     Args:
         env: From gymnax 1.x or 0.0.9, and not already batched.
         params: They stay inputs of the compiled program, unless the environment needs them static.
-        horizon: May be left out where neither chance nor any action changes an episode's length.
-            `max_steps_in_episode` is only a cap. A longer horizon raises that cap if it is the
-            default one, and is refused otherwise.
+        horizon: Defaults to the length of an episode if neither chance nor any action changes that,
+            and otherwise to `max_steps_in_episode`. A longer horizon raises that limit if it is
+            the default one, and is refused otherwise.
         discount: The weight of each step's reward against the last one's.
         action_mask: From one observation to a boolean for each action, true where it is legal.
         hide: Flat coordinates to drop from the observation. `action_mask` still sees them, and the
             observation is then a dict of `observation` and `action_mask`.
+        observe_reward: Whether the learner sees the pair of the observation and the last reward.
 
     Examples:
         >>> import gymnax
@@ -152,10 +162,10 @@ def from_gymnax(
             )
         try:
             inputs, fixed = params, None
-            first = _traced(env, actions, name, lambda inputs: inputs, _narrowed(params))
+            first, names = _traced(env, actions, name, lambda inputs: inputs, _narrowed(params))
         except InputError:
             inputs, fixed = None, lambda: params
-            first = _traced(env, actions, name, lambda _: params, None)
+            first, names = _traced(env, actions, name, lambda _: params, None)
     observations = observed_space(declared, first)
     if isinstance(observations, Discrete):
         observations = Discrete(observations.n + 1)
@@ -166,12 +176,14 @@ def from_gymnax(
     view = None
     if hide is not None:
         view, observations = hiding(observations, hide, actions)
-    held = GymnaxEnv(
-        factor, steps, actions, observations, inputs, env, fixed, view, params is not given
-    )
-    if horizon is None and (horizon := _fixed_length(held)) is None:
-        raise InputError(f"Episodes of {name} have no fixed length. Pass `horizon`.")
-    return dataclasses.replace(held, horizon=horizon)
+    own = inputs, env, fixed, view, params is not given
+    held = GymnaxEnv(factor, steps, actions, observations, *own, info_names=names)
+    if (horizon := horizon or _fixed_length(held) or time_limit(params)) is None:
+        raise InputError(
+            f"Episodes of {name} have no fixed length, and no {LIMIT} that is known to be at most "
+            f"{MAX_HORIZON:,}. Pass `horizon`."
+        )
+    return observing_reward(dataclasses.replace(held, horizon=horizon), observe_reward)
 
 
 def _action_space(declared: Any) -> Space:
@@ -180,19 +192,20 @@ def _action_space(declared: Any) -> Space:
 
 
 def _traced(env: Any, actions: Space, name: str, read: Callable[[Any], Any], inputs: Any) -> Any:
-    """The shapes of an observation, once a step has been checked against a reset."""
+    """The shapes of an observation and the info's names, once a step fits with a reset."""
 
     def one_step(key: PRNGKeyArray, inputs: Any) -> tuple[Any, ...]:
         first, state = begin(env, key, read(inputs))
-        later, outcome, _ = advance(env, key, state, actions.blank(), read(inputs), jnp.int32(1))
-        return first, state, outcome.observation, later
+        action = actions.blank()
+        later, outcome, info, _ = advance(env, key, state, action, read(inputs), jnp.int32(1))
+        return first, state, outcome.observation, later, info
 
     with _naming(name):
-        first, state, second, later = jax.eval_shape(one_step, jax.random.key(0), inputs)
+        first, state, second, later, info = jax.eval_shape(one_step, jax.random.key(0), inputs)
         fault = change_fault("observation", first, second, lambda *_: True)
         if fault := fault or change_fault("state", state, later, _holds):
             raise InputError(f"step {fault}.")
-    return first
+    return first, tuple(info)
 
 
 def _holds(first: Any, later: Any) -> bool:
@@ -224,6 +237,9 @@ def load_gymnax(text: str, horizon: int | None = None) -> Env:
         env, params = _make(name)
         for_constructor, for_params = _option_kinds(type(env)), _option_kinds(type(params))
         theirs = for_params | for_constructor
+        options, ranges = split_ranges(options, _OWN_OPTIONS | theirs, name)
+        if fixed := ranges.keys() - (for_params.keys() - for_constructor.keys() - {LIMIT}):
+            raise InputError(f"The option {min(fixed)} takes one value, and no range.")
         given = parse_options(options, _OWN_OPTIONS | theirs, name)
         own_horizon = given.pop("horizon", None)
         own = {key: given.pop(key) for key in _OWN_OPTIONS.keys() - theirs.keys() if key in given}
@@ -232,11 +248,14 @@ def load_gymnax(text: str, horizon: int | None = None) -> Env:
         if arguments := {key: given.pop(key) for key in for_constructor if key in given}:
             env, params = _make(name, **arguments)
         params = dataclasses.replace(params, **given)
-        made = from_gymnax(env, params, horizon=own_horizon if horizon is None else horizon, **own)
+        horizon = own_horizon if horizon is None else horizon
+        # A length that is fixed under one draw need not be under the next.
+        horizon = time_limit(params) if horizon is None and ranges else horizon
+        made = from_gymnax(env, params, horizon=horizon, **own)
     # A limit that was typed is the user's own, even if it equals the default.
     if LIMIT in given and made.horizon > given[LIMIT]:
         raise limit_refusal(made.horizon, int(given[LIMIT]))
-    return made
+    return with_ranges(made, ranges)
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""A gymnax environment's time limit, where a horizon goes past it."""
+"""A gymnax environment's time limit, as a horizon and where a horizon goes past it."""
 
 import dataclasses
 from typing import Any
@@ -6,11 +6,20 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxpoac.core.env import MAX_HORIZON
 from jaxpoac.core.errors import InputError
 from jaxpoac.envs.gymnax_export import Params
 from jaxpoac.envs.gymnax_steps import truncates_at_once
 
 LIMIT = "max_steps_in_episode"
+
+
+def time_limit(params: Any) -> int | None:
+    """The limit, if it can be a horizon. gymnax's base params have 1, which stands for none."""
+    limit = getattr(params, LIMIT, None)
+    if limit is None or isinstance(limit, jax.core.Tracer):
+        return None
+    return int(np.max(limit)) if 1 < np.max(limit) <= MAX_HORIZON else None
 
 
 def params_reaching(env: Any, params: Any, horizon: int, raised: bool = False) -> Any:

@@ -11,9 +11,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Int, PRNGKeyArray
 
-from jaxpoac.core.env import Outcome, State
+from jaxpoac.core.env import Info, Outcome, State
 from jaxpoac.core.errors import InputError
 from jaxpoac.core.pytrees import select
+from jaxpoac.envs.infos import numbers_in
 
 _BASE_MODULE = "gymnax.environments.environment"
 
@@ -70,19 +71,19 @@ def begin(env: Any, key: PRNGKeyArray, params: Any) -> tuple[Any, State]:
 
 def advance(
     env: Any, key: PRNGKeyArray, state: State, action: Any, params: Any, steps: Int[Array, ""]
-) -> tuple[State, Outcome, bool]:
+) -> tuple[State, Outcome, Info, bool]:
     """Step number `steps` of an episode. Also whether an ending's observation is the true one."""
     limited = _at_limit(steps, params)
     wrapped, core = _around_stand_in(env, False)
-    later, outcome = _read(wrapped.step(key, state, action, params), limited)
+    later, outcome, info = _read(wrapped.step(key, state, action, params), limited)
     if _may_need_resets(env):
         last, resetting = outcome.observation, _around_stand_in(env, True)[0]
-        later, outcome = _read(resetting.step(key, state, action, params), limited)
+        later, outcome, info = _read(resetting.step(key, state, action, params), limited)
         shown = select(outcome.terminated | outcome.truncated, last, outcome.observation)
         outcome = outcome._replace(observation=shown)
     if not core.keeps_time:
         outcome = outcome._replace(truncated=outcome.truncated | limited)
-    return later, outcome, core.shows_last
+    return later, outcome, info, core.shows_last
 
 
 def truncates_at_once(env: Any, params: Any) -> bool:
@@ -116,7 +117,7 @@ def _at_limit(steps: Int[Array, ""], params: Any) -> Bool[Array, ""]:
     return jnp.bool_(False) if limit is None else (steps >= limit) & (jnp.asarray(limit) > 1)
 
 
-def _read(outputs: Any, limited: Bool[Array, ""]) -> tuple[State, Outcome]:
+def _read(outputs: Any, limited: Bool[Array, ""]) -> tuple[State, Outcome, Info]:
     """A single flag is taken for a time limit where the episode is as long as that allows."""
     observation, state, reward, *flags, info = _counted("step", outputs, 5, 6)
     figures = [jnp.asarray(reward, jnp.float32), *(jnp.asarray(flag, bool) for flag in flags)]
@@ -128,10 +129,10 @@ def _read(outputs: Any, limited: Bool[Array, ""]) -> tuple[State, Outcome]:
             )
     reward, done, *truncated = (figure.reshape(()) for figure in figures)
     if truncated:
-        return state, Outcome(observation, reward, done, *truncated)
+        return state, Outcome(observation, reward, done, *truncated), numbers_in(info)
     if isinstance(info, dict) and "terminated" in info:
         limited = ~jnp.asarray(info["terminated"], bool).all()
-    return state, Outcome(observation, reward, done & ~limited, done & limited)
+    return state, Outcome(observation, reward, done & ~limited, done & limited), numbers_in(info)
 
 
 def _any(flags: list[Any]) -> Bool[Array, ""]:

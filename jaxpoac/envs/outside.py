@@ -1,13 +1,14 @@
 """Simulators that run outside JAX. A learner knows only their sizes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 from jaxtyping import ArrayLike, Float
 
 from jaxpoac.core.errors import InputError
 from jaxpoac.core.pytrees import pytree_dataclass
-from jaxpoac.envs.functions import DeclaredEnv, checked_declaration
+from jaxpoac.envs.declared import DeclaredEnv
+from jaxpoac.envs.functions import checked_declaration
 
 
 @pytree_dataclass
@@ -21,6 +22,11 @@ class OutsideEnv(DeclaredEnv):
         )
 
     step = reset
+
+    def observing_reward(self) -> "OutsideEnv":
+        raise InputError(
+            "`observe_reward` cannot reach into this simulator. Put the reward in its observations."
+        )
 
 
 @pytree_dataclass
@@ -36,6 +42,7 @@ def outside_env(
     discount: Float[ArrayLike, ""] = 1.0,
     can_end: bool = False,
     action_mask: Callable[[Any], ArrayLike] | None = None,
+    info_names: Iterable[str] = (),
 ) -> OutsideEnv:
     """What a learner needs to know of a simulator that you drive through `ask` and `tell`.
 
@@ -49,6 +56,7 @@ def outside_env(
         discount: The weight of each step's reward against the last one's.
         can_end: Whether episodes may end before the horizon.
         action_mask: From one observation to a boolean for each action, true where it is legal.
+        info_names: Those of the numbers that `tell` will get as `info`.
 
     Examples:
         >>> env = jaxpoac.outside_env(horizon=3, actions=2, observations=2)
@@ -57,4 +65,6 @@ def outside_env(
         32
     """
     kind = EndingOutsideEnv if can_end else OutsideEnv
-    return kind(*checked_declaration(discount, horizon, actions, observations, action_mask))
+    names = (info_names,) if isinstance(info_names, str) else tuple(map(str, info_names))
+    declaration = checked_declaration(discount, horizon, actions, observations, action_mask)
+    return kind(*declaration, info_names=names)

@@ -8,8 +8,8 @@ from typing import Any
 from jaxpoac.core.checks import checked_discount
 from jaxpoac.core.env import MAX_HORIZON, Env
 from jaxpoac.core.errors import InputError, check_count
-from jaxpoac.envs.gymnasium import ADAPTER_OPTIONS, GymnasiumEnv, as_arguments, from_gymnasium
-from jaxpoac.envs.gymnax import GymnaxEnv, from_gymnax
+from jaxpoac.envs.gymnasium import ADAPTER_OPTIONS, as_arguments, from_gymnasium
+from jaxpoac.envs.gymnax import from_gymnax
 from jaxpoac.envs.options import call_options, split_options
 from jaxpoac.envs.user_code import (
     UserCall,
@@ -42,8 +42,6 @@ def load_python(text: str, horizon: int | None = None) -> tuple[Env, int | None]
         if "discount" in adapter:
             discount = checked_discount(adapter["discount"])
             made = dataclasses.replace(made, discount=discount)  # type: ignore[type-var]
-        if horizon is not None and isinstance(made, GymnaxEnv | GymnasiumEnv):
-            made = made.with_horizon(horizon)
         return made, horizon
     env, params = made if isinstance(made, tuple) and len(made) == 2 else (made, None)
     if not callable(getattr(env, "action_space", None)):

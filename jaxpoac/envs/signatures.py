@@ -1,20 +1,23 @@
 """Checking a user's `reset` and `step` by tracing them, without running either."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
+from jaxpoac.core.env import Info
 from jaxpoac.core.errors import InputError, if_in_reach
 from jaxpoac.core.masks import Masked, unmasked
 from jaxpoac.core.products import Product, field_of
 from jaxpoac.core.spaces import MAX_COUNT, Box, Discrete, Space, is_real
+from jaxpoac.envs.infos import numbers_in
 
 _SIGNATURES = {
     "reset": "reset(key) -> (state, observation)",
-    "step": "step(key, state, action) -> (state, observation, reward), and optionally terminated",
+    "step": "step(key, state, action) -> (state, observation, reward), and optionally terminated, "
+    "and then optionally a dict",
     "action_mask": "action_mask(observation) -> a boolean for each action",
 }
 _COUNTS = {"reset": (2,), "step": (3, 4)}
@@ -22,13 +25,14 @@ _COUNTS = {"reset": (2,), "step": (3, 4)}
 
 def check_signatures(
     reset: Callable[..., Any], step: Callable[..., Any], actions: Space, observations: Space
-) -> tuple[Any, bool]:
-    """The shapes of an observation, and whether `step` says when an episode ends."""
+) -> tuple[Any, bool, tuple[str, ...]]:
+    """The shapes of an observation, whether `step` says when episodes end, and its info's names."""
     key = jax.eval_shape(jax.random.key, 0)
-    state, first = _outputs("reset", reset, key)
+    state, first = _counted("reset", reset, _traced("reset", reset, key))
     if fault := _observation_fault(first, observations):
         raise _refusal("reset", reset, fault)
-    later, observation, reward, *ends = _outputs("step", step, key, state, actions.blank())
+    outputs, info = _traced("step", step, key, state, actions.blank(), read=split_info)
+    later, observation, reward, *ends = _counted("step", step, outputs)
     if fault := (
         _observation_fault(observation, observations)
         or _reward_fault(reward)
@@ -36,7 +40,14 @@ def check_signatures(
         or change_fault("state", state, later, interchangeable)
     ):
         raise _refusal("step", step, fault)
-    return first, bool(ends)
+    return first, bool(ends), tuple(info)
+
+
+def split_info(outputs: Any) -> tuple[Any, Info]:
+    """A step's outputs without the dict that may follow its reward, and that dict's numbers."""
+    if isinstance(outputs, tuple | list) and len(outputs) > 3 and isinstance(outputs[-1], Mapping):
+        return outputs[:-1], numbers_in(outputs[-1])
+    return outputs, {}
 
 
 def check_mask(observations: Space, actions: Space) -> None:
@@ -94,15 +105,16 @@ def change_fault(
     return None
 
 
-def _traced(role: str, function: Callable[..., Any], *arguments: Any) -> Any:
+def _traced(
+    role: str, function: Callable[..., Any], *arguments: Any, read: Callable = lambda found: found
+) -> Any:
     try:
-        return jax.eval_shape(lambda *given: function(*given), *arguments)
+        return jax.eval_shape(lambda *given: read(function(*given)), *arguments)
     except Exception as error:
         raise _refusal(role, function, tracing_fault(error)) from error
 
 
-def _outputs(role: str, function: Callable[..., Any], *arguments: Any) -> Any:
-    outputs = _traced(role, function, *arguments)
+def _counted(role: str, function: Callable[..., Any], outputs: Any) -> Any:
     if not isinstance(outputs, tuple | list):
         raise _refusal(role, function, f"returned {_described(outputs)}, not a tuple")
     if len(outputs) not in _COUNTS[role]:

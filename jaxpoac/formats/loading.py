@@ -1,13 +1,16 @@
 """From the text that users call ENV to an environment."""
 
+import dataclasses
 import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from jaxpoac.core.env import MAX_HORIZON, Env
 from jaxpoac.core.errors import check_count
+from jaxpoac.envs.draws import DrawnEnv, draw_per_episode
 from jaxpoac.envs.gymnasium import gymnasium_identity, load_gymnasium
 from jaxpoac.envs.gymnax import load_gymnax
+from jaxpoac.envs.observed_rewards import RewardObserved, observing_reward
 from jaxpoac.envs.python import load_python, python_identity
 from jaxpoac.envs.tasks import TASKS, parse_task, task_name
 from jaxpoac.exact.families import family_of
@@ -25,7 +28,19 @@ class Scheme(NamedTuple):
 
 def _load_python(text: str, horizon: int | None) -> Env:
     env, horizon = load_python(text, horizon)
-    return env if horizon in (None, env.horizon) else family_of(env).with_horizon(horizon)
+    return env if horizon is None else _with_horizon(env, horizon)
+
+
+def _with_horizon(env: Any, horizon: int) -> Env:
+    """An adapter has a time limit to mind, and a model may have a table for each step."""
+    if horizon == env.horizon:
+        return env
+    if isinstance(env, RewardObserved):
+        return dataclasses.replace(env, horizon=horizon, inner=_with_horizon(env.inner, horizon))
+    if isinstance(env, DrawnEnv):
+        drawn: Any = draw_per_episode(lambda key: _with_horizon(env.build(key), horizon))
+        return dataclasses.replace(drawn, discount=env.discount)
+    return (env if hasattr(env, "with_horizon") else family_of(env)).with_horizon(horizon)
 
 
 _SCHEMES = {
@@ -35,7 +50,7 @@ _SCHEMES = {
 }
 
 
-def load(env: PathLike, *, horizon: int | None = None) -> Env:
+def load(env: PathLike, *, horizon: int | None = None, observe_reward: bool = False) -> Env:
     """A `.POMDP`, `.pomdpx` or `.npz` file, a named task (`"lock:noise=0.3"`), `"gymnax:ID"`,
     `"gymnasium:ID"`, or `"python:MODULE:FUNCTION"`, which runs that code.
 
@@ -44,12 +59,18 @@ def load(env: PathLike, *, horizon: int | None = None) -> Env:
     Args:
         env: A path, or a name with its options.
         horizon: Overrides the environment's own. A file may have none.
+        observe_reward: Whether the learner sees the pair of the observation and the last reward,
+            which is 0 at first. A model then has no exact values.
 
     Examples:
         >>> lock = jaxpoac.load("lock:horizon=20,noise=0.3")
         >>> lock.horizon, lock.actions, lock.observations
         (20, 4, 2)
     """
+    return observing_reward(_load(env, horizon), observe_reward)
+
+
+def _load(env: PathLike, horizon: int | None) -> Env:
     if horizon is not None:
         horizon = check_count("horizon", horizon, maximum=MAX_HORIZON)
     if scheme := scheme_of(env):

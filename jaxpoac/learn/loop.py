@@ -14,6 +14,7 @@ from jaxpoac.core.pytrees import pytree_dataclass, select, take
 from jaxpoac.core.spaces import MAX_COUNT
 from jaxpoac.core.status import Status
 from jaxpoac.learn.collection.base import Collection, Played, fault
+from jaxpoac.learn.infos import final_means, with_told_info
 from jaxpoac.learn.results import Result, RoundInfo, empty_history
 from jaxpoac.learn.search import Algorithm, Finding, Round
 from jaxpoac.learn.selection.base import Selection
@@ -146,6 +147,7 @@ class Learner:
         terminated: Bool[ArrayLike, "L N"] | None = None,
         truncated: Bool[ArrayLike, "L N"] | None = None,
         env_steps: Int[ArrayLike, ""] | None = None,
+        info: dict[str, Float[ArrayLike, "L N"]] | None = None,
     ) -> tuple[LearnerState, RoundInfo]:
         """One round, as `step`, from the episodes that `ask(state)` requested.
 
@@ -163,6 +165,7 @@ class Learner:
             terminated: True at the step that ends an episode.
             truncated: The same, for a time limit.
             env_steps: The steps to count. The total may not pass 2³¹ - 1.
+            info: For the record of `actor_critic` and `ppo`: numbers by their `info_names`.
 
         Examples:
             >>> learner = jaxpoac.ucbvi(jaxpoac.load("lock:horizon=2"), batch=32, rounds=12)
@@ -180,7 +183,7 @@ class Learner:
             field = f"env_steps, after {spent:,} so far," if spent else "env_steps"
             env_steps = check_count(field, np.asarray(env_steps).tolist(), 0, MAX_COUNT - spent)
         cost = None if env_steps is None else jnp.int32(env_steps)
-        return self._finish_round(state, played, cost)
+        return self._finish_round(state, with_told_info(self.env, played, info), cost)
 
     def restart(self, state: LearnerState) -> LearnerState:
         """For simulators that have lost their episodes: the next round asks for new ones.
@@ -229,7 +232,7 @@ class Learner:
             search,
             self.collection.init(self.env, key, self.search.policy(search)),
             self.selection.init(self.search, search),
-            empty_history(self.rounds, self.search.diagnostics),
+            empty_history(self.rounds, self.search.diagnostics, self.env.info_names),
         )
 
     @jax.jit
@@ -282,6 +285,7 @@ class Learner:
             finding.survivors,
             **(finding.diagnostics or {}),
             episode_length=returns.length,
+            info=final_means(self.env, played, returns.finished),
         )
         updated = {"search": parts[0], "collection": played.state, "selection": parts[1]}
         env_status = fault(played, self.env.observation_space)

@@ -42,10 +42,14 @@ class RoundInfo(NamedTuple):
     """Of the whole gradient, before clipping."""
     episode_length: Float[Array, "*rounds"] | None = None
     """The mean length of the episodes in `measured_return`."""
+    info: dict[str, Float[Array, "*rounds"]] | None = None
+    """Each number in the environment's `info`: its mean at those episodes' last steps."""
 
     def figures(self) -> dict[str, Any]:
-        """Those that this learner has, by name."""
-        return {name: rows for name, rows in self._asdict().items() if rows is not None}
+        """Those that this learner has, by name. The environment's are called `info/NAME`."""
+        own = self._replace(info=None)._asdict()
+        own |= {f"info/{name}": rows for name, rows in (self.info or {}).items()}
+        return {name: rows for name, rows in own.items() if rows is not None}
 
 
 @pytree_dataclass
@@ -100,8 +104,11 @@ class Result:
         return jax.tree.map(lambda leaf: leaf[index], self)
 
 
-def empty_history(rounds: int, diagnostics: tuple[str, ...] = ()) -> RoundInfo:
+def empty_history(
+    rounds: int, diagnostics: tuple[str, ...] = (), info_names: tuple[str, ...] = ()
+) -> RoundInfo:
     """A search with `diagnostics` plays streams, whose episodes' lengths are recorded too."""
     absent = jnp.full(rounds, jnp.nan, jnp.float32)
-    more = dict.fromkeys((*diagnostics, "episode_length") if diagnostics else (), absent)
+    more: Any = dict.fromkeys((*diagnostics, "episode_length") if diagnostics else (), absent)
+    more["info"] = dict.fromkeys(info_names, absent) if diagnostics and info_names else None
     return RoundInfo(jnp.zeros(rounds, jnp.int32), absent, absent, absent, absent, **more)

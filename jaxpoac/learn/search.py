@@ -21,6 +21,8 @@ class Measurement(NamedTuple):
     """The least and the greatest return of the run so far."""
     length: Float[Array, ""] | None = None
     """For streams, the episodes' mean length."""
+    finished: Bool[Array, "L N"] | None = None
+    """For streams, the last steps of those episodes that were not dropped."""
 
 
 class Best(NamedTuple):

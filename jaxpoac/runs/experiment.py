@@ -72,6 +72,7 @@ class Settings(TrainingSettings):
     rounds: int | None = None
     output: str | None = None
     init: str | None = None
+    observe_reward: bool | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -199,6 +200,7 @@ def _completed(given: dict[str, Any], env: Env) -> dict[str, Any]:
     chosen = vars(DEFAULTS) | wanted | {"method": method, "search": search}
 
     applicable, rival = {"env", "horizon", "method", *recipe.settings}, f"`method={method!r}`"
+    applicable |= {"observe_reward"}
     if plays_streams(method):
         applicable |= {"init"}
         memory = given.get("memory", recipe.memory)

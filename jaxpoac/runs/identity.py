@@ -27,6 +27,8 @@ def identity(settings: Settings, fresh_task: bool = False) -> dict[str, Any]:
         for key, value in vars(settings).items()
         if value is not None and not is_default(key, value, str(settings.method))
     }
+    if not settings.observe_reward:
+        known.pop("observe_reward", None)
     if (name := task_name(settings.env)) in TASKS:
         options = parse_task(settings.env, settings.horizon)[1]
         options |= {"seed": "run"} if fresh_task else {}

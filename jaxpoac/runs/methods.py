@@ -45,7 +45,7 @@ def prepare(settings: Settings, saved: Saved | None = None) -> Experiment:
 
     Such work keeps its method, its parts and its rounds, where those are left to choose.
     """
-    env = load(settings.env, horizon=settings.horizon)
+    env = load(settings.env, horizon=settings.horizon, observe_reward=bool(settings.observe_reward))
     given = {name: item for name, item in vars(settings).items() if item is not None}
     if (given.keys() | task_needs(settings.env, settings.horizon).keys()) & _CHOOSING:
         return prepare_method(env, given, saved)

@@ -27,7 +27,7 @@ _OPTION, _OWN_SEED = "task.", "run"
 _TYPES = {
     name: typing.get_args(hint) or (hint,) for name, hint in typing.get_type_hints(Settings).items()
 }
-_TYPE_NAMES = {int: "a whole number", float: "a number", str: "text"}
+_TYPE_NAMES = {int: "a whole number", float: "a number", str: "text", bool: "true or false"}
 
 Point = dict[str, Any]
 """Values by key. A task's option has the key `task.NAME`."""

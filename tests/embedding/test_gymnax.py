@@ -87,6 +87,8 @@ def test_params_can_be_mapped_over():
     [
         (" deepsea-BSUITE : Size = 5 ,", 5, (5, 5)),
         ("MemoryChain-bsuite:memory-length=3", 4, (3,)),
+        ("CartPole-v1", 500, (4,)),
+        ("CartPole-v1:max_steps_in_episode=70", 70, (4,)),
         ("CartPole-v1:horizon=30,gravity=5", 30, (4,)),
         ("CartPole-v1:horizon=30,hide=1+3,discount=0.9", 30, (2,)),
     ],
@@ -110,7 +112,10 @@ def test_options_reach_the_constructor_and_the_params(gymnax, text, horizon, obs
         ("CartPole-v1:horizon=3,hide=4", "`hide` must be a whole number from 0 to 3"),
         ("CartPole-v1:horizon=3,hide=0+1+2+3", "Leave at least one"),
         ("CartPole-v1:horizon=3,hide=speed", "hide lists coordinates"),
-        ("CartPole-v1", "Pass `horizon`"),
+        ("CartPole-v1:max_steps_in_episode=1e6", "at most 100,000. Pass `horizon`"),
+        ("CartPole-v1:length=1..0.5", "length needs two numbers in order"),
+        ("CartPole-v1:length=1..2,length=3", "twice"),
+        ("DeepSea-bsuite:size=3..5", "size takes one value"),
     ],
 )
 def test_bad_text_is_refused(gymnax, text, message):

@@ -23,7 +23,7 @@ def build(reset, step, observations=2):
 @pytest.mark.parametrize(
     ("outputs", "message"),
     [
-        ((STATE, 0, 0.0, False, {}), "returned 5 values, not 3 or 4"),
+        ((STATE, 0, 0.0, False, False), "returned 5 values, not 3 or 4"),
         ((STATE, 0, 0.0, {}), "a dict as terminated"),
         ((STATE, 0, 0.0, jnp.zeros(2, bool)), r"bool\[2\] as terminated"),
         (None, "returned None, not a tuple"),

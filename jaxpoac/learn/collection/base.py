@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxpoac.core.env import Env, Outcome
+from jaxpoac.core.env import Env, Info, Outcome
 from jaxpoac.core.spaces import Space
 from jaxpoac.core.status import Status
 from jaxpoac.core.trajectories import Trajectory
@@ -39,6 +39,8 @@ class Played(NamedTuple):
     """Which of `returns` are those of a finished episode that followed its policy throughout."""
     evidence: Any
     """What the search learns from."""
+    info: Info | None = None
+    """`[L,N]`: the environment's numbers at each step."""
 
 
 class Simulators(Protocol):

@@ -168,12 +168,13 @@ class Streams:
 
         def move(step: Array, states: Any, cursor: Cursor, observation: Any, ended: Array) -> tuple:
             cursor, action, stop = request.act(step, cursor, observation, ended)
-            states, outcome = env.play_batch(jax.random.fold_in(keys[2], step), states, action)
+            key = jax.random.fold_in(keys[2], step)
+            states, outcome, info = env.play_batch_with_info(key, states, action)
             over = stop | outcome.terminated | outcome.truncated
             states, observation = select_rows(
                 over, starts(jax.random.fold_in(keys[1], step)), (states, outcome.observation)
             )
-            return states, cursor, outcome._replace(observation=observation)
+            return states, cursor, outcome._replace(observation=observation), info
 
         first = select(request.restart, take(pool, slice(count)), state.simulators)
         return self._record(state, request, move, *first)
@@ -224,7 +225,7 @@ class Streams:
 
         def move(step: Array, _: None, cursor: Cursor, observation: Any, ended: Array) -> tuple:
             cursor = request.see(cursor, observation, ended)._replace(action=take(actions, step))
-            return None, cursor, take(outcomes, step)
+            return None, cursor, take(outcomes, step), {}
 
         played = self._record(state, request, move, None, take(observations, 0))
         valid = env.action_space.contains_finite(actions)
@@ -243,14 +244,15 @@ class Streams:
         first: Any,
     ) -> Played:
         def advance(now: tuple, step: Int[Array, ""]) -> tuple[tuple, tuple]:
-            states, cursor, outcome = move(step, *now)
+            states, cursor, outcome, info = move(step, *now)
             ended = request.stops(step, cursor) | outcome.terminated | outcome.truncated
-            row = cursor.carry.shown(), cursor.action, cursor.time, outcome, ended
+            row = cursor.carry.shown(), cursor.action, cursor.time, outcome, ended, info
             return (states, cursor, outcome.observation, ended), row
 
         start = states, request.cursor, first, request.ended
         last, rows = jax.lax.scan(advance, start, jnp.arange(request.steps, dtype=jnp.int32))
-        (states, cursor, observation, ended), (seen, action, time, outcome, ends) = last, rows
+        states, cursor, observation, ended = last
+        seen, action, time, outcome, ends, info = rows
         steps = Trajectory(
             _joined(take(first, None), outcome.observation),
             _joined(seen, take(request.see(cursor, observation, ended).carry.shown(), None)),
@@ -267,7 +269,7 @@ class Streams:
         cut = jnp.where(at_reach, stopped, request.cuts & ~outcome.truncated) & ~outcome.terminated
         taken = jnp.broadcast_to((request.length > 0)[None], time.shape)
         rollout = Rollout(steps, time, cut, request.cursor, request.policy)
-        return Played(after, steps, taken, returns, ends & taken, rollout)
+        return Played(after, steps, taken, returns, ends & taken, rollout, info)
 
     def _returns(
         self, earned: Float[Array, " N"], request: StreamRequest, steps: Trajectory, time: Array

@@ -67,7 +67,8 @@ class Heat:
         found, lengths = take(Scores.of(returns, shown[None]), 0), time.astype(jnp.float32) + 1
         mean = jnp.where(found.episodes > 0, found.mean, jnp.nan)
         length = lengths.mean(where=shown)
-        return own, Measurement(mean, found.standard_error, own.return_bounds, length)
+        finished = shown & ~(played.evidence.cut & (time + 1 < self.budget.reach))
+        return own, Measurement(mean, found.standard_error, own.return_bounds, length, finished)
 
     def after_learning(self, search: ActorCritic, state: LearnerState, played_by: Any) -> HeatState:
         return state.selection
