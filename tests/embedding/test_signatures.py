@@ -24,7 +24,7 @@ def build(reset, step, observations=2):
     ("outputs", "message"),
     [
         ((STATE, 0, 0.0, False, False), "returned 5 values, not 3 or 4"),
-        ((STATE, 0, 0.0, {}), "a dict as terminated"),
+        ((STATE, 0, 0.0, ()), "a tuple as terminated"),
         ((STATE, 0, 0.0, jnp.zeros(2, bool)), r"bool\[2\] as terminated"),
         (None, "returned None, not a tuple"),
         ((STATE, 0.0, 0.0), r"float32\[\] as observation, but observations=2 means one integer"),
