@@ -29,7 +29,7 @@ def measure(env, task: str, steps: int, seed: int, variant: str) -> dict:
     """Seconds are of the CPU, and include compilation unless an earlier run has done it."""
     began, key = time.process_time(), jax.random.key(seed)
     if variant == "ppo":
-        learner = jaxpoac.ppo(env, **{"steps": steps} | PPO[task])
+        learner = jaxpoac.ppo(env, **{"steps": steps} | PPO.get(task, {}))
     else:
         learner = jaxpoac.actor_critic(env, steps=steps, **VARIANTS[variant])
     run = learner.run if env.runs_in_jax else lambda key: jaxpoac.run_gymnasium(learner, key)

@@ -84,7 +84,8 @@ def _add_env(parser: _Parser, **horizon: Any) -> _Parser:
         "env",
         metavar="ENV",
         help="a .POMDP, .pomdpx or .npz file, a task such as lock:noise=0.3, gymnax:ID, "
-        "gymnasium:ID, or python:MODULE:FUNCTION, which runs that code",
+        "gymnasium:ID, SUITE:ID for brax, craftax, jumanji, navix, pgx or xminigrid, "
+        "or python:MODULE:FUNCTION, which runs that code",
     )
     usual: dict[str, Any] = {"type": count, "metavar": "H", "help": "steps in an episode"}
     parser.add_argument("--horizon", **usual | horizon)

@@ -1,4 +1,4 @@
-"""Spaces as gymnax and Gymnasium declare them, known by their attributes, turned into ours."""
+"""Spaces as other libraries declare them, known by their attributes, turned into ours."""
 
 import logging
 import math
@@ -15,10 +15,12 @@ from jaxpoac.core.products import MASK_FIELD, MultiDiscrete, Product
 from jaxpoac.core.spaces import Box, Discrete, Space, as_space
 
 _log = logging.getLogger(__name__)
+_COUNTS = ("nvec", "num_values", "n")
+_BOUNDS = (("low", "high"), ("minimum", "maximum"))
 
 
 def convert_space(space: Any, field: str = "space") -> Space:
-    """From a count, a shape, a gymnax or Gymnasium space, or a dict or tuple of these."""
+    """From a count, a shape, another library's space, or a dict or tuple of these."""
     if isinstance(space, Space):
         return space
     # Gymnasium's OneOf has `spaces` too, but its members hold only one of them.
@@ -28,9 +30,9 @@ def convert_space(space: Any, field: str = "space") -> Space:
         return _product({key: parts[key] for key in sorted(parts)}, field)
     if isinstance(parts, tuple | list) and not all(isinstance(p, numbers.Real) for p in parts):
         return _product(dict(enumerate(parts)), field)
-    if hasattr(space, "nvec") or hasattr(space, "n"):
+    if is_counted(space):
         return _counts(space, field)
-    if hasattr(space, "low") and hasattr(space, "high"):
+    if _bounds(space):
         return convert_box(space, as_space(np.ravel(space.shape).tolist(), field).sizes)
     if hasattr(space, "sample"):
         raise InputError(
@@ -38,6 +40,10 @@ def convert_space(space: Any, field: str = "space") -> Space:
             f"these, not {space}."
         )
     return as_space(space, field)
+
+
+def is_counted(space: Any) -> bool:
+    return any(hasattr(space, name) for name in _COUNTS)
 
 
 def convert_box(box: Any, shape: Any) -> Box:
@@ -52,15 +58,31 @@ def convert_box(box: Any, shape: Any) -> Box:
         fits = array.shape == shape[len(shape) - array.ndim :]
         return tuple(np.broadcast_to(array, shape).ravel().tolist()) if fits else (absent,)
 
-    low, high = flat(box.low, -math.inf), flat(box.high, math.inf)
+    low, high = map(flat, _bounds(box), (-math.inf, math.inf))
     pixels = np.dtype(getattr(box, "dtype", None)) == np.uint8 and high == (255,)
     return Box(shape, low, high, bool(pixels))
 
 
+def _bounds(space: Any) -> list[Any]:
+    known = (names for names in _BOUNDS if all(hasattr(space, name) for name in names))
+    return [getattr(space, name) for name in next(known, ())]
+
+
 def _counts(space: Any, field: str) -> Space:
-    shape = tuple(getattr(space, "shape", ()))
-    # MultiBinary's `n` is its shape, and Discrete's is its count.
-    given = space.nvec if hasattr(space, "nvec") else np.full(shape, 2) if shape else space.n
+    shape = tuple(getattr(space, "shape", None) or ())
+    # MultiBinary's `n` is its shape. Any other is the count of each entry's values.
+    binary = any(kind.__name__ == "MultiBinary" for kind in type(space).__mro__)
+    given = 2 if binary else next(getattr(space, name) for name in _COUNTS if hasattr(space, name))
+    try:
+        given = np.broadcast_to(given, shape or np.shape(given))
+    except ValueError:
+        raise InputError(
+            f"{field} has the shape {shape}, but counts of {np.shape(given)}."
+        ) from None
+    is_bytes = getattr(space, "dtype", None) == np.uint8 and (given == 256).all()
+    if is_bytes and len(shape) > 1 and not field.startswith("actions"):
+        # This is how some libraries declare an image.
+        return Box(shape, (0,), (255,), True)
     counts = tuple(check_count(f"Each count in {field}", n) for n in np.ravel(given).tolist())
     starts = tuple(np.broadcast_to(getattr(space, "start", 0), np.shape(given)).ravel().tolist())
     if np.ndim(given) == 0 and starts == (0,):

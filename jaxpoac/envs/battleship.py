@@ -13,7 +13,8 @@ from jaxpoac.core.errors import InputError, check_count
 from jaxpoac.core.products import MASK_FIELD
 from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.core.sampling import uniforms
-from jaxpoac.envs.functions import DeclaredEnv, checked_declaration
+from jaxpoac.envs.declared import DeclaredEnv
+from jaxpoac.envs.functions import checked_declaration
 
 
 class Board(NamedTuple):

@@ -1,10 +1,9 @@
 """gymnax environments as episodes that end. Versions 1.x and 0.0.9 both work."""
 
-import contextlib
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import jax
@@ -23,11 +22,12 @@ from jaxpoac.envs.functions import checked_declaration
 from jaxpoac.envs.gymnax_limits import LIMIT, limit_refusal, params_reaching, time_limit
 from jaxpoac.envs.gymnax_steps import advance, begin
 from jaxpoac.envs.hiding import hiding, parse_coordinates
+from jaxpoac.envs.libraries import building, default_settings, naming_trace
 from jaxpoac.envs.observed_rewards import observing_reward
 from jaxpoac.envs.observed_spaces import observed_space
 from jaxpoac.envs.options import parse_options
 from jaxpoac.envs.ranges import split_ranges, with_ranges
-from jaxpoac.envs.signatures import change_fault, tracing_fault
+from jaxpoac.envs.signatures import change_fault
 
 _OWN_OPTIONS = {"horizon": int, "discount": float, "hide": str}
 
@@ -52,7 +52,7 @@ class GymnaxEnv(DeclaredEnv, EndingEnv):
 
     def with_horizon(self, horizon: int) -> "GymnaxEnv":
         given = self.params if self.static_params is None else self.static_params()
-        with _default_settings():
+        with default_settings():
             params = params_reaching(self.inner, given, horizon, self.raised_limit)
         if params is given:
             return dataclasses.replace(self, horizon=horizon)
@@ -61,7 +61,7 @@ class GymnaxEnv(DeclaredEnv, EndingEnv):
 
     @jax.jit(inline=True)
     def reset(self, key: PRNGKeyArray) -> tuple[HeldState, Any]:
-        with _default_settings():
+        with default_settings():
             observation, state = begin(self.inner, key, self._params)
             # Python numbers would otherwise leave `jit` as 64-bit, where x64 is on.
             state = jax.tree.map(jnp.asarray, state)
@@ -75,7 +75,7 @@ class GymnaxEnv(DeclaredEnv, EndingEnv):
         self, key: PRNGKeyArray, state: HeldState, action: Any
     ) -> tuple[HeldState, Outcome, Info]:
         action, steps = self.action_space.cast(action), state.steps + 1
-        with _default_settings():
+        with default_settings():
             later, outcome, info, true = advance(
                 self.inner, key, state.inner, action, self._params, steps
             )
@@ -124,7 +124,9 @@ def from_gymnax(
 
     The state needs no `time`; `max_steps_in_episode` then applies if it is above gymnax's default
     of 1. Wrappers always run. gymnax's reset on every step is skipped, except under a wrapper of
-    your own or where the environment overrides `step`.
+    your own or where the environment overrides `step`. An episode's last observation passes
+    through every wrapper. It is blank where gymnax's own `step` cannot be reached through their
+    attributes: `info["final_observation"]` is never read, since wrappers seldom change it.
 
     Args:
         env: From gymnax 1.x or 0.0.9, and not already batched.
@@ -152,8 +154,8 @@ def from_gymnax(
     if horizon is not None:
         horizon = check_count("horizon", horizon, maximum=MAX_HORIZON)
     name = getattr(env, "name", type(env).__name__)
-    with _default_settings():
-        with _naming(name), jax.ensure_compile_time_eval():
+    with default_settings():
+        with naming_trace(name), jax.ensure_compile_time_eval():
             if horizon is not None:
                 params = params_reaching(env, params, horizon)
             actions, declared = (
@@ -187,7 +189,7 @@ def from_gymnax(
 
 
 def _action_space(declared: Any) -> Space:
-    known = any(hasattr(declared, name) for name in ("n", "nvec", "low", "spaces"))
+    known = any(hasattr(declared, name) for name in ("n", "nvec", "low", "minimum", "spaces"))
     return convert_space(declared if known else getattr(declared, "shape", declared), "actions")
 
 
@@ -200,7 +202,7 @@ def _traced(env: Any, actions: Space, name: str, read: Callable[[Any], Any], inp
         later, outcome, info, _ = advance(env, key, state, action, read(inputs), jnp.int32(1))
         return first, state, outcome.observation, later, info
 
-    with _naming(name):
+    with naming_trace(name):
         first, state, second, later, info = jax.eval_shape(one_step, jax.random.key(0), inputs)
         fault = change_fault("observation", first, second, lambda *_: True)
         if fault := fault or change_fault("state", state, later, _holds):
@@ -214,17 +216,6 @@ def _holds(first: Any, later: Any) -> bool:
     return same or first.weak_type or jnp.result_type(first, later) == first.dtype
 
 
-@contextlib.contextmanager
-def _naming(name: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
-    except Exception as error:
-        batched = " If it is already batched, pass the single one." * ("vmap" in str(error))
-        raise InputError(f"{name} {tracing_fault(error)}.{batched}") from error
-
-
 def load_gymnax(text: str, horizon: int | None = None) -> Env:
     """`ID:option=value,...`, where an option is the constructor's, the params' or our own."""
     gymnax = require("gymnax", "gymnax")
@@ -233,7 +224,7 @@ def load_gymnax(text: str, horizon: int | None = None) -> Env:
     if typed.casefold() not in by_folded:
         raise unknown_name("gymnax environment", typed, gymnax.registered_envs)
     name = by_folded[typed.casefold()]
-    with _default_settings(), _blaming(text):
+    with default_settings(), building("gymnax", text):
         env, params = _make(name)
         for_constructor, for_params = _option_kinds(type(env)), _option_kinds(type(params))
         theirs = for_params | for_constructor
@@ -302,17 +293,6 @@ def _option_kinds(build: type) -> dict[str, type]:
     return kinds
 
 
-@contextlib.contextmanager
-def _default_settings() -> Iterator[None]:
-    """gymnax's environments rely on 32-bit defaults and on implicit promotion."""
-    with (
-        jax.enable_x64(False),
-        jax.numpy_dtype_promotion("standard"),
-        jax.numpy_rank_promotion("allow"),
-    ):
-        yield
-
-
 def _narrowed(params: Any) -> Any:
     """Where x64 is on, Python numbers have become 64-bit on their way into `jit`."""
 
@@ -321,14 +301,3 @@ def _narrowed(params: Any) -> Any:
         return leaf.astype(jax.dtypes.canonicalize_dtype(leaf.dtype)) if wide else leaf
 
     return jax.tree.map(narrow, params)
-
-
-@contextlib.contextmanager
-def _blaming(text: str) -> Iterator[None]:
-    """gymnax checks few of its options, so a bad one can surface as any of these."""
-    try:
-        yield
-    except InputError:
-        raise
-    except (ArithmeticError, AssertionError, LookupError, OSError, TypeError, ValueError) as error:
-        raise InputError(f"gymnax could not build {text.strip()}: {error}") from error

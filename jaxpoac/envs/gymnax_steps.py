@@ -20,13 +20,21 @@ _BASE_MODULE = "gymnax.environments.environment"
 
 
 @dataclasses.dataclass(eq=False)
+class _Notes:
+    """What the stand-ins of a single trace found."""
+
+    keeps_time: bool = True
+    stepped: bool = False
+    """Whether any was reached. If not, an ending's observation is that of a new episode."""
+
+
+@dataclasses.dataclass(eq=False)
 class _StandIn:
-    """It uses the same keys as gymnax. Each one serves a single trace, and notes what it found."""
+    """For an environment whose `step` is gymnax's. It uses the same keys."""
 
     _env: Any
     _resets: bool
-    keeps_time: bool = True
-    shows_last: bool = True
+    _notes: _Notes
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._env, name)
@@ -37,17 +45,16 @@ class _StandIn:
 
     def step(self, key: PRNGKeyArray, state: State, action: Any, params: Any = None) -> tuple:
         env, params = self._env, self._env.default_params if params is None else params
-        if not _inherits(env, "step"):
-            return self._with_last(_counted("step", env.step(key, state, action, params), 5, 6))
         key, reset_key = jax.random.split(key)
         outputs = _counted("step_env", env.step_env(key, state, action, params), 5)
         observation, state, reward, done, info = outputs
         flags = [jnp.asarray(done, bool)]
         # 0.0.9 has one flag, which includes the time limit; 1.x has two.
         limits = hasattr(env, "is_truncated")
-        self.keeps_time = hasattr(state, "time") or (limits and not _inherits(env, "is_truncated"))
+        timed = hasattr(state, "time") or (limits and not _inherits(env, "is_truncated"))
+        self._notes.keeps_time, self._notes.stepped = timed, True
         if limits:
-            flags.append(jnp.asarray(self.keeps_time and env.is_truncated(state, params), bool))
+            flags.append(jnp.asarray(timed and env.is_truncated(state, params), bool))
             info = {**info, "terminated": flags[0], "truncated": flags[1]}
             info["final_observation"] = observation
         if self._resets:
@@ -55,60 +62,53 @@ class _StandIn:
             observation, state = select(_any(flags), fresh, (observation, state))
         return observation, state, reward, *flags, info
 
-    def _with_last(self, outputs: tuple) -> tuple:
-        """An environment's own `step` is always called. It may leave the last observation."""
-        observation, state, reward, *flags, info = outputs
-        last = info.get("final_observation") if isinstance(info, dict) else None
-        self.shows_last = jax.tree.map(jnp.shape, last) == jax.tree.map(jnp.shape, observation)
-        if self.shows_last and not self._resets:
-            observation = select(_any(flags), last, observation)
-        return observation, state, reward, *flags, info
-
 
 def begin(env: Any, key: PRNGKeyArray, params: Any) -> tuple[Any, State]:
-    return _around_stand_in(env, False)[0].reset(key, params)
+    return _around_stand_ins(env, False, _Notes()).reset(key, params)
 
 
 def advance(
     env: Any, key: PRNGKeyArray, state: State, action: Any, params: Any, steps: Int[Array, ""]
 ) -> tuple[State, Outcome, Info, bool]:
     """Step number `steps` of an episode. Also whether an ending's observation is the true one."""
-    limited = _at_limit(steps, params)
-    wrapped, core = _around_stand_in(env, False)
+    limited, notes = _at_limit(steps, params), _Notes()
+    wrapped = _around_stand_ins(env, False, notes)
     later, outcome, info = _read(wrapped.step(key, state, action, params), limited)
     if _may_need_resets(env):
-        last, resetting = outcome.observation, _around_stand_in(env, True)[0]
+        last, resetting = outcome.observation, _around_stand_ins(env, True, _Notes())
         later, outcome, info = _read(resetting.step(key, state, action, params), limited)
         shown = select(outcome.terminated | outcome.truncated, last, outcome.observation)
         outcome = outcome._replace(observation=shown)
-    if not core.keeps_time:
+    if not notes.keeps_time:
         outcome = outcome._replace(truncated=outcome.truncated | limited)
-    return later, outcome, info, core.shows_last
+    return later, outcome, info, notes.stepped
 
 
 def truncates_at_once(env: Any, params: Any) -> bool:
     """Whether a limit of 1 is a real one: gymnax 1.x applies it to any state with a `time`."""
-    core = _around_stand_in(env, False)[1]
-    if not hasattr(core._env, "is_truncated") or not _inherits(core._env, "is_truncated"):
+    if not _inherits(env, "step"):
+        return any(truncates_at_once(inner, params) for inner in _wrapped(env).values())
+    if not _inherits(env, "is_truncated"):
         return False
-    state = jax.eval_shape(lambda: core.reset(jax.random.key(0), params)[1])
-    return _inherits(core._env, "step") and hasattr(state, "time")
+    return hasattr(jax.eval_shape(lambda: begin(env, jax.random.key(0), params)[1]), "time")
 
 
-def _around_stand_in(env: Any, resets: bool) -> tuple[Any, _StandIn]:
-    if not _wraps(env):
-        return (core := _StandIn(env, resets)), core
-    inner, core = _around_stand_in(env._env, resets)
+def _around_stand_ins(env: Any, resets: bool, notes: _Notes, outer: tuple[Any, ...] = ()) -> Any:
+    if _inherits(env, "step"):
+        return _StandIn(env, resets, notes)
+    if not (inner := _wrapped(env, outer)):
+        return env
     # `copy.copy` would recurse for ever in a wrapper's `__getattr__`.
     wrapper = object.__new__(type(env))
-    vars(wrapper).update(vars(env), _env=inner)
-    return wrapper, core
+    copies = {name: _around_stand_ins(inner[name], resets, notes, (*outer, env)) for name in inner}
+    vars(wrapper).update(vars(env) | copies)
+    return wrapper
 
 
 def _may_need_resets(env: Any) -> bool:
     """gymnax's own wrappers pass every ending on. A user's may join several episodes into one."""
-    own = type(env).__module__.startswith("gymnax.")
-    return _wraps(env) and (not own or _may_need_resets(env._env))
+    inner, own = _wrapped(env).values(), type(env).__module__.startswith("gymnax.")
+    return bool(inner) and (not own or any(map(_may_need_resets, inner)))
 
 
 def _at_limit(steps: Int[Array, ""], params: Any) -> Bool[Array, ""]:
@@ -147,10 +147,15 @@ def _counted(method: str, outputs: Any, *counts: int) -> Any:
     return outputs
 
 
-def _wraps(env: Any) -> bool:
-    """Whether `env` is a wrapper in gymnax's manner, whose `step` goes through its `_env`."""
-    own = getattr(env, "__dict__", {})
-    return hasattr(own.get("_env"), "step") and "step" not in own and not _inherits(env, "step")
+def _wrapped(env: Any, outer: tuple[Any, ...] = ()) -> dict[str, Any]:
+    """A wrapper's attributes, of any name, that lead to an environment with gymnax's `step`."""
+    if _inherits(env, "step") or any(env is wrapper for wrapper in outer):
+        return {}
+    return {
+        name: held
+        for name, held in getattr(env, "__dict__", {}).items()
+        if hasattr(held, "step") and (_inherits(held, "step") or _wrapped(held, (*outer, env)))
+    }
 
 
 def _inherits(env: Any, method: str) -> bool:

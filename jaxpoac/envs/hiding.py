@@ -11,6 +11,8 @@ from jaxpoac.core.masks import OBSERVATION_FIELD, MaskField, unmasked
 from jaxpoac.core.products import MASK_FIELD, Product
 from jaxpoac.core.spaces import Box, Space, flattened
 
+_LONGEST_SPAN = 2**20
+
 
 @dataclasses.dataclass(frozen=True)
 class View:
@@ -47,10 +49,13 @@ def hiding(whole: Space, hide: Iterable[int], actions: Space) -> tuple[View, Spa
 
 
 def parse_coordinates(text: str) -> list[int]:
-    """Commas part the options, so a list is written `1+3`."""
+    """Commas part the options, so a list is written `1+3`. `0..4` stands for five coordinates."""
     try:
-        return [int(part) for part in text.split("+")]
+        spans = [[int(end) for end in part.split("..", 1)] for part in text.split("+")]
     except ValueError:
+        spans = []
+    if not spans or not all(0 <= span[-1] - span[0] < _LONGEST_SPAN for span in spans):
         raise InputError(
-            f"The option hide lists coordinates, as in hide=1+3, not {text!r}."
-        ) from None
+            f"The option hide lists coordinates, as in hide=1+3 or hide=0..4, not {text!r}."
+        )
+    return [place for span in spans for place in range(span[0], span[-1] + 1)]

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 
 from jaxpoac.core.errors import InputError
-from jaxpoac.core.foreign_spaces import convert_box, convert_space
+from jaxpoac.core.foreign_spaces import convert_box, convert_space, is_counted
 from jaxpoac.core.masks import MaskField
 from jaxpoac.core.products import MASK_FIELD, Product
 from jaxpoac.core.spaces import Box, Discrete, Space, as_space
@@ -45,7 +45,7 @@ def in_types_of(space: Space, example: Any) -> Space:
 def _array_space(declared: Any, shape: tuple[int, ...], field: str) -> Space:
     if hasattr(declared, "n") and shape == () and not getattr(declared, "start", 0):
         return Discrete(int(declared.n))
-    if (hasattr(declared, "n") or hasattr(declared, "nvec")) and declared.shape == shape:
+    if is_counted(declared) and declared.shape == shape:
         return convert_space(declared, field)
     box: Any = as_space(shape, field)
     # Other bounds are dropped: they may follow from params, and would then force a compilation.

@@ -11,7 +11,8 @@ from jaxpoac.core.env import EndingEnv, Outcome
 from jaxpoac.core.errors import check_count
 from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.core.sampling import uniforms
-from jaxpoac.envs.functions import DeclaredEnv, checked_declaration
+from jaxpoac.envs.declared import DeclaredEnv
+from jaxpoac.envs.functions import checked_declaration
 
 NORTH, EAST, SOUTH, WEST, SAMPLE, FIRST_CHECK = range(6)
 _PRIZE = 10.0

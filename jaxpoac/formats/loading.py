@@ -1,6 +1,7 @@
 """From the text that users call ENV to an environment."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from jaxpoac.envs.gymnasium import gymnasium_identity, load_gymnasium
 from jaxpoac.envs.gymnax import load_gymnax
 from jaxpoac.envs.observed_rewards import RewardObserved, observing_reward
 from jaxpoac.envs.python import load_python, python_identity
+from jaxpoac.envs.suites.table import SUITES, load_suite, suite_identity
 from jaxpoac.envs.tasks import TASKS, parse_task, task_name
 from jaxpoac.exact.families import family_of
 from jaxpoac.formats.files import PathLike, naming
@@ -47,12 +49,16 @@ _SCHEMES = {
     "gymnax": Scheme(load_gymnax),
     "gymnasium": Scheme(load_gymnasium, gymnasium_identity),
     "python": Scheme(_load_python, python_identity),
+} | {
+    name: Scheme(functools.partial(load_suite, name), functools.partial(suite_identity, name))
+    for name in SUITES
 }
 
 
 def load(env: PathLike, *, horizon: int | None = None, observe_reward: bool = False) -> Env:
     """A `.POMDP`, `.pomdpx` or `.npz` file, a named task (`"lock:noise=0.3"`), `"gymnax:ID"`,
-    `"gymnasium:ID"`, or `"python:MODULE:FUNCTION"`, which runs that code.
+    `"gymnasium:ID"`, an environment of one of the [suites](suites.md), such as `"navix:ID"`, or
+    `"python:MODULE:FUNCTION"`, which runs that code.
 
     `horizon` overrides the environment's own. A file may have none.
 

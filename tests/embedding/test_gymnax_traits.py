@@ -102,6 +102,58 @@ def test_a_users_wrapper_keeps_its_changes_and_the_resets_that_it_relies_on():
     assert played.reward.tolist() == [2] * 6
 
 
+class Blinkered:
+    """Shows the first coordinate alone, and passes `info` on as it is."""
+
+    def __getattr__(self, name):
+        return getattr(self.held(), name)
+
+    def reset(self, key, params):
+        observation, state = self.held().reset(key, params)
+        return observation.at[1].set(0), state
+
+    def step(self, key, state, action, params):
+        observation, *rest = self.held().step(key, state, action, params)
+        return observation.at[1].set(0), *rest
+
+
+class ByAnotherName(Blinkered):
+    def __init__(self, env):
+        self.task, self.itself = env, self
+
+    def held(self):
+        return self.task
+
+
+class InAClosure(Blinkered):
+    def __init__(self, env):
+        self.held = lambda: env
+
+
+class Overriding(Walk):
+    def step(self, *arguments):
+        observation, *rest = super().step(*arguments)
+        return observation.at[1].set(0), *rest
+
+
+@needs_two_flags
+@pytest.mark.parametrize(
+    ("build", "last"),
+    [
+        (lambda: ByAnotherName(Walk()), 3),
+        (lambda: purerl.LogWrapper(ByAnotherName(purerl.GymnaxWrapper(Walk()))), 3),
+        (lambda: InAClosure(Walk()), 0),
+        (lambda: ByAnotherName(InAClosure(Walk())), 0),
+        (Overriding, 0),
+    ],
+)
+def test_the_last_observation_passes_every_wrapper_or_is_blank(build, last, monkeypatch):
+    # gymnax's own `step` would read the state's time.
+    monkeypatch.setattr(Walk, "is_truncated", lambda *_: False)
+    played = episode(from_gymnax(build(), horizon=9), [1] * 9)
+    assert played.observation.tolist() == [[1, 0], [2, 0], [last, 0]]
+
+
 def test_params_may_need_to_be_static():
     class Wide(Walk):
         def step_env(self, key, cell, action, params):

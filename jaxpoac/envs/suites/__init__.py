@@ -1,0 +1,1 @@
+"""Other libraries' suites of JAX environments, each by the name `SUITE:ID`."""
