@@ -46,6 +46,7 @@ nav:
       - reference/learners.md
       - reference/settings.md
       - reference/environments.md
+      - reference/suites.md
       - reference/losses.md
       - exact: reference/exact.md
       - theorems: reference/theorems.md

@@ -126,7 +126,7 @@ def jumanji():
     def make(name, time_limit=5):
         counts, mask = {
             "Grid": ([2, 3], [[0, 0, 1], [1, 0, 0]]),
-            "Team": ([3, 3], np.eye(3)[1:]),
+            "Team": ([3, 4], np.eye(3)[1:]),
         }.get(name, (2, [name != "Trap"] * 2))
 
         def told(now):

@@ -60,13 +60,15 @@ def _joint_mask(mask: Array, actions: Space) -> Bool[Array, " A"]:
     counts, mask = getattr(actions, "counts", (actions.count,)), jnp.asarray(mask, bool)
     if mask.shape == counts:
         return mask.ravel()
-    if mask.shape != (len(counts), *set(counts)):
+    if mask.ndim != 2 or len(mask) != len(counts) or mask.shape[1] > min(counts):
         raise InputError(f"Its mask has the shape {mask.shape}, which fits no actions of {counts}.")
     if (actions.count or np.inf) > _LONGEST_MASK:
         raise InputError(
             f"Its {len(counts)} agents have over {_LONGEST_MASK:,} joint actions, too many to mask."
         )
-    return functools.reduce(lambda joint, row: (joint[:, None] & row[None]).ravel(), mask)
+    # A spec may declare a last value that the mask leaves out.
+    rows = (jnp.pad(row, (0, count - len(row))) for row, count in zip(mask, counts, strict=True))
+    return functools.reduce(lambda joint, row: (joint[:, None] & row[None]).ravel(), rows)
 
 
 SUITE = Suite(lambda: require("jumanji", "jumanji").registered_environments(), _make, "time_limit")
