@@ -113,9 +113,10 @@ def suite_env(
     if horizon is None and (horizon := build(None).game.limit) is None:
         raise InputError(f"{name} has no time limit. Pass `horizon`.")
     own = build(check_count("horizon", horizon, maximum=MAX_HORIZON))
-    *declared, seen = checked_declaration(discount, horizon, own.game.actions, own.observations)
-    view, seen = (None, seen) if hide is None else hiding(seen, hide, own.game.actions)
-    return SuiteEnv(*declared, seen, build, view, info_names=own.info_names)  # type: ignore[call-arg, arg-type]
+    spaces = own.game.actions, own.observations
+    discount, horizon, actions, seen = checked_declaration(discount, horizon, *spaces)
+    view, seen = (None, seen) if hide is None else hiding(seen, hide, actions)
+    return SuiteEnv(discount, horizon, actions, seen, build, view, info_names=own.info_names)
 
 
 def named(what: str, typed: Any, names: Iterable[str]) -> str:

@@ -57,7 +57,8 @@ def _actions(spec: Any) -> Space:
 
 def _joint_mask(mask: Array, actions: Space) -> Bool[Array, " A"]:
     """Jumanji gives an axis to each entry of an action, or else a row."""
-    counts, mask = getattr(actions, "counts", (actions.count,)), jnp.asarray(mask, bool)
+    counts = actions.counts if isinstance(actions, MultiDiscrete) else (actions.width,)
+    mask = jnp.asarray(mask, bool)
     if mask.shape == counts:
         return mask.ravel()
     if mask.ndim != 2 or len(mask) != len(counts) or mask.shape[1] > min(counts):
