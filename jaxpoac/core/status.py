@@ -17,6 +17,7 @@ class Status(enum.IntEnum):
     NONFINITE_REWARD = 3
     INVALID_OBSERVATION = 4
     NO_LEGAL_ACTION = 5
+    UNASKED_ACTION = 6
 
     @property
     def label(self) -> str:
@@ -51,4 +52,5 @@ _EXPLANATIONS = {
     Status.NO_LEGAL_ACTION: (
         "The action mask allowed nothing in an episode that had not ended, and the run stopped."
     ),
+    Status.UNASKED_ACTION: "`tell` got actions that `ask` had not given, and the run stopped.",
 }

@@ -46,6 +46,7 @@ class Copies(contextlib.ExitStack):
                 stack.callback(self._vector.close)
             self.enter_context(stack.pop_all())
         self.count: int = self._vector.count
+        self.idle = np.zeros(self.count, bool)
 
     def reset(self, wanted: Bool[np.ndarray, " N"], seeds: Sequence[int] | None = None) -> Any:
         """Begin an episode in the `wanted` copies. The others repeat their observation.

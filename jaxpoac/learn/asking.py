@@ -71,8 +71,8 @@ def _check_window_count(window: Any, episodes: int) -> None:
 
 def told_episodes(
     env: Env, request: Request, observations: Any, actions: Any, rewards: Any, **flags: Any
-) -> Trajectory:
-    """The arrays of `tell`, checked and then recorded as `play` would have recorded them."""
+) -> tuple[Trajectory, Bool[Array, "L N"]]:
+    """The arrays of `tell` as `play` would have recorded them, and which actions were allowed."""
     axes = {"steps": request.steps, "episodes": request.episodes}
     rows = {"steps + 1": request.steps + 1, "episodes": request.episodes}
     observations = env.observation_space.check("observations", observations, rows)
@@ -89,27 +89,29 @@ def told_episodes(
     later = Outcome(take(observations, slice(1, None)), rewards, **flags)
     blanks = env.action_space.blank(), env.observation_space.blank()
     episodes = _replay(request, take(observations, 0), actions, later, blanks, env.can_end)
-    _check_actions(env, episodes, request.plan, told)
-    return episodes
+    return episodes, _allowed(env, episodes, request.plan, told)
 
 
-def _check_actions(env: Env, episodes: Trajectory, plan: RoundPlan, told: Any) -> None:
-    """Faulty observations and rewards get a status, but a faulty action is the caller's slip."""
+def _allowed(env: Env, episodes: Trajectory, plan: RoundPlan, told: Any) -> Bool[Array, "L N"]:
+    """Outside `jit` a faulty action is refused. It is the caller's slip, not the simulator's."""
     space, actions = env.action_space, episodes.action
 
-    def require(valid: Bool[Array, "L N"], wanted: str) -> None:
+    def require(valid: Bool[Array, "L N"], wanted: str) -> Bool[Array, "L N"]:
         if not isinstance(valid, jax.core.Tracer) and not valid.all():
             step, episode = np.argwhere(~valid)[0].tolist()
             # What was told may lie outside int32.
             plain = isinstance(space, Discrete)
             given = np.asarray(told)[step, episode] if plain else take(take(actions, step), episode)
             raise InputError(f"actions{[step, episode]} is {given}; actions must be {wanted}.")
+        return valid
 
     counted = f"from 0 to {space.n - 1}" if isinstance(space, Discrete) else "in their space"
-    require(space.contains_finite(actions), "finite" if space.count is None else counted)
+    allowed = require(space.contains_finite(actions), "finite" if space.count is None else counted)
     if (legal := choices(env.observation_space, episodes.observation)) is not None:
         taken = jnp.take_along_axis(legal[:-1], space.index(actions)[..., None], axis=-1)[..., 0]
-        require(taken | ~(episodes.live & plan.wanted(len(taken))), "allowed by the action mask")
+        unused = ~(episodes.live & plan.wanted(len(taken)))
+        allowed &= require(taken | unused, "allowed by the action mask")
+    return allowed
 
 
 @jax.jit(static_argnums=5)

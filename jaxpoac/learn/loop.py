@@ -13,6 +13,7 @@ from jaxpoac.core.errors import check_count
 from jaxpoac.core.pytrees import pytree_dataclass, select, take
 from jaxpoac.core.spaces import MAX_COUNT
 from jaxpoac.core.status import Status
+from jaxpoac.learn.collection.audit import audited
 from jaxpoac.learn.collection.base import Collection, Played, fault
 from jaxpoac.learn.infos import final_means, with_told_info
 from jaxpoac.learn.results import Result, RoundInfo, empty_history
@@ -159,8 +160,9 @@ class Learner:
             state: From `init`, `step` or `tell`.
             observations: Time is the first axis. A tuple or dict space takes a tuple or dict of
                 arrays.
-            actions: Those that the request gave. An illegal one is refused, and a refused answer
-                can be given again.
+            actions: Those that the request gave. Others, as from a log, are refused, but for
+                about one in 1,000 that rounding may explain. A refused answer can be given again.
+                Under `jit` the run stops instead, with the status `unasked-action`.
             rewards: Undiscounted.
             terminated: True at the step that ends an episode.
             truncated: The same, for a time limit.
@@ -170,14 +172,16 @@ class Learner:
         Examples:
             >>> learner = jaxpoac.ucbvi(jaxpoac.load("lock:horizon=2"), batch=32, rounds=12)
             >>> state = learner.init(jax.random.key(0))
-            >>> zeros = np.zeros((3, 32), int)
-            >>> state, info = learner.tell(state, zeros, zeros[1:], np.ones((2, 32)))
+            >>> request, seen = learner.ask(state), np.zeros((3, 32), int)
+            >>> actions = [request.act(t, request.memory.first(seen[t])) for t in range(2)]
+            >>> state, info = learner.tell(state, seen, actions, np.ones((2, 32)))
             >>> float(info.measured_return)
             2.0
         """
         request, flags = self.ask(state), {"terminated": terminated, "truncated": truncated}
         arrays = observations, actions, rewards
         played = self.collection.replay(self.env, state.collection, request, *arrays, **flags)
+        played = audited(self.collection, self.env, request, played)
         if env_steps is not None and not isinstance(env_steps, jax.core.Tracer):
             spent = 0 if isinstance(state.env_steps, jax.core.Tracer) else int(state.env_steps)
             field = f"env_steps, after {spent:,} so far," if spent else "env_steps"
@@ -216,6 +220,14 @@ class Learner:
         )
         figures = found.mean, found.interval, found.proven, state.env_steps, state.history
         return Result(policy, found.status(state.status), *figures, winner, self.search.name, names)
+
+    def _tell_unaudited(
+        self, state: LearnerState, observations: Any, actions: Any, rewards: Any, **flags: Any
+    ) -> tuple[LearnerState, RoundInfo]:
+        """For `Collection.drive`, whose actions need not be computed a second time."""
+        request, arrays = self.ask(state), (observations, actions, rewards)
+        played = self.collection.replay(self.env, state.collection, request, *arrays, **flags)
+        return self._finish_round(state, played, None)
 
     def _starting_from(self, policy: Any) -> "Learner":
         if policy is None:

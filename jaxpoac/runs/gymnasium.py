@@ -91,7 +91,7 @@ class SteppedRun:
         return state, answer
 
     def tell(self, state: LearnerState, answer: dict[str, Any]) -> tuple[LearnerState, RoundInfo]:
-        return self.learner.tell(state, **answer)
+        return self.learner._tell_unaudited(state, **answer)
 
     def close(self) -> None:
         self._copies.close()

@@ -233,10 +233,15 @@ def test_tell_wraps_no_number_round():
         )
         with pytest.raises(InputError, match=f"is {huge}; actions must be from 0 to 1"):
             learner.tell(state, seen, zeros + huge, zeros)
-    state, _ = learner.tell(state, seen, zeros, zeros, env_steps=2**31 - 2)
+
+    def tell(state, **count):
+        actions = learner.ask(state).act(0, seen[0])[None]
+        return learner.tell(state, seen, actions, zeros, **count)[0]
+
+    state = tell(state, env_steps=2**31 - 2)
     with pytest.raises(InputError, match="env_steps, after 2,147,483,646 so far, must be"):
-        learner.tell(state, seen, zeros, zeros, env_steps=2)
-    assert learner.tell(state, seen, zeros, zeros)[0].env_steps == 2**31 - 1
+        tell(state, env_steps=2)
+    assert tell(state).env_steps == 2**31 - 1
 
 
 def test_linear_gains_warn_unless_the_dynamics_are_known_to_be_linear(caplog, tmp_path):

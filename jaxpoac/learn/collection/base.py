@@ -41,12 +41,16 @@ class Played(NamedTuple):
     """What the search learns from."""
     info: Info | None = None
     """`[L,N]`: the environment's numbers at each step."""
+    unasked: Bool[Array, "L N"] | None = None
+    """Which actions of `tell` the request did not give."""
 
 
 class Simulators(Protocol):
     """`count` copies of an environment outside JAX. Nothing resets by itself."""
 
     count: int
+    idle: Bool[np.ndarray, " count"]
+    """Those whose last `reset` could not begin an episode yet. Reset them again after a step."""
 
     def reset(self, wanted: Bool[np.ndarray, " N"], seeds: Any = None) -> Any: ...
 
@@ -64,6 +68,9 @@ class Collection(Protocol):
 
     def replay(self, env: Env, state: Any, request: Any, *arrays: Any, **flags: Any) -> Played:
         """As `play`, from the arrays of `tell`, which it checks."""
+
+    def given_actions(self, env: Env, request: Any, steps: Trajectory) -> Any:
+        """`[L,N,...]`: what the request's `act` gives at each of these steps."""
 
     def restart(self, state: Any) -> Any:
         """For simulators that have lost their episodes."""
@@ -85,5 +92,7 @@ def fault(played: Played, space: Space) -> Int[Array, ""]:
     if (legal := space.legal(steps.observation)) is not None:
         faults[Status.NO_LEGAL_ACTION] = ~legal[:-1].any(axis=-1)
     faults[Status.NONFINITE_REWARD] = ~jnp.isfinite(steps.reward)
+    if played.unasked is not None:
+        faults[Status.UNASKED_ACTION] = played.unasked
     found = [(rows & played.taken).any() for rows in faults.values()]
     return jnp.select(found, [*map(jnp.int32, faults)], jnp.int32(Status.OK))

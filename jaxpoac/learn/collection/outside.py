@@ -25,23 +25,27 @@ class Answer(NamedTuple):
 
 def play_streams(
     simulators: Simulators, request: Any, key: PRNGKeyArray, observation: Any
-) -> Answer:
-    """`observation` is where the simulators stand, unless the request restarts them."""
+) -> tuple[Answer, Bool[np.ndarray, "L N"]]:
+    """The answer, and the steps that a simulator spent idle, between two episodes.
+
+    `observation` is where the simulators stand, unless the request restarts them.
+    """
     wanted, cursor, ended = np.asarray(request.length) > 0, request.cursor, request.ended
     if request.restart:
         seeds = jax.random.bits(key, wanted.shape, np.uint32)
-        observation = simulators.reset(wanted, seeds.tolist())
-    observations, rows = [observation], []
+        observation = simulators.reset(np.full_like(wanted, wanted.any()), seeds.tolist())
+    observations, rows, idle = [observation], [], np.zeros((request.steps, len(wanted)), bool)
     for step in range(request.steps):
         cursor, *chosen = request.act(np.int32(step), cursor, observations[-1], ended)
         action, stop = jax.tree.map(np.asarray, chosen)
+        idle[step] = simulators.idle[: len(wanted)]
         outcome = simulators.step(action, wanted)
-        ended = stop | outcome.terminated | outcome.truncated
+        ended = stop | outcome.terminated | outcome.truncated | idle[step]
         again = ended & wanted
         observations.append(simulators.reset(again) if again.any() else outcome.observation)
         rows.append((action, *outcome[1:]))
     stacked = (jax.tree.map(lambda *leaves: np.stack(leaves), *x) for x in (observations, rows))
-    return Answer(next(stacked), *next(stacked))
+    return Answer(next(stacked), *next(stacked)), idle
 
 
 def play_episodes(simulators: Simulators, request: Request, key: PRNGKeyArray) -> Answer:

@@ -1,5 +1,6 @@
 """Streams: parallel environments that play episodes back to back, across rounds."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -196,7 +197,15 @@ class Streams:
         if not isinstance(valid, jax.core.Tracer) and not np.all(valid):
             place = np.argwhere(~valid)[0].tolist()
             raise InputError(f"actions{place} is not an action that was allowed there.")
-        return played
+        return played._replace(unasked=~valid)
+
+    def given_actions(self, env: Env, request: StreamRequest, steps: Trajectory) -> Any:
+        def given(cursor: Cursor, step: Int[Array, ""]) -> tuple[Cursor, Any]:
+            observation, ended, told = take((steps.observation, steps.ended, steps.action), step)
+            cursor, action, _ = request.act(step, cursor, observation, ended)
+            return cursor._replace(action=told), action
+
+        return jax.lax.scan(given, request.cursor, jnp.arange(request.steps, dtype=jnp.int32))[1]
 
     def restart(self, state: ActorState) -> ActorState:
         return state._replace(restart=jnp.ones_like(state.restart))
@@ -207,8 +216,8 @@ class Streams:
     def drive(
         self, request: StreamRequest, simulators: Simulators, key: PRNGKeyArray, observation: Any
     ) -> tuple[dict[str, Any], Any]:
-        answer = play_streams(simulators, request, key, observation)
-        return answer._asdict(), take(answer.observations, -1)
+        answer, idle = play_streams(simulators, request, key, observation)
+        return answer._asdict() | {"idle": idle}, take(answer.observations, -1)
 
     @jax.jit
     def _replay(
@@ -221,13 +230,22 @@ class Streams:
         rewards: Float[Array, "L N"],
         flags: dict[str, Bool[Array, "L N"]],
     ) -> tuple[Played, Bool[Array, "L N"]]:
-        outcomes = Outcome(take(observations, slice(1, None)), rewards, **flags)
+        # To the search, an idle step is an episode that is cut at once, and so has no advantage.
+        idle = flags.get("idle", jnp.zeros_like(request.cuts))
+        request = dataclasses.replace(request, cuts=request.cuts | idle)
+        later = take(observations, slice(1, None))
+        outcomes = Outcome(later, rewards, flags["terminated"], flags["truncated"])
 
         def move(step: Array, _: None, cursor: Cursor, observation: Any, ended: Array) -> tuple:
             cursor = request.see(cursor, observation, ended)._replace(action=take(actions, step))
             return None, cursor, take(outcomes, step), {}
 
         played = self._record(state, request, move, None, take(observations, 0))
+        played = played._replace(
+            taken=played.taken & ~idle,
+            whole=played.whole & ~idle,
+            evidence=played.evidence._replace(cut=played.evidence.cut | idle),
+        )
         valid = env.action_space.contains_finite(actions)
         if (legal := played.steps.carry.legal) is not None:
             index = env.action_space.index(actions)[..., None]

@@ -5,10 +5,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, Int, PRNGKeyArray
 
 from jaxpoac.core.env import Env
-from jaxpoac.core.pytrees import pytree_dataclass, static
+from jaxpoac.core.pytrees import pytree_dataclass, select_rows, static, take
 from jaxpoac.core.trajectories import Trajectory
 from jaxpoac.learn.asking import Request, told_episodes
 from jaxpoac.learn.collection.base import Assignment, Played, Simulators
@@ -43,7 +43,18 @@ class WholeEpisodes:
         return _played(env, request, play(env, self.probe, request.plan, request.steps))
 
     def replay(self, env: Env, state: None, request: Request, *arrays: Any, **flags: Any) -> Played:
-        return _played(env, request, told_episodes(env, request, *arrays, **flags))
+        episodes, allowed = told_episodes(env, request, *arrays, **flags)
+        return _played(env, request, episodes)._replace(unasked=~allowed)
+
+    def given_actions(self, env: Env, request: Request, steps: Trajectory) -> Any:
+        def given(step: Int[Array, ""]) -> Any:
+            action = request.act(step, take(steps.carry, step))
+            if env.action_space.count is not None:
+                return action
+            # The size of a real probe depends on which episodes acted together.
+            return select_rows(step < request.plan.switch, action, take(steps.action, step))
+
+        return jax.lax.map(given, jnp.arange(request.steps, dtype=jnp.int32))
 
     def restart(self, state: None) -> None:
         return state
