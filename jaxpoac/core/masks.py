@@ -1,6 +1,7 @@
 """The two ways in which an observation says which actions are legal: a field, or a function."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -8,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
-from jaxpoac.core.products import MASK_FIELD, Product
+from jaxpoac.core.products import MASK_FIELD, MultiDiscrete, Product
 from jaxpoac.core.pytrees import over_batch
 from jaxpoac.core.spaces import Sizes, Space
 
@@ -40,6 +41,49 @@ class MaskField(Space):
 
     def member(self, index: Int[ArrayLike, "*batch"]) -> Bool[Array, "*batch A"]:
         return jnp.ones((*jnp.shape(index), self.actions), bool)
+
+
+@dataclasses.dataclass(frozen=True)
+class EntryMasks(MaskField):
+    """A mask for each entry of an action, which has `counts[i]` choices. `actions` is their sum.
+
+    A member is the masks joined. They may also be given in a tuple, or in a dict for dict actions.
+    """
+
+    counts: tuple[int, ...]
+
+    def cast(self, values: Any) -> Bool[Array, "*batch A"]:
+        return jnp.asarray(_joined(values), bool)
+
+    def check(self, field: str, values: Any, axes: dict[str, int]) -> Any:
+        return super().check(field, _joined(values), axes)
+
+    def legal(self, observation: Any) -> Bool[Array, "*batch combinations"]:
+        """A combination is legal if each of its entries is."""
+        ends = list(itertools.accumulate(self.counts))[:-1]
+        legal, *later = jnp.split(self.cast(observation), ends, axis=-1)
+        for entry in later:
+            pairs = legal[..., None] & entry[..., None, :]
+            legal = pairs.reshape(*pairs.shape[:-2], -1)
+        return legal
+
+
+def entry_counts(actions: Space) -> tuple[int, ...]:
+    """The choices of each entry of an action, in the order of `index`. Empty if any is real."""
+    if isinstance(actions, Product):
+        each = [entry_counts(part) for part in actions.parts]
+        return tuple(itertools.chain(*each)) if all(each) else ()
+    if isinstance(actions, MultiDiscrete):
+        return actions.counts
+    return () if actions.count is None else (actions.count,)
+
+
+def _joined(masks: Any) -> Any:
+    if isinstance(masks, dict):
+        masks = tuple(masks[key] for key in sorted(masks))
+    if not isinstance(masks, tuple) or jnp.isscalar(masks[0]):
+        return masks
+    return jnp.concatenate([jnp.asarray(_joined(part), bool) for part in masks], axis=-1)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -98,7 +98,9 @@ class Product(Space):
 
     def legal(self, observation: Any) -> Bool[Array, "*batch A"] | None:
         if MASK_FIELD in self.keys:
-            return jnp.asarray(field_of(observation, MASK_FIELD), bool)
+            mask = field_of(observation, MASK_FIELD)
+            combined = self.parts[self.keys.index(MASK_FIELD)].legal(mask)
+            return jnp.asarray(mask, bool) if combined is None else combined
         return self.parts[0].legal(field_of(observation, 0)) if self.masked else None
 
     def blank(self) -> Any:

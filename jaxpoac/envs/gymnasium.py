@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,7 +16,10 @@ from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.core.spaces import Discrete, Space
 from jaxpoac.envs import gymnasium_sources as sources
 from jaxpoac.envs.functions import checked_declaration
+from jaxpoac.envs.gymnasium_checks import check_usable
+from jaxpoac.envs.gymnasium_masks import READINGS, first_mask, mask_field
 from jaxpoac.envs.hiding import View, hiding, parse_coordinates
+from jaxpoac.envs.observed_rewards import observing_reward, paired_with_reward
 from jaxpoac.envs.options import call_options, split_options
 from jaxpoac.envs.outside import EndingOutsideEnv
 from jaxpoac.envs.user_code import blaming, current_module, source_digest
@@ -25,7 +28,7 @@ ADAPTER_OPTIONS: dict[str, type] = {
     "horizon": int,
     "discount": float,
     "hide": str,
-    "action_mask": bool,
+    "action_mask": object,
     "subprocesses": int,
 }
 _MOST_SUBPROCESSES = 1024
@@ -35,11 +38,22 @@ _MOST_SUBPROCESSES = 1024
 class GymnasiumEnv(EndingOutsideEnv):
     source: Any = static()
     """An environment to copy, a function that makes one, or a vector environment to borrow."""
-    info_mask: bool | None = static()
-    """Whether the mask comes from `info`. None where no mask was found, nor turned off."""
+    mask_source: str | None = static()
+    """Either "info" or "method". It is empty if none was looked for, and None if none was found."""
     view: View | None = static()
     """What is left of an observation that has hidden coordinates."""
     subprocesses: int = static()
+    shows_reward: bool = static(default=False)
+
+    @property
+    def own_observations(self) -> Space:
+        """Without the reward."""
+        space: Any = self.observation_space
+        return space.parts[0] if self.shows_reward else space
+
+    def observing_reward(self) -> "GymnasiumEnv":
+        paired = paired_with_reward(self.own_observations)
+        return dataclasses.replace(self, declared_observations=paired, shows_reward=True)
 
     @property
     def raised_limit(self) -> bool:
@@ -59,8 +73,10 @@ def from_gymnasium(
     horizon: int | None = None,
     discount: float = 1.0,
     hide: Iterable[int] | None = None,
-    action_mask: bool = True,
+    action_mask: bool | str = True,
     subprocesses: int = 0,
+    observe_reward: bool = False,
+    info_names: Iterable[str] | None = None,
 ) -> GymnasiumEnv:
     """An ID, an environment to copy, a function that makes one, or a vector environment.
 
@@ -68,24 +84,40 @@ def from_gymnasium(
     observations become float32. `Box` actions are clipped to their bounds, and rounded if the box
     holds integers. Text fields are left out, with a notice.
 
-    A mask in `info` becomes a field: an observation that was no `Dict` becomes `{"observation":
-    ..., "action_mask": ...}`, which is what `policy.memory` and `tell` take.
+    A mask in `info["action_mask"]`, or else from an `action_masks()` method, becomes a field: an
+    observation that was no `Dict` becomes `{"observation": ..., "action_mask": ...}`, which is what
+    `policy.memory` and `tell` take.
+
+    A wrapper with running statistics, such as `NormalizeObservation` or `NormalizeReward`, is
+    refused unless they are frozen. A saved policy would lack them, and learners normalise anyway.
+
+    A vector environment is used in any autoreset mode, and left open. Gymnasium's own two kinds,
+    ALE's and EnvPool's have each copy reset when its episode stops. Any other kind, or one behind a
+    wrapper that may keep state, is left to reset itself. A copy then idles from the end of one
+    episode to the start of the next, and those steps use up the budget but teach nothing. EnvPool
+    takes its seed when it is made, and not from the run's key.
 
     Args:
         source: An environment is deep-copied, with any changes made since it was built. A notice
             names what a copy cannot have of its own, such as a handle on a physics engine; a
-            function avoids that. A vector environment is used as it is, in any autoreset mode, and
-            left open. Its copies whose episodes have ended keep stepping, and those steps are
-            neither used nor counted.
+            function avoids that. A vector environment's copies that are not in use keep stepping,
+            and those steps are not counted.
         horizon: Defaults to the environment's time limit. A longer one raises the limit that the ID
             was registered with. Past any other limit, or a vector environment's, it is refused.
         discount: The weight of each step's reward against the last one's.
         hide: Flat coordinates to drop from the observation.
-        action_mask: Whether to honour an `action_mask` in `info`. It becomes a field of the
-            observation.
+        action_mask: Whether to honour a mask from `info` or from the method. For actions with
+            several entries, a mask has a value for each combination ("joint"), or a vector for each
+            entry, joined or in a tuple ("entries"). Give that word where the length fits both.
         subprocesses: How many processes share the copies. With 0, this one steps them. More pay
             only where a step is slow. They need an ID or a function, and a script must keep its
             work under `if __name__ == "__main__":`.
+        observe_reward: Whether the learner sees the pair of the observation, with any mask, and
+            the last reward, which is 0 at first.
+        info_names: The numbers of `info` that `actor_critic` and `ppo` record, as they stand at an
+            episode's last step. One in a nested dict is named `outer/inner`. By default they are
+            found here, by playing one episode for at most 256 steps, or a vector environment for
+            one step. Give the names, or `()`, and no step is played.
 
     Examples:
         >>> pole = jaxpoac.from_gymnasium("CartPole-v1", hide=[1, 3])
@@ -93,11 +125,14 @@ def from_gymnasium(
         (500, (2,))
     """
     gymnasium = require("gymnasium", "gymnasium")
-    from jaxpoac.envs.gymnasium_rows import first_shown  # needs Gymnasium
-
+    if action_mask not in (True, False, *READINGS):
+        raise InputError(
+            f"action_mask must be true, false, 'joint' or 'entries', not {action_mask!r}."
+        )
     subprocesses = check_count("subprocesses", subprocesses, 0, _MOST_SUBPROCESSES)
     source = sources.Registered(source.strip()) if isinstance(source, str) else source
     with sources.opened(source) as env:
+        check_usable(env)
         if subprocesses:
             _check_suits_subprocesses(source, env)
         if horizon is None and (horizon := sources.time_limit(env)) is None:
@@ -107,21 +142,28 @@ def from_gymnasium(
         given_actions, given_observations = spaces_of(env)
         actions = _space("actions", given_actions)
         observations = _space("observations", given_observations)
-        view, info_mask, mask = None, False, None
+        view, reading = None, action_mask if action_mask in READINGS else True
+        mask_source: str | None = ""
         if hide is not None:
             view, observations = hiding(observations, hide, actions)
-        if action_mask and not observations.masked:
-            mask = first_shown(env, 0)[1].get(MASK_FIELD)
-            info_mask = None if mask is None else True  # type: ignore[assignment]
-        if mask is not None:
-            count = _checked_mask(mask[0] if sources.is_vector(env) else mask, actions)
-            observations = _with_mask(observations, given_observations, count)
-        elif observations.masked:
-            _checked_mask(observations.legal(observations.blank()), actions)
-    if isinstance(source, gymnasium.Env):
+        if observations.masked:
+            mask = np.asarray(observations.legal(observations.blank()))
+        elif action_mask:
+            mask_source, mask = first_mask(env)
+        if observations.masked or mask_source:
+            field = mask_field(mask, actions, reading)
+            observations = _with_mask(observations, given_observations, field)
+    if isinstance(source, gymnasium.Env) and not sources.is_vector(source):
         sources.warn_of_shared_parts(source)
     declaration = checked_declaration(discount, horizon, actions, observations)
-    return GymnasiumEnv(*declaration, reaching, info_mask, view, subprocesses)
+    made = GymnasiumEnv(*declaration, reaching, mask_source, view, subprocesses)
+    if info_names is None:
+        from jaxpoac.envs.gymnasium_infos import found_info_names  # imports this module
+
+        info_names = found_info_names(made)
+    names = (info_names,) if isinstance(info_names, str) else tuple(map(str, info_names))
+    made = dataclasses.replace(made, info_names=names)
+    return cast(GymnasiumEnv, observing_reward(made, observe_reward))
 
 
 def spaces_of(env: Any) -> tuple[Any, Any]:
@@ -139,7 +181,7 @@ def renumbered(space: Any) -> bool:
 
 
 def nests_under_mask(space: Any) -> bool:
-    """Whether an observation moves into a field, to make room for the mask from `info`."""
+    """Whether an observation moves into a field, to make room for a mask from outside it."""
     return not isinstance(space, require("gymnasium", "gymnasium").spaces.Dict)
 
 
@@ -160,6 +202,8 @@ def gymnasium_identity(text: str, horizon: int | None) -> tuple[str, dict[str, A
 
 def as_arguments(options: dict[str, Any]) -> dict[str, Any]:
     """`ADAPTER_OPTIONS` as the adapters take them."""
+    if options.get("action_mask") in (0, 1):
+        options = options | {"action_mask": bool(options["action_mask"])}
     return options | ({"hide": parse_coordinates(options["hide"])} if "hide" in options else {})
 
 
@@ -192,21 +236,11 @@ def _space(field: str, space: Any) -> Space:
     return Discrete(int(space.n)) if renumbered(space) else convert_space(space, field)
 
 
-def _checked_mask(mask: Any, actions: Space) -> int:
-    if isinstance(mask, tuple) or np.shape(mask) != (actions.count,):
-        raise InputError(
-            f"An action_mask must be one vector, with an entry for each action of {actions}, "
-            f"not {mask!r}. To ignore one in info, pass action_mask=False."
-        )
-    return len(mask)
-
-
-def _with_mask(observations: Any, given: Any, actions: int) -> Product:
-    parts: dict[str, Space] = {MASK_FIELD: MaskField(actions)}
-    if nests_under_mask(given):
-        parts[OBSERVATION_FIELD] = observations
-    else:
-        parts |= zip(observations.keys, observations.parts, strict=True)
+def _with_mask(observations: Any, given: Any, mask: MaskField) -> Product:
+    parts: dict[str, Space] = {OBSERVATION_FIELD: observations}
+    if not nests_under_mask(given):
+        parts = dict(zip(observations.keys, observations.parts, strict=True))
+    parts[MASK_FIELD] = mask
     keys = tuple(sorted(parts))
     return Product(keys, tuple(parts[key] for key in keys))
 

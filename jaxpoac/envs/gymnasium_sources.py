@@ -5,12 +5,13 @@ import copy
 import dataclasses
 import inspect
 import logging
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
 from jaxpoac.core.errors import InputError
 from jaxpoac.core.extras import require
-from jaxpoac.envs.user_code import blaming, find_module
+from jaxpoac.envs.user_code import UserCall, blaming, find_module
 
 _log = logging.getLogger("jaxpoac")
 _UNCOPYABLE = (TypeError, ValueError, RuntimeError, copy.Error)
@@ -47,8 +48,60 @@ class Prolonged:
         return env
 
 
+@dataclasses.dataclass(frozen=True)
+class WithRegistration:
+    """A source for a new process, which lacks what this one registered as it ran."""
+
+    source: Any
+    spec: Any
+
+    def __call__(self) -> Any:
+        require("gymnasium", "gymnasium").registry[self.spec.id] = self.spec
+        with warnings.catch_warnings():
+            # The source may import a module that registers the same ID.
+            warnings.filterwarnings("ignore", ".*Overriding environment")
+            return make(self.source)
+
+
+def portable(source: Any, env: Any) -> Any:
+    """`source`, which made `env`, for a subprocess."""
+    gymnasium = require("gymnasium", "gymnasium")
+    spec = gymnasium.registry.get(getattr(env.unwrapped.spec, "id", None))
+    inner = source.source if isinstance(source, Prolonged) else source
+    # These run the user's module, and a subprocess cannot unpickle its classes before that.
+    names_module = isinstance(inner, Registered) and ":" in inner.name
+    if spec is None or names_module or isinstance(inner, UserCall):
+        return source
+    if str(spec.entry_point).startswith("__main__:"):
+        build = gymnasium.envs.registration.load_env_creator(spec.entry_point)
+        spec = dataclasses.replace(spec, entry_point=build)
+    return WithRegistration(source, spec)
+
+
 def is_vector(env: Any) -> bool:
     return isinstance(env, require("gymnasium", "gymnasium").vector.VectorEnv)
+
+
+def has_single_copies(env: Any) -> bool:
+    """Whether it is one of Gymnasium's two vectors of ordinary environments."""
+    vector = require("gymnasium", "gymnasium").vector
+    return isinstance(env.unwrapped, vector.SyncVectorEnv | vector.AsyncVectorEnv)
+
+
+@contextlib.contextmanager
+def singles(env: Any) -> Iterator[list[Any]]:
+    """The ordinary environments within a vector one. One stands for those in other processes."""
+    if isinstance(env.unwrapped, require("gymnasium", "gymnasium").vector.AsyncVectorEnv):
+        with opened(env.unwrapped.env_fns[0]) as one:
+            yield [one]
+    else:
+        yield env.unwrapped.envs if has_single_copies(env) else []
+
+
+def pool_setting(vector: Any, name: str) -> Any:
+    """From the dict of settings that an EnvPool has, or None."""
+    config = getattr(vector.unwrapped, "config", None)
+    return config.get(name) if isinstance(config, dict) else None
 
 
 def make(source: Any) -> Any:
@@ -76,15 +129,15 @@ def check_distinct(envs: list[Any]) -> None:
 
 def time_limit(env: Any) -> int | None:
     """The least of the limits that wrap an environment, or else the one in its spec."""
-    gymnasium = require("gymnasium", "gymnasium")
-    if isinstance(env.unwrapped, gymnasium.vector.SyncVectorEnv):
-        limits: list[Any] = [time_limit(one) for one in env.unwrapped.envs]
+    if has_single_copies(env):
+        with singles(env) as each:
+            limits: list[Any] = [time_limit(one) for one in each]
         return None if None in limits else max(limits)
-    if isinstance(env.unwrapped, gymnasium.vector.AsyncVectorEnv):
-        with opened(env.unwrapped.env_fns[0]) as one:
-            return time_limit(one)
     stated = getattr(env.spec, "max_episode_steps", None)
     if is_vector(env):
+        # EnvPool's stands for none when it is the largest int32.
+        if 0 < (pooled := pool_setting(env, "max_episode_steps") or 0) < 2**31 - 1:
+            return pooled
         stated = getattr(env.unwrapped, "max_episode_steps", stated)
     return min((wrapper._max_episode_steps for wrapper in _time_limits(env)), default=stated)
 
@@ -109,13 +162,15 @@ def reaching(source: Any, env: Any, horizon: int) -> Any:
 def _time_limits(env: Any) -> list[Any]:
     """The wrappers, outermost first."""
     kind = require("gymnasium", "gymnasium").wrappers.TimeLimit
-    return [layer for layer in _layers(env) if isinstance(layer, kind)]
+    return [layer for layer in layers(env) if isinstance(layer, kind)]
 
 
 def _registered_limit(env: Any) -> Any:
     """The wrapper that `gymnasium.make` added by default, if nothing else depends on its limit."""
     gymnasium = require("gymnasium", "gymnasium")
-    if any(isinstance(one, gymnasium.wrappers.TimeAwareObservation) for one in _layers(env)):
+    if is_vector(env) or any(
+        isinstance(one, gymnasium.wrappers.TimeAwareObservation) for one in layers(env)
+    ):
         return None
     spec = gymnasium.registry.get(getattr(env.unwrapped.spec, "id", None))
     limit = getattr(spec, "max_episode_steps", None)
@@ -130,22 +185,23 @@ def warn_of_shared_parts(env: Any) -> None:
     if rebuilt:
         message = "%s cannot be copied, so copies take them from the constructor. %s"
         _log.warning(message, ", ".join(rebuilt), remedy)
-    layers = {id(layer) for layer in _layers(env)}
-    for layer in _layers(env):
+    originals = {id(layer) for layer in layers(env)}
+    for layer in layers(env):
         for name, item in vars(layer).items():
             # Gymnasium's own functions read only spaces, which every copy has alike.
             if inspect.isfunction(item) and not str(item.__module__).startswith("gymnasium."):
                 seen = inspect.getclosurevars(item)
-                if layers & set(map(id, [*seen.nonlocals.values(), *seen.globals.values()])):
+                if originals & set(map(id, [*seen.nonlocals.values(), *seen.globals.values()])):
                     message = "In every copy, %s.%s still reads the original environment. %s"
                     _log.warning(message, type(layer).__name__, name, remedy)
 
 
-def _layers(env: Any) -> Iterator[Any]:
+def layers(env: Any) -> Iterator[Any]:
+    """The wrappers, outermost first, and then the environment itself."""
     gymnasium = require("gymnasium", "gymnasium")
     yield env
     if isinstance(env, gymnasium.Wrapper | gymnasium.vector.VectorWrapper):
-        yield from _layers(env.env)
+        yield from layers(env.env)
 
 
 def _copied(env: Any) -> tuple[Any, list[str]]:
@@ -157,7 +213,7 @@ def _copied(env: Any) -> tuple[Any, list[str]]:
     memo: dict[int, Any] = {}
     rebuilt = []
     try:
-        for layer in reversed([layer for layer in _layers(env) if isinstance(layer, easy)]):
+        for layer in reversed([layer for layer in layers(env) if isinstance(layer, easy)]):
             clone = copy.deepcopy(layer, memo)
             for name, value in vars(layer).items():
                 # A failed attempt leaves half-made objects in its memo.

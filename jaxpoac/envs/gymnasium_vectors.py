@@ -1,144 +1,164 @@
-"""Two ways to fill the rows of `Copies`: a vector environment made here, or a user's own."""
+"""A user's own vector environment, as copies that begin an episode when they are asked to."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
-import gymnasium
 import jax
 import numpy as np
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
-from gymnasium.vector.utils import batch_space, iterate
-from jaxtyping import Bool, Float
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode
+from jaxtyping import Bool
 
 from jaxpoac.core.errors import InputError
-from jaxpoac.core.products import MASK_FIELD
-from jaxpoac.envs import gymnasium_rows
-from jaxpoac.envs.gymnasium import GymnasiumEnv, renumbered
-from jaxpoac.envs.gymnasium_rows import MASK_IN_INFO, REWARD, RowField, row_width, write_fields
-
-Rows = Float[np.ndarray, "copies width"]
-Seeds = dict[int, int | None]
-"""An entry for each copy that is to reset."""
-
-
-class Owned:
-    def __init__(
-        self, env: GymnasiumEnv, fields: Sequence[RowField], count: int, actions: Any
-    ) -> None:
-        self.count, self._width = count, row_width(fields)
-        self._actions = None if renumbered(actions) else batch_space(actions, count)
-        warn = env.info_mask is None
-        self._blocks: list[range] = []
-        if env.subprocesses:
-            size = -(-count // env.subprocesses)
-            self._blocks = [range(first, first + size) for first in range(0, count, size)]
-            self._vector = gymnasium_rows.in_subprocesses(env.source, fields, self._blocks, warn)
-        else:
-            self._vector = gymnasium_rows.in_this_process(env.source, fields, range(count), warn)
-
-    def reset(self, seeds: Seeds, among: int) -> Rows:
-        return self._vector.reset(options={"seeds": seeds})[0].reshape(-1, self._width)
-
-    def step(self, actions: Any, wanted: Bool[np.ndarray, " N"]) -> Rows:
-        each = actions.tolist() if self._actions is None else iterate(self._actions, actions)
-        pairs = zip(each, wanted.tolist(), strict=True)
-        orders: list[Any] = [action if taken else None for action, taken in pairs]
-        orders += [None] * ((self._blocks[-1].stop if self._blocks else self.count) - len(orders))
-        if self._blocks:
-            orders = [orders[block.start : block.stop] for block in self._blocks]
-        return self._vector.step(orders)[0].reshape(-1, self._width)
-
-    def close(self) -> None:
-        # After Ctrl-C, the subprocesses may never answer the step that is pending.
-        self._vector.close(timeout=1)
+from jaxpoac.envs import gymnasium_resets as resets
+from jaxpoac.envs.gymnasium_rows import MASK_KEY, MASK_METHOD, REWARD, RowLayout, Rows, Seeds
+from jaxpoac.envs.gymnasium_sources import layers
 
 
 class Borrowed:
-    """It steps all of its copies every time. Those not wanted take any legal action, unseen."""
+    """It steps all of its copies every time. Those not in use take any legal action, unseen.
 
-    def __init__(self, vector: Any, fields: Sequence[RowField]) -> None:
-        self.count, self._vector, self._fields = vector.num_envs, vector, fields
+    Where one copy cannot be reset apart from the others, it is `idle` until the environment has
+    reset it, or until no copy is in use and all can be reset. Meanwhile it repeats the first
+    observation and reward of its last episode, so that it shows nothing unusual.
+    """
+
+    def __init__(
+        self, vector: Any, layout: RowLayout, legal_actions: Callable[[Rows], Any] | None
+    ) -> None:
+        """`legal_actions` gives a batch that the masks in the rows allow, if there are any."""
+        self._vector, self._layout, self._legal_actions = vector, layout, legal_actions
+        self.count, base = vector.num_envs, vector.unwrapped
         # Gymnasium's own kinds write their mode into a `metadata` that the whole class shares.
         mode = vector.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
-        self._mode = AutoresetMode(getattr(vector.unwrapped, "autoreset_mode", mode))
-        piped = isinstance(vector.unwrapped, AsyncVectorEnv) and not vector.unwrapped.shared_memory
+        self._mode = AutoresetMode(getattr(base, "autoreset_mode", mode))
+        piped = isinstance(base, AsyncVectorEnv) and not base.shared_memory
         if piped and self._mode is not AutoresetMode.SAME_STEP:
             raise InputError(
                 "Without shared memory, an AsyncVectorEnv loses the step after a reset. Make it "
                 "with shared_memory=True, or with autoreset_mode='SameStep'."
             )
-        self._mask = next((field for field in fields if field.path[-1] == MASK_FIELD), None)
-        self._shown, self._actual = np.zeros((2, self.count, row_width(fields)))
+        self._apart = self._mode is AutoresetMode.DISABLED or resets.can_reset_apart(vector)
+        self._shown, self._actual, self._first = np.zeros((3, self.count, layout.width))
+        self.idle, self._in_use = np.zeros((2, self.count), bool)
+        self._info: Any = {}
         self._spent = np.zeros(self.count, bool)
         """Copies whose episode has ended, and which nothing has reset yet."""
-        space = vector.single_action_space
-        self._spare = gymnasium.vector.utils.create_empty_array(space, self.count)
-        self._start = int(space.start) if renumbered(space) else None
+        self._fresh = np.zeros(self.count, bool)
+        """Copies that have been reset, and not stepped since."""
 
     def reset(self, seeds: Seeds, among: int) -> Rows:
-        if len(seeds) == among:
+        """Only the first `among` copies are wanted from now on."""
+        chosen = np.zeros(self.count, bool)
+        chosen[list(seeds)] = True
+        self._in_use[chosen] = self._in_use[among:] = False
+        if len(seeds) == among or (seeds and not (self._apart or self._in_use.any())):
             self._reset_all(seeds)
-        elif seeds:
-            self._reset_some(seeds)
-        self._shown[list(seeds)] = self._actual[list(seeds)]
+        elif seeds and self._apart:
+            self._reset_some(chosen, seeds)
+        begun = chosen & self._fresh
+        self.idle[chosen] = ~self._fresh[chosen]
+        self._in_use |= begun
+        self._first[begun, :REWARD] = self._actual[begun, :REWARD]
+        self._shown[chosen] = self._first[chosen]
         return self._shown
 
     def step(self, actions: Any, wanted: Bool[np.ndarray, " N"]) -> Rows:
         if self._mode is AutoresetMode.DISABLED and self._spent.any():
-            self._reset_some(dict.fromkeys(np.flatnonzero(self._spent).tolist()))
-        numbers = np.flatnonzero(wanted)
-
-        def filled(spare: np.ndarray, given: np.ndarray) -> np.ndarray:
-            batch = np.resize(given[numbers if len(numbers) else slice(None)], spare.shape)
-            if self._mask is not None and self._start is not None:
-                batch = self._actual[:, self._mask.columns].argmax(axis=1) + self._start
-            batch[numbers] = given[numbers]
-            return batch
-
-        shown, *figures, info = self._vector.step(jax.tree.map(filled, self._spare, actions))
+            self._reset_some(self._spent.copy(), {})
+        wanted = np.concatenate([wanted, np.zeros(self.count - len(wanted), bool)])
+        self.idle &= wanted
+        used = wanted & ~self.idle
+        observation, *figures, info = self._vector.step(self._filled(actions, used))
         if len(figures) != 3 or any(np.size(figure) != self.count for figure in figures):
             raise InputError(
                 "A vector environment's step must give one reward, terminated and truncated for "
                 "each copy."
             )
-        self._actual[:, REWARD:] = np.reshape(figures, (3, self.count)).T
-        self._spent = self._actual[:, REWARD + 1 :].any(axis=1)
-        self._write(shown, info)
+        self._actual[:, REWARD:] = np.array([np.ravel(figure) for figure in figures]).T
+        ended = self._actual[:, REWARD + 1 :].any(axis=1)
+        np.copyto(self._first[:, REWARD], self._actual[:, REWARD], where=used & self._fresh)
+        if same_step := self._mode is AutoresetMode.SAME_STEP:
+            self._fresh = ended
+        else:
+            self._fresh, self._spent = self._spent, ended
+        self._write(observation, info, np.ones(self.count, bool))
+        self._in_use, self._info = used & ~ended, info
+
         self._shown[:, REWARD:] = 0
-        self._shown[numbers] = self._actual[numbers]
-        if self._mode is AutoresetMode.SAME_STEP:
-            fields = [field for field in self._fields if field.path != MASK_IN_INFO]
-            for number in numbers[self._spent[numbers]]:
-                write_fields(self._shown[number], fields, (info["final_obs"][number], {}))
+        np.copyto(self._shown, self._first, where=self.idle[:, None])
+        np.copyto(self._shown, self._actual, where=used[:, None])
+        for number in np.flatnonzero(used & ended) if same_step else ():
+            if (last := entry_of(info, "final_obs", number)) is None:
+                raise InputError("In same-step mode, a vector environment must give final_obs.")
+            for field in self._layout.observed:
+                field.within(self._shown)[number] = field.read(last)
         return self._shown
 
+    def info(self, number: int) -> dict[str, Any]:
+        """Of one copy's last step."""
+        own = self._info[number] if isinstance(self._info, list) else _of_copy(self._info, number)
+        return own.get("final_info") or own
+
+    def _filled(self, actions: Any, used: Bool[np.ndarray, " count"]) -> Any:
+        if used.all():
+            return actions
+        numbers = np.flatnonzero(used)
+
+        def filled(given: np.ndarray, legal: np.ndarray | None = None) -> np.ndarray:
+            others = given[numbers] if len(numbers) else given
+            batch = np.resize(others if legal is None else legal, (self.count, *given.shape[1:]))
+            batch[numbers] = given[numbers]
+            return batch
+
+        if self._legal_actions is None:
+            return jax.tree.map(filled, actions)
+        return jax.tree.map(filled, actions, self._legal_actions(self._actual))
+
     def _reset_all(self, seeds: Seeds) -> None:
-        given = list(itertools.islice(itertools.cycle(seeds.values()), self.count))
-        # Other kinds take one seed for all of their copies.
-        self._write(*self._vector.reset(seed=given if self._is_gymnasiums else given[0]))
-        self._spent[:] = False
+        each = list(itertools.islice(itertools.cycle(seeds.values()), self.count))
+        self._spent, self._fresh = np.zeros(self.count, bool), np.ones(self.count, bool)
+        self._write(*resets.reset_all(self._vector, each), self._fresh)
 
-    def _reset_some(self, seeds: Seeds) -> None:
-        if not self._is_gymnasiums:
-            raise InputError(
-                f"{type(self._vector.unwrapped).__name__} cannot reset only some of its copies. "
-                "Pass an ID, or a SyncVectorEnv or AsyncVectorEnv."
-            )
-        chosen = np.isin(np.arange(self.count), list(seeds))
-        given = [seeds.get(number) for number in range(self.count)]
-        before = self._actual.copy()
-        self._write(*self._vector.reset(seed=given, options={"reset_mask": chosen.copy()}))
-        # The info of a partial reset has no masks for the other copies.
-        self._actual[~chosen] = before[~chosen]
-        self._spent &= ~chosen
+    def _reset_some(self, chosen: Bool[np.ndarray, " count"], seeds: Seeds) -> None:
+        self._spent, self._fresh = self._spent & ~chosen, self._fresh | chosen
+        self._write(*resets.reset_some(self._vector, chosen, seeds), chosen)
 
-    def _write(self, observation: Any, info: dict[str, Any]) -> None:
-        # Copies that have just ended need give no mask, and they may be all of them.
-        maskless = MASK_FIELD not in info and self._spent.all()
-        fields = [field for field in self._fields if not maskless or field.path != MASK_IN_INFO]
-        write_fields(self._actual, fields, (observation, info))
+    def _write(self, observation: Any, info: Any, chosen: Bool[np.ndarray, " count"]) -> None:
+        """After a partial reset, some kinds answer for every copy, and some for the `chosen`."""
+        numbers = np.flatnonzero(chosen)
+        whole = np.shape(jax.tree.leaves(observation)[0])[:1] != (len(numbers),) or chosen.all()
+        for field in self._layout.observed:
+            values = field.read(observation, (self.count if whole else len(numbers),))
+            field.within(self._actual)[numbers] = values[numbers] if whole else values
+        if (mask := self._layout.mask) is not None:
+            if self._layout.asks_for_mask:
+                info, whole = {MASK_KEY: asked_masks(self._vector)}, True
+            # No action follows an end, so it needs no mask.
+            for place in np.flatnonzero(~self._spent[numbers]):
+                given = entry_of(info, MASK_KEY, numbers[place] if whole else place)
+                self._actual[numbers[place], mask.columns] = mask._replace(keys=()).read(given)
 
-    @property
-    def _is_gymnasiums(self) -> bool:
-        return isinstance(self._vector.unwrapped, SyncVectorEnv | AsyncVectorEnv)
+
+def entry_of(info: Any, key: str, number: int) -> Any:
+    """One copy's, or None. `info` is a list of dicts, or a dict of batches."""
+    if isinstance(info, list):
+        return info[number].get(key)
+    # The key with an underscore before it says which copies gave a value.
+    if f"_{key}" in info and not info[f"_{key}"][number]:
+        return None
+    if isinstance(batch := info.get(key), Mapping):
+        return _of_copy(batch, number)
+    return batch[number] if isinstance(batch, list | tuple) or np.ndim(batch) else batch
+
+
+def _of_copy(info: Any, number: int) -> dict[str, Any]:
+    return {key: entry_of(info, key, number) for key in info if not str(key).startswith("_")}
+
+
+def asked_masks(vector: Any) -> Any:
+    """What the method of the vector environment, or else of each copy, gives."""
+    for layer in layers(vector):
+        if callable(method := getattr(layer, MASK_METHOD, None)):
+            return method()
+    return vector.unwrapped.call(MASK_METHOD)

@@ -14,6 +14,7 @@ from jaxpoac.formats.files import FileError, OtherVersionError, naming
 from jaxpoac.formats.first_checkpoints import from_format_1
 from jaxpoac.formats.second_checkpoints import from_format_2
 
+_INFO = "history/info/"
 _STATE = "state/"
 
 
@@ -94,6 +95,10 @@ def _leaves(arrays: archives.Arrays, template: dict[str, Any]) -> list[np.ndarra
         stored = {key.removeprefix(_STATE): arrays[key] for key in arrays if key.startswith(_STATE)}
         # Format 3 was the first to keep the bounds with the choice of policy.
         stored = from_format_2(stored, wanted) if "return_bounds" in stored else stored
+    # The names in Gymnasium's `info` come from a trial episode, which need not repeat.
+    stored = {name: stored[name] for name in stored if name in wanted or _INFO not in name}
+    for name in (name for name in wanted.keys() - stored.keys() if _INFO in name):
+        stored[name] = np.full(wanted[name][0], np.nan, wanted[name][1])
     found = {name: (leaf.shape, leaf.dtype) for name, leaf in stored.items()}
     if odd := first_difference(wanted, found):
         raise OtherVersionError(

@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 from jaxpoac.core.errors import InputError, check_count
-from jaxpoac.core.masks import Masked, MaskField
+from jaxpoac.core.masks import EntryMasks, Masked, MaskField
 from jaxpoac.core.products import MultiDiscrete, Product
 from jaxpoac.core.spaces import MAX_COUNT, Box, Discrete, Space
 
@@ -47,6 +47,8 @@ def _described(space: Space) -> dict[str, Any]:
             return {"kind": "multi-discrete", "counts": counts, "starts": starts, "shape": shape}
         case Product(keys, parts):
             return {"kind": "product", "keys": keys, "parts": list(map(_described, parts))}
+        case EntryMasks(counts=counts):
+            return {"kind": "entry-masks", "counts": counts}
         case MaskField(actions):
             return {"kind": "mask", "actions": actions}
         case Masked(inner):
@@ -77,6 +79,8 @@ def _built(stored: dict[str, Any]) -> Space:
             return Product(keys, tuple(map(_built, parts)))
         case "mask":
             return MaskField(check_count("actions", stored["actions"]))
+        case "entry-masks":
+            return EntryMasks(sum(whole("counts")), whole("counts"))
         case "masked":
             return Masked(_built(stored["space"]), _not_stored)
     raise ValueError(f"{stored['kind']!r} is no kind of space.")

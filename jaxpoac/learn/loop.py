@@ -226,8 +226,9 @@ class Learner:
     ) -> tuple[LearnerState, RoundInfo]:
         """For `Collection.drive`, whose actions need not be computed a second time."""
         request, arrays = self.ask(state), (observations, actions, rewards)
+        info = flags.pop("info", None)
         played = self.collection.replay(self.env, state.collection, request, *arrays, **flags)
-        return self._finish_round(state, played, None)
+        return self._finish_round(state, played._replace(info=info), None)
 
     def _starting_from(self, policy: Any) -> "Learner":
         if policy is None:

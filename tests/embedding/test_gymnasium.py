@@ -38,7 +38,7 @@ class Ledge(gymnasium.Env):
 
 def test_a_run_learns_counts_real_steps_and_repeats(builders, assert_same):
     calls = []
-    learner = builders["ucbvi"](from_gymnasium(lambda: Ledge(calls), horizon=3))
+    learner = builders["ucbvi"](from_gymnasium(lambda: Ledge(calls), horizon=3, info_names=()))
     result = run_gymnasium(learner, jax.random.key(0), copies=32, callback=(log := []).append)
     assert result.env_steps == len(calls) < learner.rounds * learner.batch * 3
     assert (result.policy.probs.argmax(axis=-1) == np.array([2, 3])).all()

@@ -60,7 +60,7 @@ def short_walk():
 
 
 def one_step(source, action=0, **options):
-    with Copies(from_gymnasium(source, horizon=3, **options), 1) as copies:
+    with Copies(from_gymnasium(source, horizon=3, info_names=(), **options), 1) as copies:
         copies.reset(ONE)
         return jax.tree.map(lambda leaf: leaf[0], copies.step(np.array([action]), ONE))
 
@@ -286,13 +286,6 @@ def test_bounded_real_actions_are_drawn_between_their_bounds():
     env = from_gymnasium(PaysAction(actions=spaces.Box(2, 6, (1,))), horizon=2, discount=0.5)
     value, error = simulated_value(env, None)
     assert abs(value - 6) < 3 * error and error == pytest.approx((5 / 3 / 1024) ** 0.5, rel=0.1)
-
-
-def test_a_vector_that_cannot_reset_apart_says_so():
-    with Copies(from_gymnasium(gymnasium.make_vec("CartPole-v1", 2)), 2) as copies:
-        assert copies.reset(np.ones(2, bool), [1, 2]).shape == (2, 4)
-        with pytest.raises(InputError, match="CartPoleVectorEnv cannot reset only some"):
-            copies.reset(np.array([True, False]))
 
 
 def test_whoever_steps_the_copies_a_run_is_the_same(builders, assert_same):

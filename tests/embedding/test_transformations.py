@@ -175,8 +175,9 @@ def test_importing_changes_no_setting_and_loads_no_optional_package():
         for name in jaxpoac.__all__:
             getattr(jaxpoac, name)
         for module in pkgutil.walk_packages(jaxpoac.__path__, "jaxpoac."):
-            # The last two subclass Gymnasium's own classes. No other module may load them early.
-            if not module.name.endswith((".__main__", ".gymnasium_rows", ".gymnasium_vectors")):
+            # The last three use Gymnasium's own classes. No other module may load them early.
+            late = (".__main__", ".gymnasium_groups", ".gymnasium_resets", ".gymnasium_vectors")
+            if not module.name.endswith(late):
                 importlib.import_module(module.name)
         # A dependency may register flags of its own, so only those that were there are compared.
         assert {name: jax.config.values[name] for name in before[0]} == before[0]

@@ -49,12 +49,16 @@ class Simulators(Protocol):
     """`count` copies of an environment outside JAX. Nothing resets by itself."""
 
     count: int
+    info_names: tuple[str, ...]
     idle: Bool[np.ndarray, " count"]
     """Those whose last `reset` could not begin an episode yet. Reset them again after a step."""
 
     def reset(self, wanted: Bool[np.ndarray, " N"], seeds: Any = None) -> Any: ...
 
     def step(self, actions: Any, wanted: Bool[np.ndarray, " N"]) -> Outcome: ...
+
+    def numbers(self, wanted: Bool[np.ndarray, " N"]) -> Float[np.ndarray, "wanted names"]:
+        """Those of `info_names`, as the last step gave them."""
 
 
 class Collection(Protocol):

@@ -25,8 +25,8 @@ class Answer(NamedTuple):
 
 def play_streams(
     simulators: Simulators, request: Any, key: PRNGKeyArray, observation: Any
-) -> tuple[Answer, Bool[np.ndarray, "L N"]]:
-    """The answer, and the steps that a simulator spent idle, between two episodes.
+) -> dict[str, Any]:
+    """An `Answer`, with the `info` of last steps, and the steps that simulators spent `idle`.
 
     `observation` is where the simulators stand, unless the request restarts them.
     """
@@ -35,6 +35,7 @@ def play_streams(
         seeds = jax.random.bits(key, wanted.shape, np.uint32)
         observation = simulators.reset(np.full_like(wanted, wanted.any()), seeds.tolist())
     observations, rows, idle = [observation], [], np.zeros((request.steps, len(wanted)), bool)
+    numbers = np.full((*idle.shape, len(simulators.info_names)), np.nan, np.float32)
     for step in range(request.steps):
         cursor, *chosen = request.act(np.int32(step), cursor, observations[-1], ended)
         action, stop = jax.tree.map(np.asarray, chosen)
@@ -42,10 +43,13 @@ def play_streams(
         outcome = simulators.step(action, wanted)
         ended = stop | outcome.terminated | outcome.truncated | idle[step]
         again = ended & wanted
-        observations.append(simulators.reset(again) if again.any() else outcome.observation)
+        if (some := again.any()) and simulators.info_names:
+            numbers[step, again] = simulators.numbers(again)
+        observations.append(simulators.reset(again) if some else outcome.observation)
         rows.append((action, *outcome[1:]))
     stacked = (jax.tree.map(lambda *leaves: np.stack(leaves), *x) for x in (observations, rows))
-    return Answer(next(stacked), *next(stacked)), idle
+    info = dict(zip(simulators.info_names, np.moveaxis(numbers, -1, 0), strict=True))
+    return Answer(next(stacked), *next(stacked))._asdict() | {"info": info, "idle": idle}
 
 
 def play_episodes(simulators: Simulators, request: Request, key: PRNGKeyArray) -> Answer:

@@ -216,8 +216,8 @@ class Streams:
     def drive(
         self, request: StreamRequest, simulators: Simulators, key: PRNGKeyArray, observation: Any
     ) -> tuple[dict[str, Any], Any]:
-        answer, idle = play_streams(simulators, request, key, observation)
-        return answer._asdict() | {"idle": idle}, take(answer.observations, -1)
+        answer = play_streams(simulators, request, key, observation)
+        return answer, take(answer["observations"], -1)
 
     @jax.jit
     def _replay(
