@@ -88,7 +88,7 @@ class Borrowed:
         self._shown[:, REWARD:] = 0
         np.copyto(self._shown, self._first, where=self.idle[:, None])
         np.copyto(self._shown, self._actual, where=used[:, None])
-        for number in np.flatnonzero(used & ended) if same_step else ():
+        for number in np.flatnonzero(used & ended).tolist() if same_step else ():
             if (last := entry_of(info, "final_obs", number)) is None:
                 raise InputError("In same-step mode, a vector environment must give final_obs.")
             for field in self._layout.observed:
@@ -135,7 +135,7 @@ class Borrowed:
             if self._layout.asks_for_mask:
                 info, whole = {MASK_KEY: asked_masks(self._vector)}, True
             # No action follows an end, so it needs no mask.
-            for place in np.flatnonzero(~self._spent[numbers]):
+            for place in np.flatnonzero(~self._spent[numbers]).tolist():
                 given = entry_of(info, MASK_KEY, numbers[place] if whole else place)
                 self._actual[numbers[place], mask.columns] = mask._replace(keys=()).read(given)
 

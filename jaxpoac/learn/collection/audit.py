@@ -22,14 +22,15 @@ def audited(collection: Collection, env: Env, request: Any, played: Played) -> P
     played, given, status = _marked(collection, env, request, played)
     if isinstance(status, jax.core.Tracer) or status != Status.UNASKED_ACTION:
         return played
-    step, column = np.argwhere(played.unasked)[0].tolist()
+    unasked = np.asarray(played.unasked)
+    step, column = np.argwhere(unasked)[0].tolist()
     told, given = (
         jax.tree.map(lambda leaf: leaf.tolist(), take(take(actions, step), column))
         for actions in (played.steps.action, given)
     )
     raise InputError(
         f"actions{[step, column]} is {told}, but the request's `act` gives {given} there; "
-        f"{played.unasked.sum():,} of {played.taken.sum():,} actions differ. `tell` takes only the "
+        f"{unasked.sum():,} of {played.taken.sum():,} actions differ. `tell` takes only the "
         "episodes that `ask` requested of this state, so it cannot learn from a log."
     )
 
@@ -42,6 +43,7 @@ def _marked(collection: Collection, env: Env, request: Any, played: Played) -> t
     # The caller's program may round otherwise than this one, which flips a draw now and then.
     steps = played.taken.sum(dtype=jnp.int32)
     differs &= differs.sum(dtype=jnp.int32) > jnp.minimum(steps // 100, 1 + steps // 1000)
+    assert played.unasked is not None, "`replay` marks the actions that were not allowed"
     played = played._replace(unasked=differs | played.unasked)
     return played, given, fault(played, env.observation_space)
 

@@ -154,7 +154,7 @@ def test_ppo_learns_a_mixed_action_in_gymnasium_and_its_file_earns_the_same(tmp_
             return self.cue, (action["tool"] == 2 + self.cue) - miss**2, False, False, {}
 
     env = jaxpoac.from_gymnasium(Tools, horizon=1)
-    small = {"memory": 0, "width": 16, "rollout_length": 16, "batch": 8, "learning_rate": 0.01}
+    small = {"memory": 0, "width": 16, "rollout_length": 16, "batch": 8, "learning_rate": 0.003}
     result = jaxpoac.run_gymnasium(jaxpoac.ppo(env, steps=6000, **small), KEY)
     assert result.estimate > 0.98
     jaxpoac.save_policy(result.policy, tmp_path / "policy.npz")
