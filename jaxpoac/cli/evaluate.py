@@ -10,7 +10,7 @@ import jax
 
 from jaxpoac.cli.output import Report, figure
 from jaxpoac.cli.policy_view import baseline_name, horizon_words, policy_section
-from jaxpoac.core.env import MAX_HORIZON, Env, fading_steps, is_endless
+from jaxpoac.core.env import Env, faded_horizon, fading_steps, is_endless
 from jaxpoac.core.errors import InputError, check_count, if_in_reach
 from jaxpoac.envs.observed_rewards import observing_reward
 from jaxpoac.exact import simulated_value
@@ -19,7 +19,7 @@ from jaxpoac.formats.episodes import save_episodes
 from jaxpoac.formats.files import check_output_file
 from jaxpoac.formats.loading import is_task, load, scheme_of
 from jaxpoac.formats.policies import load_policy
-from jaxpoac.formats.runs import POLICY_FILE
+from jaxpoac.formats.runs import policy_file
 from jaxpoac.formats.sweep_folders import MANIFEST_FILE, POLICIES
 from jaxpoac.policies.base import Mixture, WindowPolicy
 from jaxpoac.policies.beliefs import BeliefPolicy
@@ -40,7 +40,7 @@ def run(flags: argparse.Namespace) -> Report:
     path = Path(flags.policy)
     if (path / MANIFEST_FILE).exists():
         raise InputError(f"{path} holds a sweep. Name one of the files in {path / POLICIES}.")
-    policy, observes = _policy(path / POLICY_FILE if path.is_dir() else path, model, flags)
+    policy, observes = _policy(policy_file(path), model, flags)
     if provisional and flags.horizon is None and isinstance(policy, _STATIONARY):
         model = load(flags.env)
     single = policy.components if isinstance(policy, Mixture) else policy
@@ -48,7 +48,7 @@ def run(flags: argparse.Namespace) -> Report:
     # The actor-critic's memory is no window.
     memory = cast(Any, single).windows.memory if isinstance(single, WindowPolicy) else None
     if model.horizon != horizon:
-        model = load(flags.env, horizon=horizon or _faded(model))
+        model = load(flags.env, horizon=horizon or faded_horizon(model))
     model = observing_reward(model, observes)
 
     saved = []
@@ -88,8 +88,7 @@ def _policy(path: Path, model: Env, flags: argparse.Namespace) -> tuple[Any, boo
 def _check_episode_flags(flags: argparse.Namespace) -> None:
     if flags.save_episodes is not None:
         check_output_file("--save-episodes", Path(flags.save_episodes), (".npz",), flags.overwrite)
-        policy = Path(flags.policy)
-        inputs = flags.env, policy, policy / POLICY_FILE
+        inputs = flags.env, policy_file(flags.policy)
         if os.path.realpath(flags.save_episodes) in map(os.path.realpath, inputs):
             raise InputError("--save-episodes would replace the policy or the model.")
         if flags.episodes is not None:
@@ -122,13 +121,3 @@ def _horizon(policy: Any, model: Env, flags: argparse.Namespace) -> int | None:
             f"Pass --horizon {own} to evaluate it over its own."
         )
     return own
-
-
-def _faded(model: Env) -> int:
-    """The horizon that stands in for none, in an environment that must have one."""
-    if (steps := fading_steps(float(model.discount))) > MAX_HORIZON:
-        raise InputError(
-            f"With --horizon none and a discount of {float(model.discount):.10g}, an episode would "
-            f"take {steps:,} steps; the limit is {MAX_HORIZON:,}."
-        )
-    return int(steps)

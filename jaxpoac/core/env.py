@@ -161,11 +161,16 @@ def fading_steps(discount: float) -> float:
 def simulator_with_horizon(env: Env) -> Env:
     """`env.simulator()`. If it is endless, its episodes stop once rewards are negligible."""
     simulator: Any = env.simulator()
-    if not is_endless(env):
-        return simulator
+    return (
+        dataclasses.replace(simulator, horizon=faded_horizon(env)) if is_endless(env) else simulator
+    )
+
+
+def faded_horizon(env: Env) -> int:
+    """The horizon that stands in for none."""
     if (steps := fading_steps(float(env.discount))) > MAX_HORIZON:
         raise InputError(
             f"With no horizon and a discount of {float(env.discount):.10g}, an episode would take "
             f"{steps:,} steps; the limit is {MAX_HORIZON:,}. Pass `horizon`."
         )
-    return dataclasses.replace(simulator, horizon=steps)
+    return int(steps)

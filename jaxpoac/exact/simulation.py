@@ -21,7 +21,7 @@ from jaxpoac.policies.base import Mixture, Policy
 _CHUNK, _CHUNK_STEPS = 2048, 2**24
 _EPISODES = 2**15
 _STEPPED_STEPS, _ENDLESS_STEPS = 2**17, 9e6
-_WORK = 4e11
+_WORK = 1e11
 """Multiplications, for a policy that says how many a step takes."""
 
 

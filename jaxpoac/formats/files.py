@@ -1,7 +1,9 @@
 """What every file format shares: versions, atomic writes and errors that name the file."""
 
 import contextlib
+import errno
 import hashlib
+import logging
 import os
 import shutil
 import uuid
@@ -18,7 +20,11 @@ FORMAT_VERSION = 3
 PathLike = str | os.PathLike[str]
 
 _DRAFTS = f".{'[0-9a-f]' * 32}.part"
-_LOCK_FILE = ".lock"
+_LOCK_FILE, _LEASE_FILE = ".lock", ".lease"
+_LEASE_SECONDS, _PATIENCE = 30.0, 35.0
+"""How long a marker lasts without being renewed, and how long one is watched."""
+_NO_LOCKS = {errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, 524}
+"""What Lustre, NFS and others answer. The last is Linux's own ENOTSUPP."""
 
 
 class FileError(InputError):
@@ -87,21 +93,42 @@ def atomic_write(path: PathLike, *, overwrite: bool, durable: bool = False) -> I
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Create `folder` and keep other commands out of it. The system frees a killed one's lock."""
-    lock = filelock.FileLock(folder / _LOCK_FILE, timeout=0)
-    with naming(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        try:
-            lock.acquire()
-        except filelock.Timeout:
-            raise InputError("This folder is in use by another jaxpoac command.") from None
-    try:
+    """Create `folder` and keep other commands out of it. A killed command does not keep it."""
+    with contextlib.ExitStack() as held:
+        with naming(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            try:
+                _lock(folder / _LOCK_FILE, held)
+            except filelock.Timeout as error:
+                raise InputError(
+                    "This folder is in use by another jaxpoac command, which holds "
+                    f"{Path(error.lock_file).name} there."
+                ) from None
         yield
-    finally:
-        # Windows keeps a file that is open, and the library then removes it.
-        with contextlib.suppress(OSError):
-            os.unlink(lock.lock_file)
-        lock.release()
+
+
+def _lock(path: Path, held: contextlib.ExitStack) -> None:
+    """By the system's lock or, on a file system without one, by a marker that must be renewed."""
+    try:
+        held.enter_context(filelock.FileLock(path, timeout=0, fallback_to_soft=False))
+    except OSError as error:
+        if error.errno not in _NO_LOCKS:
+            raise
+        marker = path.with_name(_LEASE_FILE)
+        if marker.exists():
+            logging.getLogger("jaxpoac").warning(
+                "Waiting up to %g s to see whether %s is still in use.", _PATIENCE, marker
+            )
+        held.enter_context(
+            filelock.SoftFileLease(marker, lease_duration=_LEASE_SECONDS, timeout=_PATIENCE)
+        )
+    held.callback(_remove, path)
+
+
+def _remove(path: Path) -> None:
+    # Windows keeps a file that is open, and the library then removes it.
+    with contextlib.suppress(OSError):
+        path.unlink()
 
 
 def checksum(path: PathLike) -> str:

@@ -1,7 +1,6 @@
 """Policy files: `.npz` archives whose `kind` says how to read the rest, or lists of vectors."""
 
 import dataclasses
-import zipfile
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from jaxpoac.formats.beliefs import belief_arrays, belief_from_arrays
 from jaxpoac.formats.files import PathLike, naming
 from jaxpoac.formats.gains import linear_policy_arrays, linear_policy_from_arrays
 from jaxpoac.formats.translated import pop_spaces, space_arrays
-from jaxpoac.formats.vector_files import holds_vectors, read_vectors, write_vectors
+from jaxpoac.formats.vector_files import holds_vectors, names_vectors, read_vectors, write_vectors
 from jaxpoac.memory.translated import is_plain
 from jaxpoac.memory.windows import Windows, windows_of_table
 from jaxpoac.models.tabular import Names
@@ -53,7 +52,7 @@ def save_policy(
         >>> policy = exact.best_memory_policy(tiger, memory=1).policy
         >>> jaxpoac.save_policy(policy, "best.npz", names=tiger.names)
     """
-    if isinstance(policy, BeliefPolicy) and holds_vectors(path):
+    if isinstance(policy, BeliefPolicy) and names_vectors(path):
         return write_vectors(policy, path, overwrite)
     mixed = isinstance(policy, Mixture)
     single = policy.components if isinstance(policy, Mixture) else policy
@@ -102,9 +101,9 @@ def load_policy(
 ) -> Any:
     """Read a policy, checked against `env`.
 
-    An `.alpha` or `.policy` file needs `env`, as does one with nothing but `probs` or `gains`, or
-    whose `action_mask` is a function. The user's own Flax module must be given again as `actor`.
-    So must a `memory` or an `encoder` of the user's own.
+    A file of SARSOP or pomdp-solve may have any name. It needs `env`, as does one with nothing but
+    `probs` or `gains`, or whose `action_mask` is a function. The user's own Flax module must be
+    given again as `actor`. So must a `memory` or an `encoder` of the user's own.
 
     Args:
         path: The file.
@@ -121,8 +120,7 @@ def load_policy(
         (4, 12, 3)
     """
     with naming(path):
-        # An archive may have any name.
-        if holds_vectors(path) and not zipfile.is_zipfile(path):
+        if holds_vectors(path):
             return read_vectors(path, env)
         arrays = archives.read_arrays(path)
         stationary = np.ndim(arrays.get("probs", 0)) == 2

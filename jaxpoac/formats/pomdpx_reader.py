@@ -6,6 +6,7 @@ The first variable declared varies slowest, but fully observed ones come before 
 import dataclasses
 import graphlib
 import itertools
+import logging
 import math
 from xml.etree.ElementTree import Element
 
@@ -13,7 +14,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.sparse import csr_array
 
-from jaxpoac.core.checks import finite_array, is_not_one
+from jaxpoac.core.checks import finite_array
 from jaxpoac.core.errors import unknown_name
 from jaxpoac.core.ragged import members_of
 from jaxpoac.formats.files import PathLike
@@ -26,9 +27,10 @@ from jaxpoac.formats.pomdpx_tables import (
     ROLES,
     Factor,
     Variable,
-    not_a_distribution,
+    check_sums,
     read_table,
     read_variables,
+    uniform_table,
 )
 from jaxpoac.formats.xml_files import numbers_in, only_child, read_xml, refusal
 from jaxpoac.models.dynamics import Dynamics, Names
@@ -85,7 +87,17 @@ def read_pomdpx(path: PathLike) -> Dynamics:
         names=Names(*map(_names, (layout[BEFORE], layout[ACTION], seen + layout[OBSERVATION]))),
         visible=visible,
     )
+    _warn_of_rounding(path, [*first, *later, *sensors])
     return best_form(model)
+
+
+def _warn_of_rounding(path: PathLike, tables: list[Factor]) -> None:
+    if notes := [note for table in tables for note in table.rounding]:
+        logging.getLogger("jaxpoac").warning(
+            "%s: %s Such rows are taken to be rounded, and are scaled to sum to 1.",
+            path,
+            max(notes)[1],
+        )
 
 
 def _tables(root: Element, tag: str, variables: dict[str, Variable]) -> list[Factor]:
@@ -94,6 +106,8 @@ def _tables(root: Element, tag: str, variables: dict[str, Variable]) -> list[Fac
     wanted = [variable for variable in variables.values() if variable.role == role]
     if role == OBSERVATION and not wanted and root.find(tag) is None:
         return []
+    if role == BEFORE and not root.findall(f"{tag}/*") and all(own.visible for own in wanted):
+        return [uniform_table(root, variable) for variable in wanted]
     section, kind, tables = only_child(root, tag), "Func" if role == REWARD else "CondProb", []
     for element in section:
         if element.tag != kind:
@@ -147,12 +161,11 @@ class _Cases:
             for parent in table.parents:
                 row = row * parent.size + cases.digit(parent)
             sums = rows.sum(axis=1)
-            if (wrong := is_not_one(sums)[row]).any():
-                raise not_a_distribution(table, row[wrong.argmax()], sums[row[wrong.argmax()]])
+            rounded = check_sums(table, rows, row)
             check_nonzeros(table.writes.title, np.diff(rows.indptr)[row].sum())
             owner, entry = members_of(rows.indptr, row)
             chance = cases.chance[owner] * rows.data[entry]
-            if len(tables) > 1:
+            if rounded or len(tables) > 1:
                 # The rounding of several factors could add up to more than a row is allowed.
                 chance /= sums[row][owner]
             index, role = {role: i[owner] for role, i in cases.index.items()}, table.variable.role

@@ -7,8 +7,10 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 import numpy as np
+from jaxtyping import Int
+from scipy.sparse import csr_array
 
-from jaxpoac.core.checks import ROW_SUM_TOLERANCE
+from jaxpoac.core.checks import ROW_SUM_TOLERANCE, is_not_one
 from jaxpoac.core.errors import InputError, unknown_name
 from jaxpoac.formats.writes import Place, Writes
 from jaxpoac.formats.xml_files import (
@@ -36,6 +38,8 @@ _DECLARED = {
     "RewardVar": ("", {"vname": REWARD}),
 }
 _TRUTHS = {"true": True, "1": True, "false": False, "0": False}
+_ROUNDING_PER_ROW, _ROUNDING_PER_ENTRY = 0.01, 5e-5
+"""Enough for thirds to two decimals, and for a row of any length to four."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -67,6 +71,8 @@ class Factor(NamedTuple):
     variable: Variable
     parents: list[Variable]
     writes: Writes
+    rounding: list[tuple[float, str]]
+    """From `check_sums`: how far the worst rows that it let pass are from one, and which."""
 
 
 def read_variables(section: Element) -> dict[str, Variable]:
@@ -125,7 +131,13 @@ def read_table(
         if entry.tag != "Entry":
             raise refusal(entry, "Expected <Entry>.")
         _write(writes, entry, axes, role != REWARD)
-    return Factor(element, own[0], parents, writes)
+    return Factor(element, own[0], parents, writes, [])
+
+
+def uniform_table(element: Element, variable: Variable) -> Factor:
+    writes = Writes([variable.size], describe(element))
+    writes.write([None], 1 / variable.size)
+    return Factor(element, variable, [], writes, [])
 
 
 def _write(writes: Writes, entry: Element, axes: list[Variable], chances: bool) -> None:
@@ -158,7 +170,21 @@ def _write(writes: Writes, entry: Element, axes: list[Variable], chances: bool) 
             writes.write(places, float(numbers[0]))
 
 
-def not_a_distribution(table: Factor, row: int, total: float) -> InputError:
+def check_sums(table: Factor, rows: csr_array, used: Int[np.ndarray, " N"]) -> bool:
+    """Whether any `used` row is off one by rounding. One that is off by more is refused."""
+    sums = rows.sum(axis=1)
+    if not len(off := np.unique(used[is_not_one(sums)[used]])):
+        return False
+    errors = np.abs(sums[off] - 1)
+    wrong = errors > _ROUNDING_PER_ROW + _ROUNDING_PER_ENTRY * np.diff(rows.indptr)[off]
+    row = off[wrong.argmax() if wrong.any() else errors.argmax()]
+    if wrong.any():
+        raise _not_a_distribution(table, row, sums[row])
+    table.rounding.append((errors.max(), str(_not_a_distribution(table, row, sums[row]))))
+    return True
+
+
+def _not_a_distribution(table: Factor, row: int, total: float) -> InputError:
     values = np.unravel_index(row, table.writes.shape[:-1])
     given = " ".join(axis.label(int(i)) for axis, i in zip(table.parents, values, strict=True))
     return refusal(

@@ -1,4 +1,4 @@
-"""Other solvers' policy files: pomdp-solve's `.alpha` and SARSOP's `.policy`.
+"""Other solvers' policy files: pomdp-solve's `.alpha` and SARSOP's `.policy`, by any name.
 
 Both list vectors over the states, each with an action. Neither holds the model.
 """
@@ -31,8 +31,26 @@ class _Vector(NamedTuple):
     numbers: Float[np.ndarray, " Y"]
 
 
-def holds_vectors(path: PathLike) -> bool:
+def names_vectors(path: PathLike) -> bool:
     return Path(path).suffix.lower() in SUFFIXES
+
+
+def holds_vectors(path: PathLike) -> bool:
+    """Or else an archive. Solvers and their wrappers use many names, so the contents decide."""
+    if Path(path).suffix.lower() == ".npz" or (first := _first_letter(path)) == b"P":
+        return False
+    if not (first == b"<" or first.isdigit() or names_vectors(path)):
+        raise InputError(
+            "This is not a policy: neither an .npz archive, nor SARSOP's XML, nor the vectors "
+            "of pomdp-solve."
+        )
+    return True
+
+
+def _first_letter(path: PathLike) -> bytes:
+    """Past blanks and a byte-order mark. An archive's is P."""
+    with open(path, "rb") as file:
+        return file.read(4096).lstrip(b"\0\t\n\r \xef\xbb\xbf\xfe\xff")[:1]
 
 
 def write_vectors(policy: BeliefPolicy, path: PathLike, overwrite: bool) -> None:
@@ -79,7 +97,7 @@ def read_vectors(path: PathLike, env: Env | None) -> BeliefPolicy:
         raise InputError("This file has no model to form beliefs with. Pass the model as env=.")
     model, size = discounted_form(env), Path(path).stat().st_size
     check_fits(f"Reading {size / 1e6:,.0f} MB of text", 4 * size, "An .npz file needs far less.")
-    read = _read_xml if Path(path).suffix.lower() == ".policy" else _read_alpha
+    read = _read_xml if _first_letter(path) == b"<" else _read_alpha
     if not (vectors := list(read(path, model))):
         raise InputError("This file holds no vectors.")
     return _over_blocks(cut_into_blocks(model), *map(np.array, zip(*vectors, strict=True)))
@@ -152,7 +170,10 @@ def _over_blocks(
             rows[parts[own, None] != real // length] = floor
             # A vector that is everywhere below another one's least is never the best.
             useful = rows.max(axis=1) >= rows.min(axis=1).max(initial=-math.inf)
-            own, rows = own[useful], np.pad(rows[useful], ((0, 0), (0, blocks.width - len(real))))
+            # Many agree on a block, as all do where the task is over.
+            distinct = {rows[index].tobytes(): index for index in np.flatnonzero(useful)[::-1]}
+            kept = np.sort(np.fromiter(distinct.values(), int))
+            own, rows = own[kept], np.pad(rows[kept], ((0, 0), (0, blocks.width - len(real))))
         pieces.append((np.full(len(own), block), rows, actions[own]))
     block_of, rows, actions = map(np.concatenate, zip(*pieces, strict=True))
     return belief_policy(blocks, Points(block_of, rows), actions, floor, start_vector)

@@ -2,13 +2,17 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from jaxpoac.core.arithmetic import matmul
 from jaxpoac.core.pytrees import pytree_dataclass
 from jaxpoac.memory.beliefs import Belief, Beliefs
 
-_CHUNK = 256
+_CHUNK, _LEAST_GROUP = 256, 32
+"""How many vectors meet a group of episodes at a time, and the size of the smallest group."""
+_PER_SCORE = 64
+"""Comparing a score takes about as long as this many multiplications in a product."""
 
 
 @pytree_dataclass
@@ -30,33 +34,52 @@ class BeliefPolicy:
 
     @property
     def work(self) -> int:
-        """Roughly the multiplications in one step of one episode."""
-        return self.shortfalls.size + 64 * self.memory.most_entries
+        """Roughly the multiplications that one step of one episode is worth."""
+        count, width = self.shortfalls.shape
+        own = min(int(np.bincount(np.asarray(self.blocks)).max()) + _CHUNK, count)
+        # A group of episodes also meets the vectors of each other's blocks.
+        return own * (width + _PER_SCORE) + count * width // 8 + 64 * self.memory.most_entries
 
     @jax.jit
     def act(
         self, key: PRNGKeyArray, step: Int[ArrayLike, ""], carry: Belief
     ) -> Int[Array, "*batch"]:
         """It is deterministic and stationary, so `key` and `step` are not read."""
-        block, size = carry.block.reshape(-1, 1), min(_CHUNK, len(self.blocks))
+        block = carry.block.ravel()
         chances = carry.chances.reshape(len(block), -1)
+        if len(self.blocks) <= _CHUNK:
+            return self._best(0, block, chances)[1].reshape(carry.block.shape)
+        # Sorted by block, a few episodes at a time meet only the vectors of their own blocks.
+        size = min(max(len(block) // len(self.ceiling), _LEAST_GROUP), len(block))
+        order = jnp.pad(jnp.argsort(block), (0, -len(block) % size), "edge").reshape(-1, size)
+        actions = jax.lax.map(lambda group: self._search(*group), (block[order], chances[order]))
+        return jnp.zeros(len(block), jnp.int32).at[order].set(actions).reshape(carry.block.shape)
 
-        def visit(chunk: Array, best: tuple[Array, Array]) -> tuple[Array, Array]:
-            blocks, actions, rows = (
-                jax.lax.dynamic_slice_in_dim(leaf, chunk * size, size)
-                for leaf in (self.blocks, self.actions, self.shortfalls)
-            )
+    def _search(self, block: Int[Array, " G"], chances: Float[Array, "G K"]) -> Int[Array, " G"]:
+        """Through the chunks of vectors that any of these blocks has."""
+        first, stop = (
+            jnp.int32(jnp.searchsorted(self.blocks, block, side)) for side in ("left", "right")
+        )
 
-            def compare() -> tuple[Array, Array]:
-                scores = matmul(chances, jnp.float32(rows.clip(min=-1e30)).T)
-                scores = jnp.where(block == blocks[None], scores, -jnp.inf)
-                top = scores.max(axis=1)
-                action = jnp.where(scores == top[:, None], jnp.int32(actions)[None], 0).max(axis=1)
-                return jnp.maximum(top, best[0]), jnp.where(top > best[0], action, best[1])
-
-            wanted = ((blocks[0] <= block) & (block <= blocks[-1])).any()
-            return jax.lax.cond(wanted, compare, lambda: best)
+        def visit(now: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            start, top, action = now
+            score, own = self._best(start, block, chances)
+            later = start + _CHUNK
+            following = first.clip(later).min(where=stop > later, initial=len(self.blocks))
+            return following, jnp.maximum(score, top), jnp.where(score > top, own, action)
 
         blank = jnp.full(len(block), -jnp.inf, jnp.float32), jnp.zeros(len(block), jnp.int32)
-        chunks = -(-len(self.blocks) // size)
-        return jax.lax.fori_loop(0, chunks, visit, blank)[1].reshape(carry.block.shape)
+        return jax.lax.while_loop(lambda now: now[0] < stop.max(), visit, (first.min(), *blank))[2]
+
+    def _best(
+        self, start: Int[ArrayLike, ""], block: Int[Array, " G"], chances: Float[Array, "G K"]
+    ) -> tuple[Float[Array, " G"], Int[Array, " G"]]:
+        """The top score and its action, among a chunk of vectors from `start` on."""
+        blocks, actions, rows = (
+            jax.lax.dynamic_slice_in_dim(leaf, start, min(_CHUNK, len(leaf)))
+            for leaf in (self.blocks, self.actions, self.shortfalls)
+        )
+        scores = matmul(jnp.float32(rows.clip(min=-1e30)), chances.T)
+        scores = jnp.where(blocks[:, None] == block[None], scores, -jnp.inf)
+        top = scores.max(axis=0)
+        return top, jnp.where(scores == top[None], jnp.int32(actions)[:, None], 0).max(axis=0)

@@ -74,9 +74,16 @@ POLICY = """<Policy type="value"><AlphaVector vectorLength="2" numObsValue="2" n
 </AlphaVector></Policy>"""
 
 
-@pytest.mark.parametrize(("name", "text"), [("p.alpha", ALPHA), ("p.policy", POLICY)])
-def test_other_solvers_vectors_act_on_the_belief(patrol, tmp_path, name, text):
-    (tmp_path / name).write_text(text, encoding="utf-8-sig", newline="\r\n")
+@pytest.mark.parametrize(
+    ("name", "text", "encoding"),
+    [
+        *((name, ALPHA, "utf-8-sig") for name in ("p.alpha", "p.alpha12", "p.policy")),
+        *((name, POLICY, "utf-8-sig") for name in ("p.policy", "policy.out", "p.policyx", "p")),
+        ("p.xml", f"\n {POLICY}", "utf-16"),
+    ],
+)
+def test_other_solvers_vectors_act_on_the_belief(patrol, tmp_path, name, text, encoding):
+    (tmp_path / name).write_text(text, encoding=encoding, newline="\r\n")
     policy = jaxpoac.load_policy(tmp_path / name, patrol)
     carry = policy.memory.first(np.array([0, 2]))
     assert policy.act(None, 0, carry).tolist() == [0, 2]
@@ -91,6 +98,8 @@ def test_other_solvers_vectors_act_on_the_belief(patrol, tmp_path, name, text):
         ("p.alpha", ALPHA.replace("2\n", "3\n"), "line 4: Expected one action from 0 to 2"),
         ("p.alpha", ALPHA[:-3], "line 5: Expected 4 numbers"),
         ("p.alpha", "", "no vectors"),
+        ("policy.out", "Time |#Trial |#Backup", "neither an .npz archive, nor SARSOP's XML"),
+        ("policy.out", "PK", "not a readable .npz"),
         ("p.policy", POLICY.replace('th="2"', 'th="3"'), "3 hidden states"),
         ("p.policy", POLICY.replace("1 5", "2 5"), "<Entry> at line 3"),
     ],
@@ -99,6 +108,60 @@ def test_bad_vectors_are_refused(patrol, tmp_path, name, text, cause):
     (tmp_path / name).write_text(text)
     with pytest.raises(InputError, match=cause):
         jaxpoac.load_policy(tmp_path / name, patrol)
+
+
+def test_thousands_of_vectors_act_by_the_best_of_the_observed_part(tmp_path):
+    rng, (parts, length, count) = np.random.default_rng(0), (5, 3, 1500)
+    states = parts * length
+    moves = np.kron(np.roll(np.eye(parts), 1, axis=1), np.full((length, length), 1 / length))
+    tables = np.repeat(moves[:, None], 4, axis=1), np.repeat(np.eye(parts), length, axis=0)
+    start = np.full(states, 1 / states)
+    model = jaxpoac.make_tabular(*tables, np.zeros((states, 4)), start, discount=0.5)
+    vectors, actions = rng.normal(size=(count, parts, length)), rng.integers(4, size=count)
+    vectors /= np.linalg.norm(vectors, axis=2, keepdims=True)
+    vectors[:, 2] = 0
+    lines = (
+        f"{a}\n{' '.join(map(str, v.ravel()))}\n" for a, v in zip(actions, vectors, strict=True)
+    )
+    (path := tmp_path / "p.alpha").write_text("".join(lines))
+    policy = jaxpoac.load_policy(path, model)
+    assert len(policy.blocks) > 1024 and np.bincount(policy.blocks).min() == 1
+
+    seen, chances = rng.integers(parts, size=101), rng.dirichlet(np.ones(length), 101)
+    carry = policy.memory.first(seen)._replace(chances=np.float32(chances))
+    best = actions[(vectors[:, seen] * chances).sum(axis=2).argmax(axis=0)]
+    np.testing.assert_array_equal(policy.act(None, 0, carry), best)
+
+
+def three_states(folder, row="0.25 0.25 0.5", seen="true", start=""):
+    (path := folder / "m.pomdpx").write_text(f"""<pomdpx><Discount>0.9</Discount><Variable>
+<StateVar vnamePrev="x0" vnameCurr="x1" fullyObs="{seen}"><NumValues>3</NumValues></StateVar>
+<ActionVar vname="a"><NumValues>2</NumValues></ActionVar><RewardVar vname="r"/></Variable>{start}
+<StateTransitionFunction><CondProb><Var>x1</Var><Parent>a x0</Parent><Parameter>
+<Entry><Instance>* * -</Instance><ProbTable>{row}</ProbTable></Entry>
+</Parameter></CondProb></StateTransitionFunction><RewardFunction/></pomdpx>""")
+    return jaxpoac.load(path)
+
+
+@pytest.mark.parametrize("start", ["", "<InitialStateBelief/>"])
+def test_only_a_fully_observed_model_may_leave_out_its_start(tmp_path, start):
+    np.testing.assert_allclose(three_states(tmp_path, start=start).start, [1 / 3] * 3)
+    with pytest.raises(InputError, match="InitialStateBelief"):
+        three_states(tmp_path, start=start, seen="false")
+
+
+@pytest.mark.parametrize("third", ["0.3333", "0.3334", "0.333", "0.33"])
+def test_a_rounded_row_is_scaled_with_one_warning(tmp_path, caplog, third):
+    model = three_states(tmp_path, f"{third} {third} {third}")
+    np.testing.assert_allclose(model.transition, 1 / 3, rtol=1e-12)
+    (record,) = caplog.records
+    assert f"given 'a0 s0' sum to {3 * float(third):.7g}" in record.getMessage()
+
+
+@pytest.mark.parametrize("row", ["0.33 0.33 0.32", "0 0 0"])
+def test_a_row_that_rounding_cannot_explain_is_refused(tmp_path, row):
+    with pytest.raises(InputError, match="sum to"):
+        three_states(tmp_path, row)
 
 
 HEAD = "discount: 0.9\nvalues: reward\nstates: 2\nactions: 1\n"
