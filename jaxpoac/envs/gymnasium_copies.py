@@ -43,6 +43,7 @@ class Copies(contextlib.ExitStack):
         with contextlib.ExitStack() as stack:
             given = stack.enter_context(sources.opened(env.source))
             self._env, (self._actions, observations) = env, spaces_of(given)
+            self._numbered = renumbered(self._actions)
             self._start = int(observations.start) if renumbered(observations) else 0
             blanks, self._structure = jax.tree.flatten(env.own_observations.blank())
             self._kept = None if env.view is None else list(env.view.kept)
@@ -90,7 +91,7 @@ class Copies(contextlib.ExitStack):
         """
         actions = _native(self._actions, actions)
         if self._borrowed is None:
-            each = actions.tolist() if renumbered(self._actions) else _unbatched(actions)
+            each = actions.tolist() if self._numbered else _unbatched(actions)
             for number in np.flatnonzero(~wanted).tolist():
                 each[number] = None
             rows = self._group.step(each)[: len(wanted)]

@@ -226,7 +226,7 @@ class Learner:
     ) -> tuple[LearnerState, RoundInfo]:
         """For `Collection.drive`, whose actions need not be computed a second time."""
         request, arrays = self.ask(state), (observations, actions, rewards)
-        info = flags.pop("info", None)
+        info, flags = flags.pop("info", None), {"terminated": None, "truncated": None} | flags
         played = self.collection.replay(self.env, state.collection, request, *arrays, **flags)
         return self._finish_round(state, played._replace(info=info), None)
 

@@ -85,6 +85,17 @@ def test_every_form_of_mask_bars_the_same_actions(name):
     assert not from_gymnasium(make, horizon=4, action_mask=False).observation_space.masked
 
 
+def test_a_mask_in_the_observation_may_be_of_entries():
+    def make():
+        space = spaces.Dict(action_mask=spaces.MultiBinary(5), time=spaces.Discrete(5))
+        mask = np.concatenate([FIRST, SECOND])
+        return wrappers.TransformObservation(
+            Dials(), lambda t: {"action_mask": mask, "time": t}, space
+        )
+
+    assert legal_at_first(make) == legal_at_first(Sync([make] * 4)) == [True, True, False] * 2
+
+
 def test_a_mask_that_reads_two_ways_must_be_named():
     square = Dials(np.int8([1, 1, 1, 0]), spaces.MultiDiscrete([2, 2]))
     with pytest.raises(InputError, match="action_mask='joint' or action_mask='entries'"):
