@@ -37,6 +37,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     learn = _add_learning(_add_env(command("learn", "learn a policy from interaction")))
     _add_out(learn, "write policy.npz and run.json here, or resume from here")
     learn.add_argument("--overwrite", action="store_true", help="write even if --out is not empty")
+    _add_cluster(learn)
     _add_solve(_add_env(command("solve", "compute the best value from the model")))
     _add_evaluate(command("evaluate", "compute a saved policy's value"))
     _add_env(command("inspect", "show a model's sizes, names and diagnostics"))
@@ -126,6 +127,7 @@ def _add_learning(parser: _Parser) -> _Parser:
 
     add = parser.add_argument_group("actor-critic and ppo, with the defaults of each").add_argument
     add("--init", metavar="POLICY", help="start from this policy file, or this folder from --out")
+    add("--devices", type=count, metavar="N", help="share the run among so many devices (1)")
     for name, setting in SETTINGS.items():
         defaults = "; ".join(f"{x:g}" for x in setting.defaults.values() if x is not None)
         add(
@@ -197,7 +199,10 @@ def _add_sweep(parser: _Parser) -> None:
     _add_out(parser, "write the results here, or resume from here")
     add("--dry-run", action="store_true", help="show the runs, compilations and memory, and stop")
     add("--runs-per-batch", type=count, metavar="N", help="hold at most this many runs at once")
+    _add_cluster(parser)
 
+
+def _add_cluster(parser: _Parser) -> None:
     add = parser.add_argument_group("several processes, each given the same command").add_argument
     add("--coordinator", metavar="HOST:PORT", help="where process 0 listens")
     add("--processes", type=count, metavar="N", help="how many there are")

@@ -2,26 +2,32 @@
 
 import argparse
 import dataclasses
+import functools
 import time
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
+from jaxpoac.cli.cluster import joined
 from jaxpoac.cli.output import Report, Rows, figure
 from jaxpoac.cli.policy_view import baseline_name, horizon_words, policy_section
 from jaxpoac.cli.progress import progress_bar, solver_bar
-from jaxpoac.core.errors import InputError, check_seed
+from jaxpoac.core.errors import InputError, check_count, check_seed
 from jaxpoac.core.status import Status
 from jaxpoac.envs.user_code import blaming, find_function
 from jaxpoac.exact.discounted.solver import SECONDS
 from jaxpoac.exact.families import family_of
 from jaxpoac.formats.loading import is_task
 from jaxpoac.formats.runs import POLICY_FILE, RECORD_FILE, algorithm_record, save_run
+from jaxpoac.learn.builders.table import plays_streams
+from jaxpoac.learn.history import HistoryRows
 from jaxpoac.learn.results import Result
+from jaxpoac.runs import hosts
 from jaxpoac.runs.batch import Batch
 from jaxpoac.runs.callbacks import Callback
-from jaxpoac.runs.experiment import Experiment, Settings
+from jaxpoac.runs.experiment import Experiment, Saved, Settings
 from jaxpoac.runs.identity import digest, identity, run_name
 from jaxpoac.runs.methods import prepare
 from jaxpoac.runs.outcomes import (
@@ -31,34 +37,62 @@ from jaxpoac.runs.outcomes import (
     status_of,
     unmeasured_outcome,
 )
-from jaxpoac.runs.single import checkpoint_in, finished_record, holds_run, run_single, saved_policy
+from jaxpoac.runs.single import (
+    checkpoint_in,
+    finished_record,
+    holds_run,
+    run_single,
+    saved_batches,
+    saved_policy,
+)
 
 
 def run(flags: argparse.Namespace) -> Report:
-    given, seed = given_settings(flags)
     if flags.overwrite and flags.out is None:
         raise InputError("--overwrite has no effect without --out.")
+    with joined(flags):
+        return _run(flags)
+
+
+def _run(flags: argparse.Namespace) -> Report:
+    """Of several processes, the first alone reads, writes and measures."""
+    given, seed = given_settings(flags)
+    if jax.process_count() > 1:
+        devices = jax.device_count() if given.devices is None else given.devices
+        given = dataclasses.replace(
+            given, devices=check_count("--devices", devices, jax.process_count())
+        )
     callback, began = given_callback(flags), time.perf_counter()
 
     def name_of(settings: Settings) -> str:
         return run_name(digest(identity(settings)), seed)
 
-    def saved(settings: Settings) -> bool:
-        return holds_run(Path(flags.out), name_of(settings), flags.overwrite)
+    def holds(settings: Settings) -> bool:
+        return hosts.lead(holds_run, Path(flags.out), name_of(settings), flags.overwrite)
 
-    experiment = prepare(
-        given, saved if flags.out is not None and Path(flags.out).exists() else None
-    )
+    begun = flags.out is not None and hosts.lead(Path(flags.out).exists)
+    saved = Saved(holds, hosts.lead(saved_batches, Path(flags.out))) if begun else None
+    experiment = prepare(given, saved)
+    if jax.process_count() > 1 and not hosts.same_everywhere(
+        digest([name_of(experiment.settings), given.devices, flags.out is None])
+    ):
+        raise InputError("The processes were given different environments or flags.")
     settings = dataclasses.asdict(experiment.settings) | {"seed": seed}
     if flags.out is None:
         result, summary = _learn(experiment, flags, None, callback, began)[:2]
-        summary |= _measure(experiment, result)
+        summary |= hosts.lead(_measure, experiment, result)
         return _report(experiment, settings, summary, result.policy, [])
 
     folder, name = Path(flags.out), name_of(experiment.settings)
     files = f"{POLICY_FILE} and {RECORD_FILE} in {flags.out}"
-    done = None if flags.overwrite else finished_record(folder, name)
-    if done and (policy := saved_policy(folder, done, experiment.env)) is not None:
+    done, policy = None if flags.overwrite else hosts.lead(finished_record, folder, name), None
+
+    def read_policy() -> bool:
+        nonlocal policy
+        policy = saved_policy(folder, done, experiment.env) if done else None
+        return policy is not None
+
+    if done and hosts.lead(read_policy):
         return _report(experiment, settings, done["summary"], policy, [("Reused", files)])
     with checkpoint_in(folder, name, flags.overwrite or bool(done)) as checkpoint:
         result, summary, values = _learn(experiment, flags, checkpoint, callback, began)
@@ -66,9 +100,10 @@ def run(flags: argparse.Namespace) -> Report:
         names = family_of(experiment.env).names
         record = {"run": name, "settings": settings, "summary": summary, "rounds": rounds}
         # Measuring may fail or be killed. The checkpoint outlasts it, so a rerun only measures.
-        save_run(folder, result.policy, record, overwrite=True, names=names)
-        summary |= _measure(experiment, result)
-        save_run(folder, result.policy, record | {"summary": summary}, overwrite=True, names=names)
+        save = functools.partial(save_run, folder, result.policy, overwrite=True, names=names)
+        hosts.lead(save, record)
+        summary |= hosts.lead(_measure, experiment, result)
+        hosts.lead(save, record | {"summary": summary})
     return _report(experiment, settings, summary, result.policy, [("Saved", files)])
 
 
@@ -105,8 +140,9 @@ def _learn(
     with progress_bar("Round") as show:
 
         def watch(batch: Batch) -> None:
-            history, latest = batch.history(), (0, batch.round - 1)
-            steps, mean = history.env_steps[latest], history.measured_return[latest]
+            history = batch.history()
+            latest = 0, HistoryRows.of(experiment.learner.budget).row_of(batch.round - 1)
+            steps, mean = int(history.env_steps[latest]), history.measured_return[latest]
             measured = f", return {mean:.4g}" if np.isfinite(mean) else ""
             show(batch.round, batch.rounds, f"{steps:,} steps{measured}")
 
@@ -141,7 +177,8 @@ def _report(
 ) -> Report:
     status = status_of(summary["status"])
     rows = [*_value_rows(experiment, summary), *_run_rows(experiment, summary, status), *files]
-    sections = {title(settings): rows, **policy_section(experiment.env, policy)}
+    shown = {} if policy is None else policy_section(experiment.env, policy)
+    sections = {title(settings): rows, **shown}
     return Report(summary | {"settings": settings}, sections, failed=status.environment_fault)
 
 
@@ -198,6 +235,8 @@ def _run_rows(experiment: Experiment, summary: dict[str, Any], status: Status) -
     if summary["finalist"]:
         rows.append(("Finalist", summary["finalist"]))
     explanation = "" if status is Status.OK else f". {status.explanation}"
+    if plays_streams(str(settings.method)):
+        rows.append(("Batch", f"{settings.batch:,} environments"))
     return [
         *rows,
         ("Steps", f"{summary['env_steps']:,} in {settings.rounds:,} rounds"),

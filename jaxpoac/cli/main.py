@@ -25,7 +25,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         flags = parse(sys.argv[1:] if arguments is None else arguments)
         use_cache()
-        if flags.command in ("sweep", "profile") and not getattr(flags, "coordinator", None):
+        several = flags.command in ("sweep", "profile") or getattr(flags, "devices", None)
+        if several and not getattr(flags, "coordinator", None):
             _use_every_core()
         # Whatever a user's code prints must not spoil the JSON.
         aside = contextlib.redirect_stdout(sys.stderr if flags.json else sys.stdout)

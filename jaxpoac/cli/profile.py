@@ -1,6 +1,7 @@
 """`jaxpoac profile`"""
 
 import argparse
+import statistics
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -30,13 +31,9 @@ def run(flags: argparse.Namespace) -> Report:
 
     facts = {"format_version": FORMAT_VERSION, **profile(settings, seed, flags.trace)}
     scaling = [{axis: value} | throughput(experiment, runs) for value, experiment, runs in scaled]
-    phases = facts["phase_seconds"]
     sections = {
         f"{title(facts['settings'])}, on {facts['device']}": _rows(facts),
-        "One learning round": [
-            (name.capitalize(), f"{seconds * 1e3:.3g} ms ({seconds / sum(phases.values()):.0%})")
-            for name, seconds in phases.items()
-        ],
+        "One learning round": _round_rows(facts),
         f"Scaling with {axis}": [(str(row[axis]), _scaling_text(row)) for row in scaling],
         "Saved": [("Trace", flags.trace)] if flags.trace else [],
     }
@@ -61,17 +58,30 @@ def _scaled_experiments(
 def _rows(facts: dict[str, Any]) -> Rows:
     cached = ", from the compilation cache" if facts["compile_cached"] else ""
     pairs, on_device = facts["pairs_per_second"], facts["peak_device_bytes"]
+    alone = facts["repeats"]["env_steps_per_second"]
+    speeds = f"{facts['env_steps_per_second']:,.0f}, from {min(alone):,.0f} to {max(alone):,.0f}"
     return [
         ("Prepare", f"{facts['prepare_seconds']:.3g} s"),
         ("Compile", f"{facts['compile_seconds']:.3g} s{cached}"),
         ("Run", "{run_seconds:.3g} s for {env_steps:,} steps, status {status}".format(**facts)),
         ("Steps per second", f"{facts['steps_per_second']:,.0f}"),
+        ("The environment alone", speeds),
         *([("Pairs per second", f"{pairs:,.0f}")] if pairs else []),
         ("GFLOP/s", _flops(facts)),
         ("Learner's state", size(facts["state_bytes"])),
         ("Peak of this process", size(facts["peak_host_bytes"])),
         *([("Peak on the device", size(on_device))] if on_device else []),
     ]
+
+
+def _round_rows(facts: dict[str, Any]) -> Rows:
+    def text(repeats: list[float]) -> str:
+        mean, low, high = (1e3 * pick(repeats) for pick in (statistics.mean, min, max))
+        share = mean / (1e3 * facts["round_seconds"])
+        return f"{mean:.3g} ms ({share:.0%}), from {low:.3g} to {high:.3g}"
+
+    found = facts["repeats"]["phase_seconds"] | {"in all": facts["repeats"]["round_seconds"]}
+    return [(name.capitalize(), text(repeats)) for name, repeats in found.items()]
 
 
 def _scaling_text(row: dict[Any, Any]) -> str:

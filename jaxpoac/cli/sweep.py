@@ -1,44 +1,23 @@
 """`jaxpoac sweep`"""
 
 import argparse
-import contextlib
-import os
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
+from jaxpoac.cli.cluster import joined
 from jaxpoac.cli.learn import given_callback
 from jaxpoac.cli.output import Report, Rows, size
 from jaxpoac.cli.progress import progress_bar
 from jaxpoac.core.errors import InputError
 from jaxpoac.formats.sweep_folders import TABLE_FILE
-from jaxpoac.sweep import join_processes, preview_sweep, run_sweep
+from jaxpoac.sweep import preview_sweep, run_sweep
 
 
 def run(flags: argparse.Namespace) -> Report:
-    cluster = (flags.coordinator, flags.processes, flags.process_id)
-    if 0 < cluster.count(None) < len(cluster):
-        raise InputError("--coordinator, --processes and --process-id go together.")
     if flags.out is None and not flags.dry_run:
         raise InputError("--out is needed, except with --dry-run.")
-    action = _preview if flags.dry_run else _sweep
-    if flags.coordinator is None:
-        return action(flags)
-    with _output_to_standard_error():
-        join_processes(*cluster)
-        return action(flags)
-
-
-@contextlib.contextmanager
-def _output_to_standard_error() -> Iterator[None]:
-    """The library that connects processes greets on standard output, where the JSON goes."""
-    output = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        yield
-    finally:
-        os.dup2(output, 1)
-        os.close(output)
+    with joined(flags):
+        return _preview(flags) if flags.dry_run else _sweep(flags)
 
 
 def _sweep(flags: argparse.Namespace) -> Report:

@@ -7,7 +7,6 @@ so, and the compiler adds the communication. The computation stays that of one d
 import collections
 import dataclasses
 import math
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -65,20 +64,24 @@ class Devices:
         """Each device holds all of it."""
         return self.divided(tree, axis=-1)
 
-    def on_rows(self, function: Callable[..., Tree], *steps: Any) -> Tree:
-        """`function` of `[L,N,...]` arrays as `[L*N,...]` rows, each of which it treats alone.
+    def rows(self, steps: Tree) -> Tree:
+        """`[L,N,...]` as `[L*N,...]`, with each device's steps together so that none need move."""
 
-        Plain rows would interleave the devices' environments. So each device's come together for
-        the call, and only the results are put in the plain order.
-        """
-        length, width = jax.tree.leaves(steps)[0].shape[:2]
-        groups = math.gcd(width, self.count)
-
-        def swapped(leaf: Any, outer: int, inner: int, rest: tuple[int, ...]) -> Any:
-            if groups > 1:
-                leaf = leaf.reshape(outer, inner, width // groups, *rest).swapaxes(0, 1)
+        def flat(leaf: Any) -> Any:
+            (length, width), rest = leaf.shape[:2], leaf.shape[2:]
+            if (groups := math.gcd(width, self.count)) > 1:
+                leaf = leaf.reshape(length, groups, width // groups, *rest).swapaxes(0, 1)
             return leaf.reshape(length * width, *rest)
 
-        rows = jax.tree.map(lambda leaf: swapped(leaf, length, groups, leaf.shape[2:]), steps)
-        found = self.divided(function(*self.divided(rows)))
-        return jax.tree.map(lambda leaf: swapped(leaf, groups, length, leaf.shape[1:]), found)
+        return self.divided(jax.tree.map(flat, self.divided(steps, axis=1)))
+
+    def steps(self, rows: Tree, width: int) -> Tree:
+        """The inverse of `rows`, for N = `width`."""
+
+        def folded(leaf: Any) -> Any:
+            length, rest = len(leaf) // width, leaf.shape[1:]
+            if (groups := math.gcd(width, self.count)) > 1:
+                leaf = leaf.reshape(groups, length, width // groups, *rest).swapaxes(0, 1)
+            return leaf.reshape(length, width, *rest)
+
+        return self.divided(jax.tree.map(folded, rows), axis=1)

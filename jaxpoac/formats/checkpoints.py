@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxpoac.core.errors import InputError
+from jaxpoac.core.errors import InputError, if_in_reach
 from jaxpoac.core.pytrees import first_difference, named_leaves
 from jaxpoac.formats import archives
 from jaxpoac.formats.files import FileError, OtherVersionError, naming
@@ -75,6 +75,13 @@ def load_checkpoint(path: Path, templates: Mapping[str, Any]) -> dict[str, Check
     except InputError as error:
         discard_damaged(path, error)
         return {}
+
+
+def saved_streams(path: Path) -> int | None:
+    """How many parallel environments the file's runs have, if they have any."""
+    arrays = if_in_reach(lambda: archives.read_arrays(path, any_size=True)) or {}
+    ended = arrays.get(f"{_STATE}collection/ended", arrays.get(f"{_STATE}ended"))
+    return None if ended is None else ended.shape[-1]
 
 
 def discard_damaged(path: Path, error: InputError) -> None:

@@ -61,7 +61,7 @@ class SavedSweep(NamedTuple):
     manifest: dict[str, Any]
     rows: list[Row]
     curves: dict[str, dict[str, np.ndarray]]
-    """By a row's `run`, then by figure: one entry per round."""
+    """By a row's `run`, then by figure: one entry per row of its history."""
 
 
 def load_sweep(folder: PathLike) -> SavedSweep:
@@ -116,10 +116,11 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     return manifest
 
 
-def saved_points(folder: PathLike) -> list[str]:
-    """The names of the points that a folder holds, if it is a sweep's."""
+def saved_points(folder: PathLike) -> dict[str, Any]:
+    """The name and the batch of each point that a folder holds, if it is a sweep's."""
     begun = os.path.exists(Path(folder, MANIFEST_FILE))
-    return list(read_manifest(Path(folder))["points"]) if begun else []
+    points = read_manifest(Path(folder))["points"] if begun else {}
+    return {name: point["settings"].get("batch") for name, point in points.items()}
 
 
 def write_manifest(folder: Path, manifest: Mapping[str, Any]) -> None:

@@ -8,15 +8,19 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Shaped
 
+from jaxpoac.core import scopes
 from jaxpoac.core.env import Env
 from jaxpoac.core.errors import check_count
-from jaxpoac.core.pytrees import pytree_dataclass, select, take
+from jaxpoac.core.pytrees import pytree_dataclass, select, static, take
+from jaxpoac.core.sharding import Devices
 from jaxpoac.core.spaces import MAX_COUNT
 from jaxpoac.core.status import Status
 from jaxpoac.learn.collection.audit import audited
 from jaxpoac.learn.collection.base import Collection, Played, fault
+from jaxpoac.learn.counters import no_steps, with_steps
+from jaxpoac.learn.history import HistoryRows
 from jaxpoac.learn.infos import final_means, with_told_info
-from jaxpoac.learn.results import Result, RoundInfo, empty_history
+from jaxpoac.learn.results import Result, RoundInfo
 from jaxpoac.learn.search import Algorithm, Finding, Round
 from jaxpoac.learn.selection.base import Selection
 from jaxpoac.learn.states import LearnerState
@@ -34,6 +38,9 @@ class Learner:
     collection: Collection
     selection: Selection
     delta: Float[Array, ""]
+    devices: Devices = static(default=Devices())
+    counts_widely: bool = static(default=False)
+    """Whether the budget passes what an int32 can count."""
 
     @property
     def budget(self) -> Any:
@@ -64,7 +71,8 @@ class Learner:
             5
         """
         count = jnp.minimum(jnp.asarray(count, jnp.int32), self.rounds - state.round)
-        return jax.lax.fori_loop(0, count, lambda _, state: self.step(state)[0], state)
+        state = jax.lax.fori_loop(0, count, lambda _, state: self.step(state)[0], state)
+        return self._placed(state)
 
     def run(self, key: PRNGKeyArray, policy: Any = None) -> Result:
         """All rounds, as one compiled program.
@@ -166,7 +174,8 @@ class Learner:
             rewards: Undiscounted.
             terminated: True at the step that ends an episode.
             truncated: The same, for a time limit.
-            env_steps: The steps to count. The total may not pass 2³¹ - 1.
+            env_steps: The steps to count. They may not pass 2³¹ - 1, nor may the total unless the
+                budget does.
             info: For the record of `actor_critic` and `ppo`: numbers by their `info_names`.
 
         Examples:
@@ -183,7 +192,8 @@ class Learner:
         played = self.collection.replay(self.env, state.collection, request, *arrays, **flags)
         played = audited(self.collection, self.env, request, played)
         if env_steps is not None and not isinstance(env_steps, jax.core.Tracer):
-            spent = 0 if isinstance(state.env_steps, jax.core.Tracer) else int(state.env_steps)
+            traced = isinstance(state.env_steps, jax.core.Tracer)
+            spent = 0 if traced or self.counts_widely else int(state.env_steps)
             field = f"env_steps, after {spent:,} so far," if spent else "env_steps"
             env_steps = check_count(field, np.asarray(env_steps).tolist(), 0, MAX_COUNT - spent)
         cost = None if env_steps is None else jnp.int32(env_steps)
@@ -219,7 +229,10 @@ class Learner:
             self.env, self.search, state, self.delta
         )
         figures = found.mean, found.interval, found.proven, state.env_steps, state.history
-        return Result(policy, found.status(state.status), *figures, winner, self.search.name, names)
+        result = Result(
+            policy, found.status(state.status), *figures, winner, self.search.name, names
+        )
+        return self.devices.whole(result)
 
     def _tell_unaudited(
         self, state: LearnerState, observations: Any, actions: Any, rewards: Any, **flags: Any
@@ -239,14 +252,17 @@ class Learner:
     def _init(self, key: PRNGKeyArray) -> LearnerState:
         key, search_key = jax.random.split(key)
         search, zero = self.search.init(search_key), jnp.int32(0)
-        return LearnerState(
+        state = LearnerState(
             key,
-            *(zero, zero, zero),
+            *(zero, zero, no_steps((), self.counts_widely)),
             search,
             self.collection.init(self.env, key, self.search.policy(search)),
             self.selection.init(self.search, search),
-            empty_history(self.rounds, self.search.diagnostics, self.env.info_names),
+            HistoryRows.of(self.budget).blank(
+                self.search.diagnostics, self.env.info_names, self.counts_widely
+            ),
         )
+        return self._placed(state)
 
     @jax.jit
     def _run(self, key: PRNGKeyArray) -> Result:
@@ -278,7 +294,8 @@ class Learner:
 
         def learn() -> tuple[Any, Any, Finding]:
             key = jax.random.fold_in(state.key, 2 * state.round + 1)
-            search, finding = self.search.update(state.search, key, evidence)
+            with jax.named_scope(scopes.TARGETS):
+                search, finding = self.search.update(state.search, key, evidence)
             search = select(finding.status == Status.NONFINITE_ESTIMATE, state.search, search)
             learned, played_by = seen._replace(search=search), self.search.policy(state.search)
             return search, self.selection.after_learning(self.search, learned, played_by), finding
@@ -315,20 +332,23 @@ class Learner:
         """Record a round. It teaches nothing if it was not needed, or the environment failed."""
         active = self._active(state)
         used = active & (env_status == Status.OK)
-        # The total stops at the largest int32, where it would wrap.
-        cost = jnp.minimum(info.env_steps, MAX_COUNT - state.env_steps)
-        env_steps = state.env_steps + jnp.where(active, cost, 0)
-        figures = jax.tree.map(lambda figure: jnp.where(used, figure, jnp.nan), info[1:])
+        env_steps = with_steps(state.env_steps, jnp.where(active, info.env_steps, 0))
+        info = jax.tree.map(
+            lambda figure: jnp.where(used, figure, jnp.nan), info._replace(env_steps=None)
+        )
+        rows = HistoryRows.of(self.budget)
+        info = info._replace(env_steps=env_steps, round=state.round if rows.stride > 1 else None)
         status = jnp.where(active, jnp.maximum(env_status, status), 0)
-        state = state._replace(
+        after = state._replace(
             **{name: select(used, new, getattr(state, name)) for name, new in updated.items()},
             round=jnp.minimum(state.round + 1, self.rounds),
             status=jnp.maximum(state.status, status),
             env_steps=env_steps,
-            history=jax.tree.map(
-                lambda rows, row: rows.at[state.round].set(row, mode="drop"),
-                state.history,
-                RoundInfo(env_steps, *figures),
-            ),
+            history=rows.recorded(state.history, state.round, info),
         )
-        return state, take(state.history, state.round - 1)
+        return self._placed(after), select(state.round < self.rounds, info, take(after.history, -1))
+
+    def _placed(self, state: LearnerState) -> LearnerState:
+        """The devices divide the environments, and each holds the rest."""
+        rest = self.devices.whole(state._replace(collection=None))
+        return rest._replace(collection=self.devices.divided(state.collection))

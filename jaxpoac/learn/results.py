@@ -3,12 +3,12 @@
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxpoac.core.errors import InputError
 from jaxpoac.core.pytrees import pytree_dataclass, static
+from jaxpoac.learn.counters import StepCount, WideCount
 
 
 class RoundInfo(NamedTuple):
@@ -16,10 +16,13 @@ class RoundInfo(NamedTuple):
 
     The figures from `policy_loss` on are None except for `actor_critic` and `ppo`. They describe
     the greedy head's steps, averaged over the round's gradient steps.
+
+    A run of more than 100,000 learning rounds thins its history to about 10,000 rows. Each stands
+    for a span of rounds, and has the latest of each figure in that span.
     """
 
-    env_steps: Int[Array, "*rounds"]
-    """Steps used so far, this round included."""
+    env_steps: StepCount
+    """Steps used so far, this round included, in the form of `Result.env_steps`."""
     optimistic_value: Float[Array, "*rounds"]
     measured_return: Float[Array, "*rounds"]
     """The mean return of the policy that this round played."""
@@ -44,11 +47,15 @@ class RoundInfo(NamedTuple):
     """The mean length of the episodes in `measured_return`."""
     info: dict[str, Float[Array, "*rounds"]] | None = None
     """Each number in the environment's `info`: its mean at those episodes' last steps."""
+    round: Int[Array, "*rounds"] | None = None
+    """In a thinned history, the last round that a row stands for, counted from 0."""
 
     def figures(self) -> dict[str, Any]:
         """Those that this learner has, by name. The environment's are called `info/NAME`."""
         own = self._replace(info=None)._asdict()
         own |= {f"info/{name}": rows for name, rows in (self.info or {}).items()}
+        if isinstance(self.env_steps, WideCount):
+            own["env_steps"] = np.asarray(self.env_steps)
         return {name: rows for name, rows in own.items() if rows is not None}
 
 
@@ -66,10 +73,11 @@ class Result:
     """A confidence interval for that value, at level 1 - delta."""
     interval_is_proven: Bool[Array, ""]
     """Whether bounds on the rewards stand behind the interval. If not, it is approximate."""
-    env_steps: Int[Array, ""]
-    """The environment steps used."""
+    env_steps: StepCount
+    """The environment steps used. For a budget past 2³¹ - 1 they are held in two 32-bit words,
+    which `int` and `numpy.asarray` join."""
     history: RoundInfo
-    """Every round's record."""
+    """Every round's record, thinned in a very long run."""
     _winner: Int[Array, ""]
     algorithm: str = static()
     """The search that ran."""
@@ -102,13 +110,3 @@ class Result:
             places = ", ".join(map(str, index))
             raise InputError(f"There is no run {places} in results of batch shape {shape}.")
         return jax.tree.map(lambda leaf: leaf[index], self)
-
-
-def empty_history(
-    rounds: int, diagnostics: tuple[str, ...] = (), info_names: tuple[str, ...] = ()
-) -> RoundInfo:
-    """A search with `diagnostics` plays streams, whose episodes' lengths are recorded too."""
-    absent = jnp.full(rounds, jnp.nan, jnp.float32)
-    more: Any = dict.fromkeys((*diagnostics, "episode_length") if diagnostics else (), absent)
-    more["info"] = dict.fromkeys(info_names, absent) if diagnostics and info_names else None
-    return RoundInfo(jnp.zeros(rounds, jnp.int32), absent, absent, absent, absent, **more)

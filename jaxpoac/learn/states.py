@@ -6,6 +6,7 @@ from typing import Any, Self
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from jaxpoac.core.pytrees import pytree_dataclass
+from jaxpoac.learn.counters import StepCount
 from jaxpoac.learn.results import RoundInfo
 
 
@@ -16,7 +17,7 @@ class LearnerState:
     key: PRNGKeyArray
     round: Int[Array, ""]
     status: Int[Array, ""]
-    env_steps: Int[Array, ""]
+    env_steps: StepCount
     search: Any
     collection: Any
     selection: Any

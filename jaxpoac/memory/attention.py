@@ -112,7 +112,7 @@ class EventAttention(nn.Module):
 
         lags, known = jax.vmap(jax.vmap(self._clock_lags))(events.clocks)
         places = np.arange(reach, reach + steps, dtype=np.int32)[:, None, None] - lags
-        pointed = whole.swapaxes(1, 2)[np.arange(streams)[None, :, None], places]
+        pointed = jax.vmap(lambda own, at: own.T[at], (0, 1), 1)(whole, places)
         shares = jnp.where(known, _weights(self.by_clock)[None, None], 0)
         by_clock = (shares[..., None] * pointed).sum(axis=2)
 

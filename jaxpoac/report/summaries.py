@@ -118,7 +118,7 @@ def _summary(
 
     def curves(name: str) -> Float[np.ndarray, "N rounds"]:
         # The later rounds measure rival finalists, which is no part of a learning curve.
-        learning = slice(point["learning_rounds"])
+        learning = slice(point.get("learning_rows", point["learning_rounds"]))
         return np.array([sweep.curves[row["run"]][name][learning] for row in rows], float)
 
     survivors, returns = curves("survivors"), curves("measured_return")

@@ -15,6 +15,7 @@ from jaxpoac.core.env import Env
 from jaxpoac.core.errors import if_in_reach
 from jaxpoac.core.pytrees import take
 from jaxpoac.exact import simulated_value, value
+from jaxpoac.learn.history import HistoryRows
 from jaxpoac.learn.loop import Learner
 from jaxpoac.runs.batch import Batch
 
@@ -37,8 +38,8 @@ class ValueCurves:
 
     def __init__(self, envs: Sequence[Env], learner: Any, saved: Sequence[Any] = ()) -> None:
         self.marks, self._envs = marks_of(learner), envs
-        self.values: Float[np.ndarray, "runs rounds"]
-        self.values = np.full((len(envs), learner.rounds), np.nan, np.float32)
+        self.values: Float[np.ndarray, "runs rows"]
+        self.values = np.full((len(envs), HistoryRows.of(learner.budget).total), np.nan, np.float32)
         for row, checkpoint in zip(self.values, saved, strict=False):
             if checkpoint is not None and checkpoint.values is not None:
                 row[:] = checkpoint.values

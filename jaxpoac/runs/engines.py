@@ -1,4 +1,4 @@
-"""The two ways to play rounds. `learn`, `sweep` and `profile` meet both as an `Engine`."""
+"""The ways to play rounds. `learn`, `sweep` and `profile` meet each as an `Engine`."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -7,6 +7,7 @@ from jaxpoac.envs.gymnasium import GymnasiumEnv
 from jaxpoac.learn.loop import Learner
 from jaxpoac.runs.batch import Batch, CompiledBatch
 from jaxpoac.runs.layout import Layout, lay_out
+from jaxpoac.runs.sharded import ShardedBatch, lay_out_sharded
 from jaxpoac.runs.stepped import SteppedBatch, SteppedTimer, lay_out_stepped
 from jaxpoac.runs.timers import CompiledTimer, Timer
 
@@ -18,8 +19,11 @@ class Engine(NamedTuple):
 
 
 _COMPILED = Engine(lay_out, CompiledBatch, CompiledTimer)
+_SHARDED = Engine(lay_out_sharded, ShardedBatch, CompiledTimer)
 _STEPPED = Engine(lay_out_stepped, SteppedBatch, SteppedTimer)
 
 
 def engine_for(learner: Learner) -> Engine:
-    return _STEPPED if isinstance(learner.env, GymnasiumEnv) else _COMPILED
+    if isinstance(learner.env, GymnasiumEnv):
+        return _STEPPED
+    return _SHARDED if learner.devices.members else _COMPILED

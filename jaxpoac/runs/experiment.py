@@ -4,9 +4,10 @@ Nothing here parses or prints, and nothing depends on the learner's seed.
 """
 
 import dataclasses
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -69,6 +70,7 @@ class Settings(TrainingSettings):
     min_reward: float | None = None
     max_reward: float | None = None
     batch: int | None = None
+    devices: int | None = None
     rounds: int | None = None
     output: str | None = None
     init: str | None = None
@@ -97,30 +99,46 @@ class Experiment:
         return task_needs(settings.env, settings.horizon).get("memory", 0)
 
 
-Saved = Callable[[Settings], bool]
-"""Whether the output holds work with these completed settings."""
+class Saved(NamedTuple):
+    """The work that an output holds."""
+
+    holds: Callable[[Settings], bool]
+    """Whether some of it has these completed settings."""
+    batches: Sequence[Any] = ()
+    """Those that it was begun with, perhaps on other devices."""
 
 
 def prepare_method(env: Env, given: dict[str, Any], saved: Saved | None) -> Experiment:
     """By the method that `given` or the task names, or else PROVABLE."""
     usual = _prepare(env, given)
-    if saved is None or saved(usual.settings):
+    if saved is None or saved.holds(usual.settings):
         return usual
-    return (
-        _prepare(env, given | as_saved) if (as_saved := _as_saved(usual, given, saved)) else usual
-    )
+    if plays_streams(usual.learner.search.name):
+        as_saved = _streams_as_saved(usual, given, saved)
+    else:
+        as_saved = _rounds_as_saved(usual, given, saved)
+    return _prepare(env, given | as_saved) if as_saved else usual
 
 
-def _as_saved(usual: Experiment, given: dict[str, Any], saved: Saved) -> dict[str, Any]:
-    """What saved work had, where `given` leaves that open and today's choice is another."""
+def _streams_as_saved(usual: Experiment, given: dict[str, Any], saved: Saved) -> dict[str, Any]:
+    """The batch and the parts of saved work, where `given` leaves them open."""
+    plain: dict[str, Any] = {name: own.choices[0] for name, own in SETTINGS.items() if own.choices}
+    plain = {name: part for name, part in plain.items() if name not in given}
+    plain |= {"reach": None} if "attention" in plain else {}
+    others = {batch for batch in saved.batches if isinstance(batch, int)} - {usual.learner.batch}
+    for batch in ({}, *({"batch": batch} for batch in sorted(others) if "batch" not in given)):
+        # Without the devices, so that a batch which they do not divide is found, and then refused.
+        build = functools.partial(_prepare, usual.env, given | batch | {"devices": None})
+        found = if_in_reach(build) if batch else usual
+        for parts in ({}, plain) if found else ():
+            if saved.holds(dataclasses.replace(found.settings, **parts)):
+                return batch | parts
+    return {}
+
+
+def _rounds_as_saved(usual: Experiment, given: dict[str, Any], saved: Saved) -> dict[str, Any]:
+    """The rounds of saved work, where `given` leaves them open and today's choice is another."""
     learner, settings = usual.learner, usual.settings
-    if plays_streams(learner.search.name):
-        plain: dict[str, Any] = {
-            name: own.choices[0] for name, own in SETTINGS.items() if own.choices
-        }
-        plain = {name: part for name, part in plain.items() if name not in given}
-        plain |= {"reach": None} if "attention" in plain else {}
-        return plain if saved(dataclasses.replace(settings, **plain)) else {}
     if given.keys() & {"batch", "rounds"} or settings.output != "best":
         return {}
     if learner.search.name not in ("link-regression", "pooled-windows"):
@@ -128,7 +146,7 @@ def _as_saved(usual: Experiment, given: dict[str, Any], saved: Saved) -> dict[st
     # Runs of format 1 divide a budget into fewer rounds, and their names say so.
     search, steps = cast(Any, (learner.search, settings.steps))
     old = divide_budget(search, usual.env.horizon, steps, None, None, race=True, first_format=True)
-    held = saved(dataclasses.replace(settings, batch=old.batch, rounds=old.rounds))
+    held = saved.holds(dataclasses.replace(settings, batch=old.batch, rounds=old.rounds))
     return {"rounds": old.rounds} if held else {}
 
 

@@ -1,9 +1,10 @@
 """Several processes in step. The first alone reads, writes and decides, and tells the others."""
 
 import contextlib
+import functools
 import ipaddress
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -72,6 +73,19 @@ def broadcast(produce: Callable[[], bytes]) -> bytes:
     length = int.from_bytes(_share(len(data).to_bytes(8)))
     # Each size of message is a compilation, so there are few sizes.
     return _share(data.ljust(max(1 << length.bit_length(), 256)))[:length]
+
+
+def broadcast_rows(
+    read: Callable[[], Sequence[np.ndarray]], rows: int, shapes: Any
+) -> list[np.ndarray]:
+    """The arrays that `read` gives in the first process: `rows` of each leaf of `shapes`."""
+    read = functools.cache(read)
+    return [
+        np.frombuffer(
+            broadcast(functools.partial(lambda at: read()[at].tobytes(), index)), leaf.dtype
+        ).reshape(rows, *leaf.shape)
+        for index, leaf in enumerate(jax.tree.leaves(shapes))
+    ]
 
 
 def same_everywhere(text: str) -> bool:

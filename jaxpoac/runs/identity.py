@@ -20,12 +20,15 @@ from jaxpoac.runs.experiment import Settings
 def identity(settings: Settings, fresh_task: bool = False) -> dict[str, Any]:
     """Completed settings, with a task's options spelt out and files known by their contents.
 
-    Training settings at their defaults are left out, so that adding one renames no run.
+    Training settings at their defaults are left out, so that adding one renames no run. So is
+    `devices`, so that a run can resume on others.
     """
     known = {
         key: value
         for key, value in vars(settings).items()
-        if value is not None and not is_default(key, value, str(settings.method))
+        if value is not None
+        and key != "devices"
+        and not is_default(key, value, str(settings.method))
     }
     if not settings.observe_reward:
         known.pop("observe_reward", None)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from jaxpoac.core.env import Env, is_endless
 from jaxpoac.core.errors import InputError, TooFewStepsError, TooLargeError
 from jaxpoac.core.settings import SETTINGS
+from jaxpoac.core.spaces import MAX_COUNT
 from jaxpoac.formats.loading import is_task, load
 from jaxpoac.runs.experiment import Experiment, Saved, Settings, prepare_method, task_needs
 
@@ -41,18 +42,17 @@ class _Attempt(NamedTuple):
 
 
 def prepare(settings: Settings, saved: Saved | None = None) -> Experiment:
-    """`saved` says whether the output holds work with these completed settings.
-
-    Such work keeps its method, its parts and its rounds, where those are left to choose.
-    """
+    """`saved` work keeps its method, parts, batch and rounds, where those are left open."""
     env = load(settings.env, horizon=settings.horizon, observe_reward=bool(settings.observe_reward))
     given = {name: item for name, item in vars(settings).items() if item is not None}
     if (given.keys() | task_needs(settings.env, settings.horizon).keys()) & _CHOOSING:
         return prepare_method(env, given, saved)
     if is_endless(env):
         return _attempt(env, given | _NETWORK, saved).taken("there is no horizon")
-    if given.keys() & {*SETTINGS, "init"} or isinstance(settings.memory, str):
+    if given.keys() & {*SETTINGS, "init", "devices"} or isinstance(settings.memory, str):
         return prepare_method(env, given | _NETWORK, saved)
+    if (settings.steps or 0) > MAX_COUNT:
+        return _attempt(env, given | _NETWORK, saved).taken("provable cannot count so many steps")
     if "memory" in given or is_task(settings.env):
         return _provable_if_it_suits(env, given, saved)
     return _with_memory(env, given, saved)
@@ -103,7 +103,7 @@ def _with_memory(env: Env, given: dict[str, Any], saved: Saved | None) -> Experi
 
 
 def _is_saved(attempt: _Attempt, saved: Saved | None) -> bool:
-    return saved is not None and attempt.error is None and saved(attempt.experiment.settings)
+    return saved is not None and attempt.error is None and saved.holds(attempt.experiment.settings)
 
 
 def _attempt(env: Env, given: dict[str, Any], saved: Saved | None) -> _Attempt:

@@ -1,12 +1,14 @@
-"""How a learning round divides into collecting, statistics, loss and search.
+"""How a learning round divides into phases, on average from the first round to the last.
 
-A round is one fused program, so each phase is timed as a program of its own: the part of the
-search's update that some of its outputs need, with the rest removed by the compiler.
+A round is one fused program. That of streams is labelled, and traced. In the others, each phase is
+timed as a program of its own: the part of the search's update that some of its outputs need, with
+the rest removed by the compiler.
 """
 
+import functools
 import time
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -15,8 +17,13 @@ import numpy as np
 from jaxpoac.learn.collection.base import Played
 from jaxpoac.learn.loop import Learner
 from jaxpoac.learn.states import LearnerState
+from jaxpoac.runs import scoped
 
-_SAMPLED_ROUNDS = 6
+REPEATS, _SAMPLED_ROUNDS = 3, 6
+
+Advance = Callable[[LearnerState, int], LearnerState]
+PhaseSeconds = dict[str, list[float]]
+"""The seconds of each phase in a round, for each repeat of the measurement."""
 
 
 def best_seconds(
@@ -32,30 +39,45 @@ def best_seconds(
     return min(times)
 
 
-def phase_seconds(
-    learner: Learner, state: LearnerState, advance: Callable[[LearnerState, int], LearnerState]
-) -> dict[str, float]:
-    """Seconds per learning round, averaged over rounds from the first to the last.
+def staged_seconds(learner: Learner, first: LearnerState, advance: Advance) -> PhaseSeconds:
+    """A search that names no stages has two phases, `collect` and `update`."""
+    stages = list(jax.eval_shape(_stages, learner, first, *_collect(learner, first)))
+    timed = functools.partial(best_seconds, at_least=0.01)
 
-    A search that names no stages has two phases, `collect` and `update`.
-    """
-    stages = list(jax.eval_shape(_stages, learner, state, *_collect(learner, state)))
+    def reached(state: LearnerState) -> list[float]:
+        collect, played = timed(_collect, learner, state), _collect(learner, state)
+        later = [timed(_until, count + 1, learner, state, *played) for count in range(len(stages))]
+        return [0, collect, *np.add(collect, later), timed(advance, state, 1)]
+
+    states = _sampled_states(learner, first, advance)
+    samples = [[reached(state) for _ in range(REPEATS)] for state in states]
+    # Each program includes those before it. Noise must not make a phase negative.
+    seconds = np.diff(np.maximum.accumulate(np.mean(samples, axis=0), axis=1))
+    names = ["collect", *stages, "search" if stages else "update"]
+    return dict(zip(names, seconds.T.tolist(), strict=True))
+
+
+def labelled_seconds(
+    learner: Learner, first: LearnerState, advance: Advance, program: str
+) -> PhaseSeconds:
+    """`program` is the compiled text of `advance`. A trace gives the shares of untraced rounds."""
+    states, phases = _sampled_states(learner, first, advance), scoped.phases_by_operation(program)
+    calls = [functools.partial(advance, state, 1) for state in states]
+    found: PhaseSeconds = {name: [] for name in scoped.PHASES}
+    for _ in range(REPEATS):
+        seconds = float(np.mean([best_seconds(call, repeats=1) for call in calls]))
+        for name, share in scoped.traced_shares(phases, calls).items():
+            found[name].append(share * seconds)
+    return found
+
+
+def _sampled_states(
+    learner: Learner, state: LearnerState, advance: Advance
+) -> Iterator[LearnerState]:
     last = learner.budget.learning_rounds - 1
-    samples = []
     for index in np.unique(np.linspace(0, last, _SAMPLED_ROUNDS).astype(int)):
         state = advance(state, index - int(state.round))
-        collect = best_seconds(_collect, learner, state)
-        played = _collect(learner, state)
-        reached = [
-            best_seconds(_until, count, learner, state, *played)
-            for count in range(1, len(stages) + 1)
-        ]
-        whole = best_seconds(advance, state, 1)
-        samples.append([0, collect, *np.add(collect, reached), whole])
-    # Each program includes those before it. Noise must not make a phase negative.
-    seconds = np.diff(np.maximum.accumulate(np.mean(samples, axis=0)))
-    names = ["collect", *stages, "search" if stages else "update"]
-    return dict(zip(names, seconds.tolist(), strict=True))
+        yield state
 
 
 @jax.jit

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import resource
 import shutil
+import statistics
 import sys
 import tempfile
 import time
@@ -57,6 +58,7 @@ def _measured(
     seconds = time.perf_counter() - started
     # Read now, before the profiler's own programs add to it.
     memory, phases = _peak_memory(), timer.phase_seconds()
+    rounds, env_speeds = np.sum([*phases.values()], axis=0).tolist(), timer.env_steps_per_second()
 
     # In the first round every pair is alive, so none of the counted work is skipped.
     counted = (
@@ -72,7 +74,14 @@ def _measured(
         "compile_seconds": started - prepared,
         "compile_cached": bool(hits),
         "run_seconds": seconds,
-        "phase_seconds": phases,
+        "round_seconds": statistics.mean(rounds),
+        "phase_seconds": {name: statistics.mean(own) for name, own in phases.items()},
+        "env_steps_per_second": statistics.mean(env_speeds),
+        "repeats": {
+            "round_seconds": rounds,
+            "phase_seconds": phases,
+            "env_steps_per_second": env_speeds,
+        },
         "env_steps": int(last.env_steps),
         "steps_per_second": int(last.env_steps) / seconds,
         "pairs_per_second": None if pairs is None else pairs / seconds,
@@ -96,7 +105,7 @@ def throughput(experiment: Experiment, runs: int) -> dict[str, Any]:
         seeds = range(first, min(first + layout.size, runs))
         with contextlib.closing(engine.batch(layout, [learner] * len(seeds), seeds)) as batch:
             batch.advance(learner.rounds)
-            steps += int(batch.history().env_steps[:, -1].sum(dtype=np.int64))
+            steps += int(np.asarray(batch.history().env_steps, np.int64)[:, -1].sum())
     seconds = time.perf_counter() - compiled
     return {
         "compile_seconds": compiled - began,

@@ -12,7 +12,13 @@ import numpy as np
 from jaxpoac.core.env import Env
 from jaxpoac.core.errors import InputError, if_in_reach
 from jaxpoac.core.pytrees import take
-from jaxpoac.formats.checkpoints import load_checkpoint, save_checkpoint, versions_after
+from jaxpoac.formats.checkpoints import (
+    Checkpoint,
+    load_checkpoint,
+    save_checkpoint,
+    saved_streams,
+    versions_after,
+)
 from jaxpoac.formats.files import checksum, locked, remove_drafts
 from jaxpoac.formats.policies import load_policy
 from jaxpoac.formats.runs import (
@@ -22,8 +28,10 @@ from jaxpoac.formats.runs import (
     check_run_folder,
     read_run,
 )
+from jaxpoac.learn.history import HistoryRows
+from jaxpoac.learn.loop import Learner
 from jaxpoac.learn.results import Result
-from jaxpoac.runs import costs
+from jaxpoac.runs import costs, hosts
 from jaxpoac.runs.batch import ALL, Batch
 from jaxpoac.runs.callbacks import Callback, RoundLog
 from jaxpoac.runs.curves import ValueCurves
@@ -71,6 +79,12 @@ def holds_run(folder: Path, run: str, overwrite: bool) -> bool:
     )
 
 
+def saved_batches(folder: Path) -> list[Any]:
+    """Those of the runs that were begun or finished in `folder`."""
+    record = if_in_reach(lambda: read_run(folder)) or {}
+    return [record.get("settings", {}).get("batch"), *map(saved_streams, folder.glob(_CHECKPOINTS))]
+
+
 def _checkpoint(folder: Path, run: str) -> Path:
     return folder / f"checkpoint-{run}.npz"
 
@@ -79,14 +93,20 @@ def _checkpoint(folder: Path, run: str) -> Path:
 def checkpoint_in(folder: Path, run: str, overwrite: bool) -> Iterator[Path]:
     """Hold `folder`, and give this run's checkpoint file, which goes once the block succeeds."""
     path = _checkpoint(folder, run)
-    check_run_folder(folder, overwrite=overwrite or path.exists())
-    with locked(folder), deferring_sigterm():
+
+    def hold() -> None:
+        check_run_folder(folder, overwrite=overwrite or path.exists())
+        held.enter_context(locked(folder))
         remove_drafts(folder)
         # The run that this one overwrites has no more claim to the folder.
         for other in set(folder.glob(_CHECKPOINTS)) - {path}:
             other.unlink()
-        yield path
-        path.unlink()
+
+    with contextlib.ExitStack() as held:
+        hosts.lead(hold)
+        with deferring_sigterm():
+            yield path
+            hosts.lead(path.unlink)
 
 
 def run_single(
@@ -102,9 +122,8 @@ def run_single(
     That curve is taken only for a run that is saved.
     """
     learner, engine = on_host(experiment.learner), engine_for(experiment.learner)
-    name, saved = "" if checkpoint is None else checkpoint.stem, None
-    if checkpoint is not None and checkpoint.exists():
-        saved = load_checkpoint(checkpoint, {name: costs.state_shapes(learner)}).get(name)
+    name, rows = "" if checkpoint is None else checkpoint.stem, HistoryRows.of(learner.budget)
+    saved = None if checkpoint is None else _saved_state(checkpoint, learner)
     versions = versions_after(saved, learner.search.version)
     curves = ValueCurves([experiment.env], learner, [saved])
 
@@ -112,20 +131,37 @@ def run_single(
         assert checkpoint is not None
         save_checkpoint(checkpoint, {name: versions}, round, state, curves.values)
 
-    log = RoundLog(callback, [{"seed": seed}], saved.round if saved else 0)
+    log = RoundLog(callback, [{"seed": seed}], rows.complete(saved.round if saved else 0))
 
     def watch_and_log(batch: Batch) -> None:
         watch(batch)
-        log.catch_up(batch.round, batch.history)
+        log.catch_up(rows.complete(batch.round), batch.history)
 
     with contextlib.closing(engine.batch(alone(learner), [learner], [seed])) as batch:
         if saved:
             batch.restore(saved.round, [leaf[None] for leaf in saved.leaves])
         elif checkpoint is not None:
             # This marks the folder as the run's own, whenever a kill comes.
-            save(ALL, 0, batch.state())
+            hosts.lead(save, ALL, 0, batch.state())
         if checkpoint is None:
             result = batch.finish(watch_and_log, None)
         else:
             result = batch.finish(watch_and_log, save, checkpoint_seconds, curves)
     return take(result, 0), versions, curves.values[0]
+
+
+def _saved_state(path: Path, learner: Learner) -> Checkpoint | None:
+    """The first process reads it, and every process gets it."""
+    if not hosts.lead(path.exists):
+        return None
+    shapes, found = costs.state_shapes(learner), {}
+
+    def read() -> tuple[int, str] | None:
+        found.update(load_checkpoint(path, {path.stem: shapes}))
+        return (found[path.stem].round, found[path.stem].versions) if found else None
+
+    if (heading := hosts.lead(read)) is None:
+        return None
+    rows = hosts.broadcast_rows(lambda: found[path.stem].leaves, 1, shapes)
+    values = found[path.stem].values if found else None
+    return Checkpoint(heading[0], [leaf[0] for leaf in rows], heading[1], values)

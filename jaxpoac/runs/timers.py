@@ -5,10 +5,11 @@ import abc
 import jax
 import numpy as np
 
+from jaxpoac.learn.builders.table import plays_streams
 from jaxpoac.learn.loop import Learner
 from jaxpoac.learn.states import LearnerState
-from jaxpoac.runs import costs
-from jaxpoac.runs.phases import phase_seconds
+from jaxpoac.runs import costs, env_speed
+from jaxpoac.runs.phases import PhaseSeconds, labelled_seconds, staged_seconds
 
 
 class Timer(abc.ABC):
@@ -23,8 +24,12 @@ class Timer(abc.ABC):
         """It returns only once the rounds have been played."""
 
     @abc.abstractmethod
-    def phase_seconds(self) -> dict[str, float]:
+    def phase_seconds(self) -> PhaseSeconds:
         """Of one learning round. Ask once a whole run has been played."""
+
+    @abc.abstractmethod
+    def env_steps_per_second(self) -> list[float]:
+        """Of the environment alone, for each repeat."""
 
     @abc.abstractmethod
     def round_flops(self) -> int | None: ...
@@ -46,8 +51,14 @@ class CompiledTimer(Timer):
     def advance(self, state: LearnerState, count: int) -> LearnerState:
         return jax.block_until_ready(self._compiled(self._learner, state, np.int32(count)))
 
-    def phase_seconds(self) -> dict[str, float]:
-        return phase_seconds(self._learner, self.first, self.advance)
+    def phase_seconds(self) -> PhaseSeconds:
+        run = self._learner, self.first, self.advance
+        if plays_streams(self._learner.search.name):
+            return labelled_seconds(*run, self._compiled.as_text() or "")
+        return staged_seconds(*run)
+
+    def env_steps_per_second(self) -> list[float]:
+        return env_speed.steps_per_second(self._learner.env, self._learner.batch)
 
     def round_flops(self) -> int:
         return costs.flops(costs.round_program(self._learner))

@@ -2,13 +2,14 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from jaxpoac.core.errors import InputError, check_count, check_fits
+from jaxpoac.learn.history import HistoryRows
 from jaxpoac.runs import costs
 from jaxpoac.runs.engines import Engine, engine_for
-from jaxpoac.runs.experiment import Experiment, Settings
+from jaxpoac.runs.experiment import Experiment, Saved, Settings
 from jaxpoac.runs.identity import digest, identity, run_name
 from jaxpoac.runs.layout import Layout, on_host, shape_of
 from jaxpoac.runs.methods import prepare
@@ -42,16 +43,27 @@ class Plan(NamedTuple):
 
 
 def make_plan(
-    spec: Spec, runs_per_batch: int | None, vectorize: bool | None, saved: Collection[str] = ()
+    spec: Spec,
+    runs_per_batch: int | None,
+    vectorize: bool | None,
+    saved: Mapping[str, Any] | None = None,
 ) -> Plan:
-    """`saved` names the points that the folder holds already."""
+    """`saved` has the batch of each point that the folder holds already, by its name."""
     if runs_per_batch is not None:
         runs_per_batch = check_count("`runs_per_batch`", runs_per_batch)
     points: dict[str, Any] = {}
     by_shape, held = defaultdict(list), 0
-    for point in spec.points:
-        fresh = has_fresh_task(point)
-        first = _prepared(point, spec.seeds[0], spec, saved)
+    # Work whose batch the sweep names is not offered to a point that leaves its own open.
+    named = {
+        index: _prepared(point, spec.seeds[0], spec, saved)
+        for index, point in enumerate(spec.points)
+        if saved and "batch" in point
+    }
+    taken = {_name(spec.points[index], own.settings) for index, own in named.items()}
+    unclaimed = {name: batch for name, batch in (saved or {}).items() if name not in taken}
+    for index, point in enumerate(spec.points):
+        fresh, offered = has_fresh_task(point), saved if index in named else unclaimed
+        first = named.get(index) or _prepared(point, spec.seeds[0], spec, offered)
         known = identity(first.settings, fresh)
         if (name := digest(known)) in points:
             raise InputError(f"The sweep asks twice for the same runs: {describe(point)}.")
@@ -61,7 +73,9 @@ def make_plan(
         check_fits("This sweep's tasks and classes", held, "Divide it into several sweeps.")
         shape = shape_of(first.learner)
         for seed in spec.seeds:
-            own = _prepared(point, seed, spec, saved) if fresh and seed != spec.seeds[0] else first
+            own = (
+                _prepared(point, seed, spec, offered) if fresh and seed != spec.seeds[0] else first
+            )
             by_shape[shape_of(own.learner) if fresh else shape].append(Run(name, seed, own))
 
     groups = []
@@ -74,12 +88,14 @@ def make_plan(
     return Plan(groups, {"keys": keys, "seeds": list(spec.seeds), "points": points})
 
 
-def _prepared(point: Point, seed: int, spec: Spec, saved: Collection[str]) -> Experiment:
-    def is_saved(settings: Settings) -> bool:
-        return digest(identity(settings, has_fresh_task(point))) in saved
+def _name(point: Point, settings: Settings) -> str:
+    return digest(identity(settings, has_fresh_task(point)))
 
+
+def _prepared(point: Point, seed: int, spec: Spec, saved: Mapping[str, Any] | None) -> Experiment:
+    work = Saved(lambda own: _name(point, own) in saved, [*saved.values()]) if saved else None
     try:
-        experiment = prepare(settings_of(point, seed, spec.folder), is_saved if saved else None)
+        experiment = prepare(settings_of(point, seed, spec.folder), work)
     except InputError as error:
         raise InputError(f"With {describe(point)}: {error}") from None
     return dataclasses.replace(experiment, learner=on_host(experiment.learner))
@@ -91,5 +107,6 @@ def _entry(point: Point, experiment: Experiment) -> dict[str, Any]:
     return {
         "settings": point | used | as_typed,
         "learning_rounds": experiment.learner.budget.learning_rounds,
+        "learning_rows": HistoryRows.of(experiment.learner.budget).learning,
         "pairs": pair_count(experiment),
     }

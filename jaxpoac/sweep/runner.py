@@ -8,12 +8,10 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
-import numpy as np
-
 from jaxpoac.core.errors import InputError
 from jaxpoac.formats.files import PathLike
 from jaxpoac.formats.sweep_folders import load_sweep, saved_points
+from jaxpoac.learn.history import HistoryRows
 from jaxpoac.runs import hosts
 from jaxpoac.runs.batch import CHECKPOINT_SECONDS, Batch
 from jaxpoac.runs.callbacks import Callback, RoundLog, check_callback
@@ -54,7 +52,7 @@ def run_sweep(
         checkpoint_seconds: The least time between two saves of an unfinished batch.
         vectorize: Whether a device steps its runs together. By default all but a CPU do.
         progress: Called after each chunk with the runs done, fractions included, and their total.
-        callback: Called for each round of each run, with a dictionary of the figures that it has.
+        callback: Called for each row of each run's history, with a dictionary of its figures.
 
     Returns:
         How many runs it `ran`, `reused` and `resumed`, and a count of each of their `statuses`.
@@ -79,18 +77,26 @@ def run_sweep(
         progress(done, total)
         for group, runs, start in _batches(plan, starts):
             labels = [_labels(plan, run) for run in runs]
-            log = RoundLog(callback, labels, start)
+            rows = HistoryRows.of(runs[0].experiment.learner.budget)
+            log = RoundLog(callback, labels, rows.complete(start))
 
             def watch(
-                batch: Batch, done: int = done, count: int = len(runs), log: RoundLog = log
+                batch: Batch,
+                done: int = done,
+                count: int = len(runs),
+                log: RoundLog = log,
+                rows: HistoryRows = rows,
             ) -> None:
-                log.catch_up(batch.round, batch.history)
+                log.catch_up(rows.complete(batch.round), batch.history)
                 progress(done + count * batch.round / batch.rounds, total)
 
             learners, seeds = [run.experiment.learner for run in runs], [run.seed for run in runs]
             with contextlib.closing(group.engine.batch(group.layout, learners, seeds)) as batch:
                 for part in batch.parts if start else ():
-                    batch.restore(start, _saved_leaves(store, group, runs[part]), part)
+                    read = functools.partial(store.saved_leaves, runs[part], group.state)
+                    batch.restore(
+                        start, hosts.broadcast_rows(read, len(runs[part]), group.state), part
+                    )
                 curves = store.value_curves(runs)
                 save = functools.partial(store.save_state, runs, curves)
                 results = batch.finish(watch, save, checkpoint_seconds, curves)
@@ -115,7 +121,7 @@ def preview_sweep(
         >>> jaxpoac.sweep.preview_sweep(sweep | {"bonus": [0.3, 1]})["compilations"]
         1
     """
-    saved = () if out is None else hosts.lead(saved_points, out)
+    saved = {} if out is None else hosts.lead(saved_points, out)
     plan, finished = make_plan(read_spec(sweep), runs_per_batch, None, saved), set()
     if out is not None and hosts.lead(Store(Path(out), plan).earlier_manifest):
         finished = set(hosts.lead(lambda: list(load_sweep(out).curves)))
@@ -161,14 +167,3 @@ def _batches(plan: Plan, starts: Mapping[str, int]) -> Iterator[tuple[Group, lis
         for start, runs in sorted(by_round.items(), reverse=True):
             for first in range(0, len(runs), group.layout.size):
                 yield group, runs[first : first + group.layout.size], start
-
-
-def _saved_leaves(store: Store, group: Group, runs: list[Run]) -> list[np.ndarray]:
-    # Only the first process reads.
-    read = functools.cache(lambda: store.saved_leaves(runs, group.state))
-    return [
-        np.frombuffer(
-            hosts.broadcast(functools.partial(lambda at: read()[at].tobytes(), index)), leaf.dtype
-        ).reshape(len(runs), *leaf.shape)
-        for index, leaf in enumerate(jax.tree.leaves(group.state))
-    ]

@@ -17,7 +17,7 @@ REFUSALS = {
     "learn lock --memory 30": "--memory",
     "learn tiger --memory 9": "--memory",
     "learn tiger --future 30": "--future",
-    "learn tiger --steps 3000M": "2,147,483,647",
+    "learn tiger --method provable --steps 3000M": "2,147,483,647",
     "learn tiger --steps 2000M --rounds 3": "--batch",
     "learn tiger --rounds 200000": "100,000",
     "learn tiger --variants 100000": "Lower --variants",

@@ -11,7 +11,7 @@ import jaxpoac
 from jaxpoac import InputError
 from jaxpoac.core.settings import defaults_of
 from jaxpoac.runs import methods
-from jaxpoac.runs.experiment import Settings
+from jaxpoac.runs.experiment import Saved, Settings
 from jaxpoac.runs.identity import identity
 from jaxpoac.runs.methods import prepare
 
@@ -40,9 +40,9 @@ def test_the_commands_choose_a_method(settings, method):
 
 def test_saved_work_keeps_its_method_and_its_parts():
     settings = Settings(TIGER, horizon=20)
-    assert prepare(settings, lambda own: own.method == "provable").settings.memory == 0
-    assert prepare(settings, lambda own: own.attention == "off").settings.attention == "off"
-    assert prepare(settings, lambda own: False).settings.attention == "on"
+    assert prepare(settings, Saved(lambda own: own.method == "provable")).settings.memory == 0
+    assert prepare(settings, Saved(lambda own: own.attention == "off")).settings.attention == "off"
+    assert prepare(settings, Saved(lambda own: False)).settings.attention == "on"
 
 
 def test_only_the_method_that_runs_warns(caplog):

@@ -150,7 +150,8 @@ class ActorCritic(Algorithm):
     ) -> tuple[TrainState, Finding]:
         vectors, seen = rollout.steps.carry.vector, state.scaler_rounds
         share = 1 / (seen + 1).astype(jnp.float32)
-        scaler = state.scaler.after(_rows(vectors[:-1]), share, self.reader.real_entries)
+        devices = self.sizes.devices
+        scaler = state.scaler.after(devices.rows(vectors[:-1]), share, self.reader.real_entries)
         # The first round's policy is uniform, so its inputs may be scaled after the event.
         acted_on = select(seen == 0, scaler, state.scaler)
         sequences = self.reader.sequences(rollout.start, rollout.steps, acted_on.scale(vectors))
@@ -162,6 +163,7 @@ class ActorCritic(Algorithm):
         scale, rewards = scaled_rewards(state.reward_scale, self.heads, rollout, reward_share)
         state = state._replace(bonuses=bonus_states, reward_scale=scale)
         before = self._predict(state.variables, acted_on, sequences)
+        before, bonuses = devices.steps(before, self.sizes.streams), devices.divided(bonuses, 1)
         batch, explained = self._labelled(state, rollout, sequences, before, rewards, bonuses)
 
         weights = self.weights._replace(
@@ -177,10 +179,11 @@ class ActorCritic(Algorithm):
     def _predict(
         self, variables: dict[str, Any], scaler: Scaler, sequences: Sequences, action: Any = None
     ) -> Prediction:
-        """For each step of `sequences`, as rows."""
+        """For each step of `sequences`, in the order of `Devices.rows`."""
         inputs = self.reader.filled(scaler, variables).unroll(sequences)
-        network = functools.partial(predict, self.network, variables["network"])
-        return self.sizes.devices.on_rows(network, inputs, action)
+        return predict(
+            self.network, variables["network"], *self.sizes.devices.rows((inputs, action))
+        )
 
     @jax.named_scope(scopes.BONUS)
     def _bonuses(
@@ -198,9 +201,11 @@ class ActorCritic(Algorithm):
             *(now, steps.action, steps.reward, later, steps.ended[1:], rollout.time),
             *(steps.carry.vector[1:], sequences.steps.scaled[1:]),
         )
+        # A bonus flattens its steps, which stay divided only if time is.
+        batch = self.sizes.devices.divided(self.sizes.devices.divided(batch, axis=1))
 
         def paid(bonus: Bonus, own: Any, weights: Float[Array, " K"]) -> tuple[Any, Array]:
-            after, reward = bonus.update(own, key, self.sizes.devices.divided(batch))
+            after, reward = bonus.update(own, key, batch)
             reward = jnp.where(batch.ends, 0, reward.astype(jnp.float32))
             reward *= _MEAN_BONUS / jnp.abs(reward).mean().clip(1e-20)
             return after, reward[..., None] * weights[None, None]
@@ -237,10 +242,7 @@ class ActorCritic(Algorithm):
     ) -> tuple[Minibatch, Float[Array, ""]]:
         """Every step with its targets, as `[L,N]`, and how much of them the value explained."""
         steps, heads, shape = rollout.steps, self.heads, rollout.time.shape
-        values, flags = (
-            before.values.reshape(shape[0] + 1, shape[1], -1),
-            (rollout.ends, rollout.cut),
-        )
+        values, flags = before.values, (rollout.ends, rollout.cut)
         outlives = heads.tempers & (heads.gamma**self.sizes.horizon < _DISTANT)
         passed = (steps.truncated[1:] & (rollout.time > 0))[..., None] & outlives[None, None]
         advantages = jax.vmap(gae, (2, 2, None, 2, 0, 0), 2)(
@@ -256,14 +258,15 @@ class ActorCritic(Algorithm):
         target = (advantages + values[:-1]).sum(axis=-1, where=own)
 
         legal, span = take(steps.carry.legal, slice(-1)), self.reward_span(state)
-        outputs = of_head(before.outputs[: head.size], head.ravel())
-        acted = self.network.distribution.likelihood(outputs, _rows(legal), _rows(steps.action))
+        devices = self.sizes.devices
+        outputs = of_head(*devices.rows((before.outputs[:-1], head)))
+        acted = self.network.distribution.likelihood(outputs, *devices.rows((legal, steps.action)))
         later = sequences.steps.scaled[1:, :, : self.network.predicted]
         batch = Minibatch(
             legal,
             steps.action,
             head,
-            acted.log_prob.reshape(shape),
+            devices.steps(acted.log_prob, shape[1]),
             standardized(advantages, own, self.advantage_floor),
             target,
             best_returns(rewards[..., GREEDY], greedy_values, *flags, heads.gamma[GREEDY]),
@@ -283,21 +286,21 @@ class ActorCritic(Algorithm):
         weights: LossWeights,
     ) -> tuple[TrainState, dict[str, Float[Array, ""]]]:
         """The gradient steps, and their mean diagnostics."""
-        if not self.reader.needs_order:
-            # Every step is then a sequence of its own.
-            steps, labelled = take(_rows((sequences.steps, labelled)), None)
-            sequences = sequences._replace(steps=steps)
-        optimizer, distribution = self.optimizer.build(), self.network.distribution
         # A minibatch draws on every environment, so the devices exchange their steps once.
         devices = self.sizes.devices
-        sequences, labelled = devices.whole((sequences, labelled))
+        steps, labelled = devices.whole(devices.divided((sequences.steps, labelled), axis=1))
+        if not self.reader.needs_order:
+            # Every step is then a sequence of its own.
+            steps, labelled = take(_rows((steps, labelled)), None)
+        sequences = Sequences(steps, devices.whole(sequences.start))
+        optimizer, distribution = self.optimizer.build(), self.network.distribution
 
         def loss(params: Any, chosen: Int[Array, " B"]) -> tuple[Float[Array, ""], tuple]:
             chosen = devices.divided(chosen)
             batch = jax.tree.map(lambda leaf: leaf[:, chosen], labelled)
             variables = _with(state.variables, params)
             found = self._predict(variables, scaler, sequences.of(chosen), batch.action)
-            batch = _rows(batch)
+            batch = devices.rows(batch)
             own = of_head(found.outputs, batch.head)
             acted = distribution.likelihood(own, batch.legal, batch.action)
             given = Outputs(distribution, found, acted, of_head(found.values, batch.head))

@@ -1,6 +1,7 @@
 """Building the actor-critic and PPO from the same parts."""
 
 import dataclasses
+import functools
 import numbers
 from typing import Any
 
@@ -8,12 +9,13 @@ import jax
 import jax.numpy as jnp
 
 from jaxpoac.core.checks import checked_setting, nonnegative
-from jaxpoac.core.devices import check_fits_device
+from jaxpoac.core.devices import accelerator_room, check_fits_device
 from jaxpoac.core.env import Env
-from jaxpoac.core.errors import InputError, choice
+from jaxpoac.core.errors import InputError, TooLargeError, choice
 from jaxpoac.core.pytrees import ByIdentity
 from jaxpoac.core.settings import SWITCH, defaults_of
-from jaxpoac.core.spaces import Box
+from jaxpoac.core.sharding import Devices
+from jaxpoac.core.spaces import MAX_COUNT, Box
 from jaxpoac.learn.actor_critic.bonuses import EllipticalBonus, StepBonus
 from jaxpoac.learn.actor_critic.heads import Heads, exploring_heads, plain_head
 from jaxpoac.learn.actor_critic.losses import ALL_TERMS, PPO_TERMS, LossTerm, LossWeights
@@ -26,7 +28,7 @@ from jaxpoac.learn.builders.own_parts import check_bonus, check_modules, check_t
 from jaxpoac.learn.collection.streams import Streams
 from jaxpoac.learn.loop import Learner
 from jaxpoac.learn.selection.heat import Heat
-from jaxpoac.learn.stream_budget import divide_streams
+from jaxpoac.learn.stream_budget import check_steps, default_batch, divide_streams
 from jaxpoac.memory.counts import counted_pairs
 from jaxpoac.memory.readings import Reader
 from jaxpoac.memory.records import cell_size, worth_recording
@@ -153,15 +155,7 @@ def _assemble(
     # A traced discount cannot shorten the episodes that are measured.
     discount = 1.0 if isinstance(env.discount, jax.core.Tracer) else float(env.discount)
     length, epochs, minibatches = (settings[n] for n in ("rollout_length", "epochs", "minibatches"))
-    budget = divide_streams(
-        options.steps,
-        options.batch,
-        env.horizon,
-        discount,
-        length=length,
-        usual_batch=method.batch,
-        finalists=len(method.finalists),
-    )
+    steps, devices = check_steps(options.steps), _devices(env, options.devices)
     chosen = chosen_parts(method.name, env, options)
     parts = Parts(
         options.memory,
@@ -173,13 +167,32 @@ def _assemble(
     )
     reader, network, names = network_parts(env.observation_space, env.action_space, parts)
     check_modules(reader, network)
+    batch = options.batch
+    if batch is None:
+        # A simulator outside JAX is as slow beside an accelerator as anywhere.
+        room = accelerator_room() if env.runs_in_jax else None
+        fits = functools.partial(_fits, reader, settings["width"], length)
+        batch = default_batch(method.batch, steps, length, devices.count, room, fits)
+    budget = divide_streams(
+        steps,
+        batch,
+        env.horizon,
+        discount,
+        length=length,
+        finalists=len(method.finalists),
+        devices=devices.count,
+    )
     _check_divides(minibatches, budget.batch, length, reader.needs_order)
     _check_fits(reader, settings["width"], length, budget.batch)
 
+    if (updates := budget.learning_rounds * epochs * minibatches) > MAX_COUNT:
+        raise InputError(
+            f"That is {updates:,} gradient steps, and Optax counts up to {MAX_COUNT:,}. "
+            "Raise `batch` and keep `minibatches`, or lower `steps`."
+        )
     optimizer: DefaultOptimizer | OwnOptimizer
     if options.optimizer is None:
         rates = settings["learning_rate"], settings["max_grad_norm"]
-        updates = budget.learning_rounds * epochs * minibatches
         optimizer = DefaultOptimizer(*rates, updates, method.muon)
     else:
         optimizer = OwnOptimizer(checked_optimizer(options.optimizer))
@@ -202,14 +215,24 @@ def _assemble(
         bonuses,
         (*method.terms, *check_terms(options.losses)),
         names,
-        Sizes(budget.batch, epochs, minibatches, env.horizon),
+        Sizes(budget.batch, epochs, minibatches, env.horizon, devices),
         method.name,
         method.finalists,
     )
     # Dropping episodes at the discount's rate gives each step the weight that it deserves.
     hazard = jnp.minimum(1 - discount_of(env), method.most_hazard)
-    streams = Streams(discount_of(env), hazard, budget.batch, length, budget.reach, budget.fades)
-    learner = Learner(env, search, streams, Heat(discount_of(env), budget), delta_of(options))
+    streams = Streams(
+        discount_of(env), hazard, budget.batch, length, budget.reach, budget.fades, devices
+    )
+    learner = Learner(
+        env,
+        search,
+        streams,
+        Heat(discount_of(env), budget),
+        delta_of(options),
+        devices,
+        steps > MAX_COUNT,
+    )
     if options.losses:
         traced("losses", lambda: learner.step(learner.init(jax.random.key(0))))
     if bonuses and isinstance(bonuses[0], ByIdentity):
@@ -225,6 +248,21 @@ def _bonuses(given: Any, reader: Reader, horizon: int) -> tuple[Any, ...]:
         by_step = [StepBonus(observed, horizon)] * (horizon <= _MOST_ELLIPSES)
         return EllipticalBonus(observed), *by_step
     return () if given is None else (ByIdentity(given),)
+
+
+def _devices(env: Env, count: int | None) -> Devices:
+    devices = Devices.first(count)
+    if devices.members and jax.process_count() > 1 and not env.runs_in_jax:
+        raise InputError("`devices` can span processes only if the environment runs in JAX.")
+    return devices
+
+
+def _fits(reader: Reader, width: int, length: int, batch: int) -> bool:
+    try:
+        _check_fits(reader, width, length, batch)
+    except TooLargeError:
+        return False
+    return True
 
 
 def _check_fits(reader: Reader, width: int, length: int, batch: int) -> None:

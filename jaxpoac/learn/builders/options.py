@@ -24,6 +24,7 @@ class Options(TrainingSettings):
     min_reward: Any = None
     max_reward: Any = None
     batch: int | None = None
+    devices: int | None = None
     rounds: int | None = None
     output: str = "best"
     future_policy: Any = None

@@ -41,6 +41,7 @@ def actor_critic(
     optimism: Float[ArrayLike, ""] = DEFAULTS.optimism,
     delta: Float[ArrayLike, ""] = DEFAULTS.delta,
     batch: int | None = None,
+    devices: int | None = None,
     actor: Any = None,
     optimizer: Any = None,
     bonus: Any = DEFAULTS.exploration_bonus,
@@ -56,7 +57,11 @@ def actor_critic(
         steps: A cap on environment steps, those that choose and measure the policy included.
         optimism: The weight of the exploration bonus. At zero no environment explores.
         delta: The chance allowed of the interval missing.
-        batch: How many environments run side by side: a multiple of 4, and 64 by default.
+        batch: How many environments run side by side: a multiple of 4. The default is 64 on a CPU.
+            On an accelerator it doubles, up to about 4,096 for each 80 GB, while the budget
+            still buys 2,000 rounds. Pass `learner.batch` to repeat a run elsewhere.
+        devices: How many of JAX's devices share the run, taken equally from each process. It must
+            divide `batch`. They compute what one device would, to within rounding.
         actor: A Linen or NNX module from one input vector to the features that the heads read.
         optimizer: An Optax optimiser, in place of Muon and Adam at a falling rate.
         bonus: "elliptical", None, or an object with `init(key)` and `update(state, key, batch)`.
@@ -70,7 +75,7 @@ def actor_critic(
         64
     """
     given = {"memory": memory, "steps": steps, "delta": delta, "batch": batch, "actor": actor}
-    given |= {"optimizer": optimizer, "losses": losses}
+    given |= {"optimizer": optimizer, "losses": losses, "devices": devices}
     given |= {"optimism": optimism, "exploration_bonus": bonus}
     return _build("actor-critic", env, given, settings)
 
@@ -83,6 +88,7 @@ def ppo(
     steps: int = DEFAULTS.steps,
     delta: Float[ArrayLike, ""] = DEFAULTS.delta,
     batch: int | None = None,
+    devices: int | None = None,
     actor: Any = None,
     optimizer: Any = None,
     losses: Sequence[Callable[..., Any]] = (),
@@ -96,7 +102,9 @@ def ppo(
             reads the observation and the last action.
         steps: A cap on environment steps, those that choose and measure the policy included.
         delta: The chance allowed of the interval missing.
-        batch: How many environments run side by side: an even number, and 16 by default.
+        batch: How many environments run side by side: an even number. The default is 16 on a CPU,
+            and doubles on an accelerator as in `actor_critic`.
+        devices: As in `actor_critic`.
         actor: As in `actor_critic`.
         optimizer: An Optax optimiser, in place of Adam at a falling rate.
         losses: As in `actor_critic`.
@@ -108,7 +116,8 @@ def ppo(
         16
     """
     given = {"memory": memory, "steps": steps, "delta": delta, "batch": batch, "actor": actor}
-    return _build("ppo", env, given | {"optimizer": optimizer, "losses": losses}, settings)
+    given |= {"optimizer": optimizer, "losses": losses, "devices": devices}
+    return _build("ppo", env, given, settings)
 
 
 def _build(method: str, env: Env, given: dict[str, Any], settings: dict[str, Any]) -> Learner:

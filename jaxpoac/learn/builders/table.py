@@ -53,7 +53,7 @@ def _on_streams(method: str, own_settings: str, memory: str) -> Recipe:
         lambda *given: getattr(network_builders(), method.replace("-", "_"))(*given),
         " ".join([own_settings, "actor optimizer losses", *defaults_of(method)]),
         honours_masks=True,
-        shared_settings="memory steps delta batch",
+        shared_settings="memory steps delta batch devices",
         memory=memory,
     )
 

@@ -9,9 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
+from jaxpoac.core import scopes
 from jaxpoac.core.env import Env, Outcome
 from jaxpoac.core.errors import InputError
 from jaxpoac.core.pytrees import pytree_dataclass, select, select_rows, static, take
+from jaxpoac.core.sharding import Devices
 from jaxpoac.core.spaces import Box, Discrete
 from jaxpoac.core.trajectories import Trajectory
 from jaxpoac.learn.collection.base import Assignment, Played, Simulators
@@ -97,9 +99,11 @@ class StreamRequest:
         Where `ended` is set, `observation` is the first of a new episode.
         """
         cursor = self.see(cursor, observation, ended)
-        action = self.policy.act(jax.random.fold_in(self.key, step), step, cursor.carry)
+        with jax.named_scope(scopes.ACTING):
+            action = self.policy.act(jax.random.fold_in(self.key, step), step, cursor.carry)
         return cursor._replace(action=action), action, self.stops(step, cursor)
 
+    @jax.named_scope(scopes.MEMORY)
     def see(self, cursor: Cursor, observation: Any, ended: Any) -> Cursor:
         ended = jnp.asarray(ended, bool)
         carry = self.policy.memory.step(cursor.carry, cursor.action, observation, ended)
@@ -121,6 +125,7 @@ class Streams:
     """The step at which every episode stops."""
     fades: bool = static()
     """Whether `reach` is only where the discount has made rewards negligible, and no horizon."""
+    devices: Devices = static(default=Devices())
 
     def init(self, env: Env, key: PRNGKeyArray, policy: Any) -> ActorState:
         first = policy.memory.first(env.observation_space.blank())
@@ -156,25 +161,30 @@ class Streams:
         count, like = self.count, state.simulators
         keys = jax.random.split(jax.random.fold_in(request.key, request.steps), 3)
         # Resets can cost far more than steps, so a learning round draws from a pool of them.
-        pool = _like(like, env.reset_batch(keys[0], _RESETS_PER_STREAM * count))
+        with jax.named_scope(scopes.ENVIRONMENT):
+            pool = _like(like, env.reset_batch(keys[0], _RESETS_PER_STREAM * count))
+            # Every device gets the whole pool, so that none waits for another during the steps.
+            pool = self.devices.whole(self.devices.divided(pool))
 
         def starts(key: PRNGKeyArray) -> Any:
             def drawn() -> Any:
-                return take(pool, jax.random.randint(key, (count,), 0, _RESETS_PER_STREAM * count))
+                places = jax.random.randint(key, (count,), 0, _RESETS_PER_STREAM * count)
+                return take(pool, self.devices.divided(places))
 
             def fresh() -> Any:
                 return _like(like, env.reset_batch(key, count))
 
-            return jax.lax.cond(request.measures, fresh, drawn)
+            return self.devices.divided(jax.lax.cond(request.measures, fresh, drawn))
 
         def move(step: Array, states: Any, cursor: Cursor, observation: Any, ended: Array) -> tuple:
             cursor, action, stop = request.act(step, cursor, observation, ended)
-            key = jax.random.fold_in(keys[2], step)
-            states, outcome, info = env.play_batch_with_info(key, states, action)
-            over = stop | outcome.terminated | outcome.truncated
-            states, observation = select_rows(
-                over, starts(jax.random.fold_in(keys[1], step)), (states, outcome.observation)
-            )
+            with jax.named_scope(scopes.ENVIRONMENT):
+                key = jax.random.fold_in(keys[2], step)
+                states, outcome, info = env.play_batch_with_info(key, states, action)
+                over = stop | outcome.terminated | outcome.truncated
+                states, observation = select_rows(
+                    over, starts(jax.random.fold_in(keys[1], step)), (states, outcome.observation)
+                )
             return states, cursor, outcome._replace(observation=observation), info
 
         first = select(request.restart, take(pool, slice(count)), state.simulators)
@@ -265,12 +275,12 @@ class Streams:
             states, cursor, outcome, info = move(step, *now)
             ended = request.stops(step, cursor) | outcome.terminated | outcome.truncated
             row = cursor.carry.shown(), cursor.action, cursor.time, outcome, ended, info
-            return (states, cursor, outcome.observation, ended), row
+            return self.devices.divided(((states, cursor, outcome.observation, ended), row))
 
-        start = states, request.cursor, first, request.ended
+        start = self.devices.divided((states, request.cursor, first, request.ended))
         last, rows = jax.lax.scan(advance, start, jnp.arange(request.steps, dtype=jnp.int32))
         states, cursor, observation, ended = last
-        seen, action, time, outcome, ends, info = rows
+        seen, action, time, outcome, ends, info = self.devices.divided(rows, axis=1)
         steps = Trajectory(
             _joined(take(first, None), outcome.observation),
             _joined(seen, take(request.see(cursor, observation, ended).carry.shown(), None)),
