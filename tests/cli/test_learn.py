@@ -84,8 +84,8 @@ def test_a_full_folder_is_refused_before_the_run(say, ask, tmp_path):
 def test_only_a_misbehaving_environment_exits_1(
     say, candidates, monkeypatch, shift, exit_status, label
 ):
-    def shifted(env, horizon):
-        model = load(env, horizon=horizon)
+    def shifted(env, **options):
+        model = load(env, **options)
         return dataclasses.replace(model, reward=model.reward + (shift if env == LOCK else 0))
 
     monkeypatch.setattr("jaxpoac.runs.methods.load", shifted)
