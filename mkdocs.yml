@@ -45,6 +45,7 @@ nav:
       - reference/commands.md
       - reference/learners.md
       - reference/settings.md
+      - reference/large-runs.md
       - reference/environments.md
       - reference/suites.md
       - reference/losses.md

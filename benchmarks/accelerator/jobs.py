@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import importlib.util
 import json
 import resource
 import sys
@@ -11,13 +12,20 @@ import jax
 import numpy as np
 
 import jaxpoac
+from benchmarks import shared_run
+from benchmarks.accelerator import speed as speeds
 from benchmarks.accelerator.records import LEARNERS, SCALED
 from benchmarks.grid_speed import share_of_product
+from benchmarks.timing import best_seconds
 from jaxpoac.core.pytrees import take
+from jaxpoac.learn.counters import WideCount
 from jaxpoac.runs.batch import CompiledBatch
 from jaxpoac.runs.experiment import Settings
 from jaxpoac.runs.layout import lay_out, on_host
 from jaxpoac.runs.methods import prepare
+from jaxpoac.runs.timers import CompiledTimer
+
+SIZES = {"usual": {}, "smallest": {"width": 8, "rollout_length": 8, "epochs": 1}}
 
 
 def play(learner, seeds: int) -> tuple:
@@ -41,7 +49,7 @@ def digest(result) -> str:
 def learner(name: str) -> dict:
     experiment = prepare(Settings(**LEARNERS[name]))
     (result, seconds, _), (again, _, _) = (play(experiment.learner, 8) for _ in range(2))
-    assert result.algorithm == name, result.algorithm
+    assert result.algorithm == name.partition("/")[0], result.algorithm
     return {
         "statuses": sorted({jaxpoac.Status(int(code)).label for code in result.status}),
         "estimates": result.estimate.tolist(),
@@ -80,11 +88,46 @@ def grid() -> dict:
     return {"share_of_product": share_of_product()}
 
 
+def sharing(size: str) -> dict:
+    gap = shared_run.update_gap("actor_critic", **{"batch": 64} | SIZES[size])
+    return {"gap": gap, "device": jax.devices()[0].device_kind}
+
+
+def long(size: str) -> dict:
+    """Two rounds of the device's default batch, which take the count of steps across 2³²."""
+    own = jaxpoac.actor_critic(jaxpoac.load(shared_run.TASK), steps=10**10, **SIZES[size])
+    before = WideCount(*np.uint32([0, 2**32 - 1]))
+    first = own.init(jax.random.key(0))._replace(env_steps=before)
+    steps = 2 * own.batch * own.collection.length
+    return {
+        "batch": own.batch,
+        "counted": int(own.advance(first, 2).env_steps),
+        "expected": 2**32 - 1 + steps,
+        "steps_per_second": steps / best_seconds(lambda: own.advance(first, 2)),
+    }
+
+
+def phases(size: str) -> dict:
+    own = jaxpoac.actor_critic(jaxpoac.load(shared_run.TASK), steps=100_000, **SIZES[size])
+    timer = CompiledTimer(own, 0)
+    timer.compile()
+    seconds = {name: sum(repeats) for name, repeats in timer.phase_seconds().items()}
+    return {name: part / sum(seconds.values()) for name, part in seconds.items()}
+
+
+def speed(name: str, seeds: str, size: str) -> dict:
+    return speeds.steps_per_second(name, int(seeds), **SIZES[size])
+
+
 def device() -> dict:
-    first = jax.devices()[0]
-    return {"device": first.device_kind, "devices": jax.device_count(), "jax": jax.__version__}
+    found = {"device": jax.devices()[0].device_kind, "devices": jax.device_count()}
+    peers = ["memorax"] if importlib.util.find_spec("memorax") else []
+    return found | {"jax": jax.__version__, "speed_task": speeds.task(), "peers": peers}
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (learner, solver, scale, grid, device)}
+    jobs = {
+        job.__name__: job
+        for job in (learner, solver, scale, grid, sharing, long, phases, speed, device)
+    }
     print(json.dumps(jobs[sys.argv[1]](*sys.argv[2:])))

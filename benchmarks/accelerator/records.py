@@ -17,6 +17,8 @@ LEARNERS = {
         "method": "actor-critic",
         "steps": 50_000,
     },
+    "actor-critic/board": {"env": "battleship:size=5", "method": "actor-critic", "steps": 50_000},
+    "ppo": {"env": "ending-t-maze:length=2,horizon=10", "method": "ppo", "steps": 50_000},
     "window-grid": {"env": "lock:horizon=2", **_GRID},
     "probed-grid": {"env": "overcomplete:horizon=2", **_GRID},
     "discriminator-grid": {"env": "lock:horizon=2", "method": "disprovable", **_GRID},
@@ -24,6 +26,9 @@ LEARNERS = {
     "chain": {"env": "lock:horizon=2", "search": "chain", **_GRID},
 }
 SCALED, SEEDS = {"env": "lock:horizon=6", "steps": 20_000}, (1, 64, 4096)
+PRECISIONS = {"float32": "highest", "TF32": "tensorfloat32", "bfloat16": "BF16_BF16_F32"}
+"""For `jax.default_matmul_precision`. To a GPU, the name "bfloat16" would mean TF32."""
+_ROUNDING = 0.01
 
 
 def learner_agrees(own: dict, cpu: dict) -> bool:
@@ -50,15 +55,51 @@ def solver_agrees(own: dict, cpu: dict) -> bool:
 
 
 def faults(record: dict) -> list[str]:
-    differing = [name for name, own in record["agreement"].items() if not own["agrees"]]
-    failed = {"grid": record["grid"]} | {f"{n} seeds": own for n, own in record["scale"].items()}
-    return differing + [name for name, own in failed.items() if "error" in own]
+    """Of the parts that the record has."""
+    wrong = [name for name, own in record.get("agreement", {}).items() if not own["agrees"]]
+    jobs = {name: record[name] for name in ("grid", "sharing", "long", "phases") if name in record}
+    jobs |= {f"{seeds} seeds": own for seeds, own in record.get("scale", {}).items()}
+    jobs |= {f"speed of {name}": own for name, own in record.get("speed", {}).items()}
+    sound = {
+        "sharing": lambda own: own["gap"] < _ROUNDING,
+        "long": lambda own: own["counted"] == own["expected"],
+        "phases": lambda own: own["other"] < 0.5 and min(own.values()) > 0,
+    }
+    failed = (
+        name for name, own in jobs.items() if "error" in own or not sound.get(name, bool)(own)
+    )
+    return [*wrong, *failed]
 
 
 def table(record: dict) -> str:
+    rows = _agreement_rows(record) if "agreement" in record else {}
+    forms = {
+        "grid": ("The grid's share of a plain product's speed", "{share_of_product:.0%}"),
+        "sharing": ("An update on two devices differs by", "{gap:.1e} of its size, on {device}"),
+        "long": ("A run of 10¹⁰ steps", "batch {batch:,}; {steps_per_second:,.0f} steps/s"),
+    }
+    rows |= {name: _said(record[key], form) for key, (name, form) in forms.items() if key in record}
+    if "phases" in record:
+        form = ", ".join(f"{name} {{{name}:.0%}}" for name in record["phases"])
+        rows["An actor-critic's round"] = _said(record["phases"], form)
+    for seeds, own in record.get("scale", {}).items():
+        sizes = {key: own.get(f"{key}_bytes", 0) / 1e6 for key in ("predicted", "measured")}
+        form = (
+            "{runs_per_second:,.0f} runs/s; {predicted:,.1f} MB predicted, {measured:,.1f} measured"
+        )
+        rows[f"{int(seeds):,} at once"] = _said(own | sizes, form)
+    for name, own in record.get("speed", {}).items():
+        form = "; ".join(f"{{{label}:,.0f}} in {label}" for label in PRECISIONS)
+        rows[f"Steps per second of {name}"] = _said(own, form)
+    rows["Seconds for the whole check"] = f"{record['seconds']:.0f}"
+    head = f"| Check | {record['device']}, JAX {record['jax']} |\n|---|---|\n"
+    return head + "".join(f"| {name} | {found} |\n" for name, found in rows.items())
+
+
+def _agreement_rows(record: dict) -> dict[str, str]:
     checks = record["agreement"]
     learners = [own["device"] for name, own in checks.items() if name != "solver"]
-    rows = {
+    return {
         "Learners and the solver that agree with a CPU": (
             f"{sum(own['agrees'] for own in checks.values())} of {len(checks)}"
         ),
@@ -66,19 +107,7 @@ def table(record: dict) -> str:
             f"{sum(own.get('repeats', False) for own in learners)} of {len(learners)}"
         ),
         "`linear` repeats bit for bit in a new process": "yes" if record["repeats"] else "no",
-        "The grid's share of a plain product's speed": _said(
-            record["grid"], "{share_of_product:.0%}"
-        ),
     }
-    for seeds, own in record["scale"].items():
-        sizes = {key: own.get(f"{key}_bytes", 0) / 1e6 for key in ("predicted", "measured")}
-        form = (
-            "{runs_per_second:,.0f} runs/s; {predicted:,.1f} MB predicted, {measured:,.1f} measured"
-        )
-        rows[f"{int(seeds):,} at once"] = _said(own | sizes, form)
-    rows["Seconds for the whole check"] = f"{record['seconds']:.0f}"
-    head = f"| Check | {record['device']}, JAX {record['jax']} |\n|---|---|\n"
-    return head + "".join(f"| {name} | {found} |\n" for name, found in rows.items())
 
 
 def _said(found: dict, form: str) -> str:

@@ -1,7 +1,7 @@
 """The one learning loop: collect a round's experience, and hand it to the search."""
 
 import dataclasses
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -332,12 +332,12 @@ class Learner:
         """Record a round. It teaches nothing if it was not needed, or the environment failed."""
         active = self._active(state)
         used = active & (env_status == Status.OK)
-        env_steps = with_steps(state.env_steps, jnp.where(active, info.env_steps, 0))
-        info = jax.tree.map(
-            lambda figure: jnp.where(used, figure, jnp.nan), info._replace(env_steps=None)
-        )
+        env_steps = with_steps(state.env_steps, jnp.where(active, cast(Array, info.env_steps), 0))
+        figures = jax.tree.map(lambda figure: jnp.where(used, figure, jnp.nan), info[1:])
         rows = HistoryRows.of(self.budget)
-        info = info._replace(env_steps=env_steps, round=state.round if rows.stride > 1 else None)
+        info = RoundInfo(env_steps, *figures)._replace(
+            round=state.round if rows.stride > 1 else None
+        )
         status = jnp.where(active, jnp.maximum(env_status, status), 0)
         after = state._replace(
             **{name: select(used, new, getattr(state, name)) for name, new in updated.items()},

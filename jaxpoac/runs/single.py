@@ -81,8 +81,9 @@ def holds_run(folder: Path, run: str, overwrite: bool) -> bool:
 
 def saved_batches(folder: Path) -> list[Any]:
     """Those of the runs that were begun or finished in `folder`."""
-    record = if_in_reach(lambda: read_run(folder)) or {}
-    return [record.get("settings", {}).get("batch"), *map(saved_streams, folder.glob(_CHECKPOINTS))]
+    settings = (if_in_reach(lambda: read_run(folder)) or {}).get("settings")
+    finished = [settings.get("batch")] if isinstance(settings, dict) else []
+    return [*finished, *map(saved_streams, folder.glob(_CHECKPOINTS))]
 
 
 def _checkpoint(folder: Path, run: str) -> Path:

@@ -93,7 +93,9 @@ def test_learn_evaluate_and_profile_take_a_gymnasium_environment(say, mine, tmp_
     assert (facts["value"], facts["standard_error"], facts["horizon"]) == (6, 0, 3)
 
     facts = json.loads(say("profile", env, *FLAGS, "--scale", "runs=2", "--json")[1])
-    assert [*facts["phase_seconds"]] == ["collect", "update"] and facts["env_steps"] == 3 * 32 * 6
+    assert [*facts["phase_seconds"]] == ["environment", "acting", "update"]
+    assert facts["env_steps"] == 3 * 32 * 6 and min(facts["phase_seconds"].values()) > 0
+    assert facts["env_steps_per_second"] > 0
     assert facts["scaling"][0]["steps_per_second"] > 0
 
 
