@@ -9,7 +9,9 @@ from jaxpoac.core.env import Env
 from jaxpoac.core.errors import unknown_name
 from jaxpoac.envs import classics, families, locks, mazes, vector_tasks
 from jaxpoac.envs.battleship import battleship
+from jaxpoac.envs.hadamard_locks import cued_hadamard_lock, hadamard_lock
 from jaxpoac.envs.options import parse_options
+from jaxpoac.envs.reversal import reversal
 from jaxpoac.envs.rocksample import rocksample
 
 
@@ -56,10 +58,13 @@ TASKS = {
     ),
     "hse": Task(vector_tasks.hse, lambda _: {"steps": 200_000}),
     "rich-lock": Task(vector_tasks.rich_lock),
+    "hadamard-lock": Task(hadamard_lock, lambda _: {"method": "actor-critic"}),
+    "cued-hadamard-lock": Task(cued_hadamard_lock, lambda _: {"method": "actor-critic"}),
     "ending-t-maze": Task(mazes.ending_t_maze),
     "heaven-hell": Task(mazes.heaven_hell),
     "rocksample": Task(rocksample),
     "battleship": Task(battleship),
+    "reversal": Task(reversal, lambda _: {"method": "actor-critic"}),
 }
 
 
