@@ -49,6 +49,14 @@ def select(condition: Bool[Array, ""], if_true: Tree, if_false: Tree) -> Tree:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
 
 
+def select_whole(condition: Bool[Array, ""], if_true: Tree, if_false: Tree) -> Tree:
+    """`select` for many leaves. On a CPU a branch spares compiling a kernel for each of them."""
+    return jax.lax.platform_dependent(
+        cpu=lambda: jax.lax.cond(condition, lambda: if_true, lambda: if_false),
+        default=lambda: select(condition, if_true, if_false),
+    )
+
+
 def select_rows(condition: Bool[Array, "*batch"], if_true: Tree, if_false: Tree) -> Tree:
     """`select` with a condition for each entry of the leaves' leading axes."""
 

@@ -37,7 +37,11 @@ class TrainingSettings:
     """None stands for the method's default."""
 
     learning_rate: float | None = _setting(
-        float, "The first step size. It falls linearly to a twentieth", 2e-3, 1e-3
+        float,
+        "The first step size, which falls linearly to a twentieth: 0.002, or 0.001 for ppo, and "
+        "up to twice that with a wide batch",
+        None,
+        None,
     )
     entropy_coef: float | None = _setting(
         float, "The weight of the entropy bonus. Every head's schedule scales with it", 0.01, 0.01
@@ -64,7 +68,14 @@ class TrainingSettings:
         float, "The weight of predicting rewards and observations", 1.0
     )
     epochs: int | None = _setting(int, "Passes over each rollout", 2, 4, low=1, high=1000)
-    minibatches: int | None = _setting(int, "Gradient steps in a pass", 4, 4, low=1, high=2**20)
+    minibatches: int | None = _setting(
+        int,
+        "Gradient steps in a pass: 4, doubled each time that the batch is four times the usual",
+        None,
+        None,
+        low=1,
+        high=2**20,
+    )
     rollout_length: int | None = _setting(
         int, "Steps of each environment in a round", 32, 128, low=1, high=2**16
     )
@@ -98,6 +109,14 @@ class TrainingSettings:
     )
     records: str | None = _setting(
         str, f"A record for each discrete action{_BY_DEFAULT}", None, None, choices=SWITCH
+    )
+    products: str | None = _setting(
+        str,
+        "Whether the traces hold each product of an action and an observed entry, where there are "
+        "at most 512: on up to 128, and otherwise off",
+        None,
+        None,
+        choices=SWITCH[::-1],
     )
     counts: str | None = _setting(
         str, f"Counts of the values on show{_BY_DEFAULT}", None, None, choices=SWITCH

@@ -1,6 +1,5 @@
 """A seeded Monte Carlo value, for environments and policies that have no exact one."""
 
-import functools
 import math
 from typing import Any, NamedTuple
 
@@ -8,6 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jaxpoac.core.compiling import QuickProgram
 from jaxpoac.core.env import Env, horizon_of, is_endless, simulator_with_horizon
 from jaxpoac.core.errors import InputError, check_count
 from jaxpoac.core.pytrees import take
@@ -71,7 +71,7 @@ def simulated_value(
     )
     keys = jax.random.split(key, (-(-each // chunk), count))
     play: Any = _stepped_returns if stepped else _returns
-    returns = np.asarray(play(env, components, keys, chunk), float)
+    returns = np.asarray(play(chunk, env, components, keys), float)
     if not np.isfinite(returns).all():
         raise InputError("The environment gave a NaN or infinite reward.")
     variance = returns.var(axis=(0, 2), ddof=1).mean()
@@ -90,7 +90,7 @@ def _affordable(env: Env, steps: int, most: int) -> int:
 
 
 def _stepped_returns(
-    env: GymnasiumEnv, components: Any, keys: PRNGKeyArray, episodes: int
+    episodes: int, env: GymnasiumEnv, components: Any, keys: PRNGKeyArray
 ) -> Float[np.ndarray, "chunks components episodes"]:
     weights = np.asarray(env.discount, float) ** np.arange(env.horizon)
     returns = np.zeros((*keys.shape, episodes))
@@ -105,9 +105,9 @@ def _stepped_returns(
     return returns
 
 
-@functools.partial(jax.jit, static_argnums=3)
+@QuickProgram
 def _returns(
-    env: Env, components: Any, keys: PRNGKeyArray, episodes: int
+    episodes: int, env: Env, components: Any, keys: PRNGKeyArray
 ) -> Float[Array, "chunks components episodes"]:
     def play(inputs: tuple[Any, PRNGKeyArray]) -> Float[Array, " episodes"]:
         rewards = play_in_jax(env, *inputs, episodes, False).rewards

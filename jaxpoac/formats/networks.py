@@ -23,12 +23,13 @@ _FORMAT_2_PARTS = {
     "encoder": "flat",
     "action_map": "linear",
     **dict.fromkeys(("attention", "records", "counts"), "off"),
+    "products": "on",
     "reach": 0,
     "width": 128,
     "heads": 3,
     "auxiliary": True,
 }
-_CHOICES = ("action_map", "attention", "records", "counts")
+_CHOICES = ("action_map", "attention", "records", "counts", "products")
 _MOST_HEADS = 64
 
 

@@ -8,10 +8,11 @@ import numpy as np
 from jaxpoac.formats.archives import Arrays
 
 _SCALE = "search/reward_scale/"
+_NEW = ("search/exploration/visits/", "search/exploration/gains/")
 _MOVES = (
     (r"^(kept|standings|return_bounds|scores)\b", r"selection/\1"),
     (r"^(simulators|cursor|ended|restart|earned)\b", r"collection/\1"),
-    (r"^search/novelty/", "search/bonuses/0/"),
+    (r"^search/novelty/", "search/exploration/bonus/"),
 )
 
 
@@ -46,15 +47,13 @@ def _actor_critic(arrays: Arrays, wanted: dict[str, Any]) -> Arrays:
         "peak": by_head(largest),
         "typical": by_head(arrays[f"{_SCALE}typical"]),
         "running": by_head(arrays[f"{_SCALE}running"]),
-        "drift": filled(f"{_SCALE}drift", 0),
         "deeper": filled(f"{_SCALE}deeper", 0),
         "shortest": filled(f"{_SCALE}shortest", 2**30),
         "longest": filled(f"{_SCALE}longest", 0),
     }
     arrays |= {_SCALE + name: leaf for name, leaf in scale.items()}
     arrays["search/scaler/deviation"] = np.sqrt(arrays.pop("search/scaler/variance"))
-    if (by_step := "search/bonuses/1") in wanted:
-        arrays[by_step] = filled(by_step, 0)
+    arrays |= {name: filled(name, 0) for name in wanted if name.startswith(_NEW)}
     arrays["search/scaler_rounds"] = arrays["round"]
     for name in [name for name in wanted if name.startswith("selection/scores/")]:
         arrays[name] = arrays[name][..., None, :].repeat(wanted[name][0][-2], axis=-2)

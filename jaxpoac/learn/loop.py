@@ -11,7 +11,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Shaped
 from jaxpoac.core import scopes
 from jaxpoac.core.env import Env
 from jaxpoac.core.errors import check_count
-from jaxpoac.core.pytrees import pytree_dataclass, select, static, take
+from jaxpoac.core.pytrees import pytree_dataclass, select, select_whole, static, take
 from jaxpoac.core.sharding import Devices
 from jaxpoac.core.spaces import MAX_COUNT
 from jaxpoac.core.status import Status
@@ -296,7 +296,7 @@ class Learner:
             key = jax.random.fold_in(state.key, 2 * state.round + 1)
             with jax.named_scope(scopes.TARGETS):
                 search, finding = self.search.update(state.search, key, evidence)
-            search = select(finding.status == Status.NONFINITE_ESTIMATE, state.search, search)
+            search = select_whole(finding.status == Status.NONFINITE_ESTIMATE, state.search, search)
             learned, played_by = seen._replace(search=search), self.search.policy(state.search)
             return search, self.selection.after_learning(self.search, learned, played_by), finding
 
@@ -340,7 +340,7 @@ class Learner:
         )
         status = jnp.where(active, jnp.maximum(env_status, status), 0)
         after = state._replace(
-            **{name: select(used, new, getattr(state, name)) for name, new in updated.items()},
+            **select_whole(used, updated, {name: getattr(state, name) for name in updated}),
             round=jnp.minimum(state.round + 1, self.rounds),
             status=jnp.maximum(state.status, status),
             env_steps=env_steps,

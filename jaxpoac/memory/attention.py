@@ -13,8 +13,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxpoac.core.arithmetic import matmul
-
 CONTENT_REACH = 128
 _WIDE, _SKETCH, _ACTION_SKETCH = 16, 12, 4
 _MOST_CLOCKS = 16
@@ -58,7 +56,7 @@ class EventAttention(nn.Module):
 
     def setup(self) -> None:
         zeros, size = functools.partial(nn.initializers.zeros, dtype=jnp.float32), self.event_size
-        small = nn.initializers.normal(0.05, jnp.float32)
+        small = nn.initializers.normal(0.1, jnp.float32)
         self.by_lag = self.param("by_lag", small, (_LAG_HEADS, self.reach))
         self.by_clock = self.param("by_clock", zeros, (self.clock_count * len(_CLOCK_LAGS),))
         self.query = self.param("query", zeros, (size, size))
@@ -75,7 +73,7 @@ class EventAttention(nn.Module):
         self, before: Event, seen: Float[Array, " O"], scaled: Float[Array, " O"], taken: Array
     ) -> Event:
         features = [
-            matmul(row, _sketch(len(row), *widths)) if len(row) > widths[0] else row
+            row @ _sketch(len(row), *widths) if len(row) > widths[0] else row
             for row, widths in ((scaled, (_WIDE, _SKETCH)), (taken, (_ACTION_SKETCH,) * 2))
         ]
         ticks = jnp.pad(seen[: self.clock_count - 1] > 0, (1, 0), constant_values=True)
@@ -84,10 +82,10 @@ class EventAttention(nn.Module):
     def __call__(self, ring: Float[Array, "E R"], event: Event) -> Recall:
         """One step of one episode."""
         ring = jnp.concatenate([ring[:, 1:], event.features[:, None]], axis=1)
-        by_lag = matmul(ring, _weights(self.by_lag)[:, ::-1].T).T
+        by_lag = (ring @ _signed(self.by_lag)[:, ::-1].T).T
         lags, known = self._clock_lags(event.clocks)
         pointed = ring[:, self.reach - 1 - lags]
-        by_clock = matmul(pointed, jnp.where(known, _weights(self.by_clock), 0))
+        by_clock = pointed @ jnp.where(known, _weights(self.by_clock), 0)
         recent = ring[:, -CONTENT_REACH:]
         ages = jnp.arange(recent.shape[1], dtype=jnp.int32)[None, ::-1]
         by_content = self._by_content(recent, event.features[None], ages, event.clocks[:1])[0]
@@ -102,12 +100,12 @@ class EventAttention(nn.Module):
         ages = np.arange(steps, dtype=np.int32)[:, None] + reach - np.arange(reach + steps)[None]
 
         # Weights by lag are the same for every stream, so the rings take one product.
-        weights = _banded(_weights(self.by_lag), steps)
-        old = jnp.einsum("hlr,ner->lnhe", weights[..., :reach], rings, precision="highest")
+        weights = _banded(_signed(self.by_lag), steps)
+        old = jnp.einsum("hlr,ner->lnhe", weights[..., :reach], rings)
         carried = time > np.arange(steps, dtype=np.int32)[:, None]
         own = ages[None, :, None, reach:].astype(np.int32) <= time.T[:, :, None, None]
         inside = jnp.where(own, weights[None, ..., reach:].swapaxes(1, 2), 0)
-        new = jnp.einsum("nlhk,nek->lnhe", inside, fresh, precision="highest")
+        new = jnp.einsum("nlhk,nek->lnhe", inside, fresh)
         by_lag = jnp.where(carried[..., None, None], old, 0) + new
 
         lags, known = jax.vmap(jax.vmap(self._clock_lags))(events.clocks)
@@ -137,15 +135,21 @@ class EventAttention(nn.Module):
         time: Int[Array, " Q"],
     ) -> Float[Array, "Q E"]:
         """A softmax of `now · query · event`, less a learned preference for recent events."""
-        scores = matmul(matmul(now, self.query), past)
+        scores = now @ self.query @ past
         scores -= _GAIN * self.recency * jnp.log1p(ages.clip(0).astype(jnp.float32))
         known = (ages >= 0) & (ages <= time[:, None]) & (ages < min(self.reach, CONTENT_REACH))
-        return matmul(jax.nn.softmax(jnp.where(known, scores, -1e9)), past.T)
+        return jax.nn.softmax(jnp.where(known, scores, -1e9)) @ past.T
 
 
 def _weights(scores: Float[Array, "... K"]) -> Float[Array, "... K"]:
     """They ignore which events exist, so that every stream can share them."""
     return _LOUDNESS * jax.nn.softmax(_GAIN * scores)
+
+
+def _signed(scores: Float[Array, "... K"]) -> Float[Array, "... K"]:
+    """Were they all positive, a network that read them with the wrong sign would shun its lag."""
+    plus, minus = jnp.split(_weights(jnp.concatenate([scores, -scores], axis=-1)), 2, axis=-1)
+    return plus - minus
 
 
 def _banded(by_lag: Float[Array, "H R"], steps: int) -> Float[Array, "H steps R+steps"]:

@@ -169,15 +169,13 @@ class Reader:
     def encode(self, observation: Any) -> Any:
         if self.encoder is None:
             return observation
-        with jax.default_matmul_precision("highest"):
-            return self.encoder.apply(self.variables["encoder"], observation).astype(jnp.float32)
+        return self.encoder.apply(self.variables["encoder"], observation).astype(jnp.float32)
 
     def blank_hidden(self) -> Any:
         return self.cell.initialize_carry(jax.random.key(0), self.scaler.mean.shape)
 
     def recur(self, hidden: Any, scaled: Float[Array, " D"]) -> Any:
-        with jax.default_matmul_precision("highest"):
-            return self.cell.apply(self.variables["cell"], hidden, scaled)
+        return self.cell.apply(self.variables["cell"], hidden, scaled)
 
     def _begun(self, seen: Any) -> tuple:
         """The first carries of the fixed memory, the records, attention and the cell."""
@@ -225,10 +223,7 @@ class Reader:
     ) -> Float[Array, "L C"]:
         """By the cell's own `unroll`, or else by a scan of its step."""
         if getattr(self.cell, "unrolls", hasattr(self.cell, "unroll")):
-            with jax.default_matmul_precision("highest"):
-                return self.cell.apply(
-                    self.variables["cell"], carry, scaled, begins, method="unroll"
-                )
+            return self.cell.apply(self.variables["cell"], carry, scaled, begins, method="unroll")
 
         def advance(carry: Any, step: tuple[Array, Array]) -> tuple[Any, Array]:
             return self.recur(select(step[1], self.blank_hidden(), carry), step[0])

@@ -39,6 +39,7 @@ class Parts(NamedTuple):
     attention: str
     records: str
     counts: str
+    products: str
     reach: int
     width: int
     heads: int
@@ -56,7 +57,9 @@ def network_parts(
     cell_name = cell if isinstance(cell, str) else OWN
     if isinstance(cell, str):
         cell = CELLS[cell_name := choice("memory", cell, CELLS)](parts.width)
-    fixed, fixed_name = _fixed(fixed, seen, shortened(actions), products=encoder is None)
+    fixed, fixed_name = _fixed(
+        fixed, seen, shortened(actions), products=encoder is None and parts.products == "on"
+    )
     records = attention = None
     if parts.records == "on":
         records = _records(seen, actions)

@@ -28,6 +28,7 @@ class PartNames(NamedTuple):
     attention: str
     records: str
     counts: str
+    products: str
     reach: int
     width: int
     heads: int
@@ -152,8 +153,7 @@ def trunk_inputs(reader: Reader) -> int:
 def predict(
     network: Network, variables: Variables, inputs: Inputs, action: Any = None
 ) -> Prediction:
-    with jax.default_matmul_precision("highest"):
-        found: Any = jax.vmap(network.apply, (None, 0, 0))(variables, inputs, action)
+    found: Any = jax.vmap(network.apply, (None, 0, 0))(variables, inputs, action)
     return found
 
 

@@ -12,12 +12,12 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Bool, Int, UInt32
 
+from jaxpoac.core.compiling import QuickProgram
 from jaxpoac.core.pytrees import select_rows, take
 from jaxpoac.learn.loop import Learner
 from jaxpoac.learn.results import Result
 from jaxpoac.learn.states import LearnerState
 from jaxpoac.runs import hosts
-from jaxpoac.runs.compiling import BatchProgram
 from jaxpoac.runs.layout import Layout
 from jaxpoac.runs.termination import Terminated, asked_to_stop
 
@@ -164,7 +164,7 @@ class CompiledBatch(Batch):
         return jax.make_array_from_callback(array.shape, sharding, array.__getitem__)
 
 
-@BatchProgram
+@QuickProgram
 def _init(layout: Layout, leaves: Leaves, seeds: UInt32[Array, " runs"]) -> LearnerState:
     # A plain array of the same bits as `jax.random.key(seed)`, which a checkpoint can hold.
     return _each(
@@ -172,7 +172,7 @@ def _init(layout: Layout, leaves: Leaves, seeds: UInt32[Array, " runs"]) -> Lear
     )
 
 
-@BatchProgram
+@QuickProgram
 def _advance(
     layout: Layout,
     leaves: Leaves,
@@ -191,7 +191,7 @@ def _advance(
     return _each(layout, advance, leaves, (states, active), (round, count))
 
 
-@BatchProgram
+@QuickProgram
 def _result(layout: Layout, leaves: Leaves, states: LearnerState) -> Result:
     return _each(layout, lambda learner, state: learner.result(state), leaves, (states,))
 

@@ -8,13 +8,13 @@ import jax
 import numpy as np
 from jaxtyping import Array, Int, UInt32
 
+from jaxpoac.core.compiling import QuickProgram
 from jaxpoac.core.sharding import Devices
 from jaxpoac.learn.loop import Learner
 from jaxpoac.learn.results import Result
 from jaxpoac.learn.states import LearnerState
 from jaxpoac.runs import costs
 from jaxpoac.runs.batch import ALL, Batch
-from jaxpoac.runs.compiling import BatchProgram
 from jaxpoac.runs.layout import Layout
 
 
@@ -77,17 +77,17 @@ class ShardedBatch(Batch):
         del self._state, self._learner
 
 
-@BatchProgram
+@QuickProgram
 def _whole(devices: Devices, tree: Any) -> Any:
     return devices.whole(tree)
 
 
-@BatchProgram
+@QuickProgram
 def _init(_: Devices, learner: Learner, seed: UInt32[Array, ""]) -> LearnerState:
     return learner.init(jax.random.PRNGKey(seed))
 
 
-@BatchProgram
+@QuickProgram
 def _advance(
     _: Devices, learner: Learner, state: LearnerState, count: Int[Array, ""]
 ) -> LearnerState:

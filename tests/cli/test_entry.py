@@ -6,7 +6,7 @@ import pytest
 
 from jaxpoac.cli import envs
 from jaxpoac.cli.flags import count
-from jaxpoac.runs import compiling
+from jaxpoac.core import compiling
 
 
 @pytest.mark.parametrize(

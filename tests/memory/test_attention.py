@@ -62,3 +62,12 @@ def test_sharp_heads_find_a_lag_and_a_reversal():
     found = found.reshape(STEPS, STREAMS, 4, -1)[..., :OBSERVED]
     np.testing.assert_allclose(found[7:, :, 0], 2 * seen[:-7], atol=1e-5)
     np.testing.assert_allclose(found[8:16, :, 2], 2 * seen[7::-1], atol=1e-5)
+
+
+def test_a_lag_can_be_read_with_either_sign():
+    attention, variables, seen, begins = random_case(30)
+    params = jax.tree.map(np.zeros_like, variables["params"])
+    params["by_lag"][:, 7] = 3, -3
+    found = play(attention, {"params": params}, seen, 0 * begins > 0).found
+    found = found.reshape(STEPS, STREAMS, 4, -1)[..., :OBSERVED]
+    np.testing.assert_allclose(found[7:, :, 1], -2 * seen[:-7], atol=1e-5)

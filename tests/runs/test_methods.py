@@ -66,7 +66,7 @@ def test_a_refusal_advises_no_budget_past_the_limit(build):
 def test_a_setting_at_its_default_does_not_enter_a_runs_name(method):
     usual = prepare(Settings("tiger", method=method, attention="off")).settings
     assert not identity(usual).keys() & defaults_of(method).keys()
-    assert usual.learning_rate == defaults_of(method)["learning_rate"]
+    assert usual.gae_lambda == defaults_of(method)["gae_lambda"]
     assert identity(dataclasses.replace(usual, gae_lambda=0.5))["gae_lambda"] == 0.5
 
 

@@ -3,7 +3,6 @@
 import dataclasses
 from typing import Any, NamedTuple, Protocol
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
@@ -11,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from jaxpoac.core.arithmetic import matmul
 from jaxpoac.learn.neural.value import inverse_root
 
-_FEATURES, _STEP_FEATURES = 64, 8
+_FEATURES = 64
 _LARGEST = 1e12
 """Sums of squares of observations up to this size stay within float32."""
 
@@ -42,6 +41,10 @@ class Bonus(Protocol):
         """The next state, and a reward for each step. Only the rewards' ratios matter."""
 
 
+def squared(seen: Float[Array, "..."]) -> Float[Array, "..."]:
+    return seen.clip(-_LARGEST, _LARGEST) ** 2
+
+
 class Ellipse(NamedTuple):
     gram: Float[Array, "F F"]
     visits: Float[Array, " O"]
@@ -69,40 +72,8 @@ class EllipticalBonus:
         features = matmul(inputs, np.float32(planes / planes.size**0.5)).clip(0)
         features = jnp.pad(features, ((0, 0), (0, 1)), constant_values=1)
         seen = batch.next_memory[..., : self.observed].reshape(len(inputs), -1)
-        squares = seen.clip(-_LARGEST, _LARGEST) ** 2
+        squares = squared(seen)
         gram, visits = state.gram + matmul(features.T, features), state.visits + squares.sum(axis=0)
         leverage = (matmul(features, inverse_root(gram[None], 1.0)[0]) ** 2).sum(axis=1)
         leverage += matmul(squares, jnp.where(visits > 0, 1 / visits, 0))
         return Ellipse(gram, visits), jnp.sqrt(leverage).reshape(batch.reward.shape)
-
-
-@dataclasses.dataclass(frozen=True)
-class StepBonus:
-    """PROVABLE's bonus, `φᵀ Λₕ⁻¹ φ`, with an ellipse for each step h over what is observed there.
-
-    It reads no memory, in which noise makes every episode look new. φ is the next observation,
-    projected to at most 8 numbers, and a 1.
-    """
-
-    observed: int
-    steps: int
-
-    def init(self, key: PRNGKeyArray) -> Float[Array, "H F F"]:
-        size = min(self.observed, _STEP_FEATURES) + 1
-        return jnp.zeros((self.steps, size, size), jnp.float32)
-
-    def update(
-        self, grams: Float[Array, "H F F"], key: PRNGKeyArray, batch: BonusBatch
-    ) -> tuple[Float[Array, "H F F"], Float[Array, "L N"]]:
-        features = batch.next_inputs[..., : self.observed].reshape(batch.reward.size, -1)
-        if self.observed > _STEP_FEATURES:
-            planes = np.random.RandomState(1).normal(size=(self.observed, _STEP_FEATURES))
-            features = matmul(features, np.float32(planes / self.observed**0.5))
-        features = jnp.pad(features, ((0, 0), (0, 1)), constant_values=1)
-        squares = (features[:, :, None] * features[:, None]).reshape(len(features), -1)
-        step = jax.nn.one_hot(batch.time.ravel(), self.steps, dtype=jnp.float32)
-        step = jnp.where(batch.ends.reshape(-1, 1), 0, step)
-        grams += matmul(step.T, squares).reshape(grams.shape)
-        roots = inverse_root(grams, 1.0)
-        inverses = matmul(roots, roots.mT).reshape(self.steps, -1)
-        return grams, (matmul(step, inverses) * squares).sum(axis=1).reshape(batch.reward.shape)

@@ -13,7 +13,7 @@ _LAST_ENTROPY = 0.3
 """As a multiple of `entropy_coef`."""
 _SHORT_DISCOUNT = 0.99
 _LENGTHENS = (0.3, 0.5)
-EXPLORING = 0.45
+POLISHES = 0.85
 """The share of the run after which curiosity and self-imitation stop."""
 
 
@@ -23,11 +23,15 @@ class Heads(NamedTuple):
     share: Float[Array, " K"]
     """Of the environments."""
     until: Float[Array, " K"]
-    """When its environments pass to the head before it."""
+    """When it loses that share."""
+    boost: Float[Array, " K"]
+    """What is added to its share while it is gaining. The shares are then scaled to sum to one."""
     reward_weight: Float[Array, " K"]
+    forgiveness: Float[Array, " K"]
+    """The share of each penalty that it ignores at first."""
     bonus_weight: Float[Array, " K"]
-    step_weight: Float[Array, " K"]
-    """Of the second bonus, if there is one."""
+    novelty_weight: Float[Array, " K"]
+    """Of the standardised bonus for each step."""
     first_gamma: Float[Array, " K"]
     gamma: Float[Array, " K"]
     """The discount rises from the first to this one, early in the run."""
@@ -42,27 +46,34 @@ class Heads(NamedTuple):
     forgets: Bool[Array, " K"]
     """Whether its unit of reward forgets outliers that have stopped coming."""
 
+    @property
+    def curious(self) -> Bool[Array, " K"]:
+        return self.reward_weight == 0
+
+    def explores(self, progress: Float[Array, ""]) -> Bool[Array, ""]:
+        """Whether any head may still be paid a bonus."""
+        return (self.share[GREEDY] < 1) & (progress < POLISHES)
+
     def assign(
-        self, streams: int, progress: Float[Array, ""], unrewarded: Bool[Array, ""]
+        self, streams: int, progress: Float[Array, ""], gaining: Float[Array, " K"]
     ) -> Int[Array, " N"]:
-        """Each environment's head. While nothing has paid, the last takes every explorer."""
+        """Each environment's head. The first environment is always the greedy head's."""
+        boosts = jnp.where(~self.curious | (progress < POLISHES), self.boost, 0)
+        shares = jnp.where(progress < self.until, self.share, 0) + gaining * boosts
+        starts = (jnp.cumsum(shares) - shares) / shares.sum()
         place = jnp.arange(streams, dtype=jnp.float32)[:, None] / streams
-        starts = jnp.cumsum(self.share) - self.share
-        starts = jnp.where(unrewarded, starts.clip(max=self.share[GREEDY]), starts)
-        reached = (place >= starts[None]) & (progress < self.until)[None]
-        return reached.sum(axis=1, dtype=jnp.int32) - 1
+        return (place >= starts[None]).sum(axis=1, dtype=jnp.int32) - 1
 
     def at(self, progress: Float[Array, ""]) -> "Heads":
         """With `gamma` as it is now."""
         left = jnp.clip((_LENGTHENS[1] - progress) / (_LENGTHENS[1] - _LENGTHENS[0]), 0, 1)
         return self._replace(gamma=self.gamma + left * (self.first_gamma - self.gamma))
 
-    def bonus_weights(
-        self, progress: Float[Array, ""], aimless: Bool[Array, ""]
-    ) -> Float[Array, "2 K"]:
-        """The second bonus would distract from rewards that give the heads something to follow."""
-        by_step = jnp.where(aimless, self.step_weight, 0)
-        return jnp.stack([self.bonus_weight, by_step]) * (1 - self._cooled(progress))[None]
+    def forgiven(self, progress: Float[Array, ""]) -> Float[Array, " K"]:
+        return self.forgiveness * (1 - self._cooled(progress))
+
+    def bonus_weights(self, progress: Float[Array, ""]) -> Float[Array, " K"]:
+        return self.bonus_weight * (1 - self._cooled(progress))
 
     def entropy_weights(self, progress: Float[Array, ""]) -> Float[Array, " K"]:
         cooled = self._cooled(progress)
@@ -87,19 +98,23 @@ def exploring_heads(
     )._replace(first_gamma=short, last_entropy=_LAST_ENTROPY * entropy_coef)
     optimistic = greedy._replace(
         share=explores / 2,
+        boost=explores / 2,
         bonus_weight=optimism,
-        step_weight=3 * optimism,
+        forgiveness=0.7 * explores,
         gamma=short,
         first_entropy=10 * entropy_coef,
         cools_from=0.35,
         cools_by=0.75,
         tempers=True,
     )
-    curious = _head(explores * 3 / 16, short, gae_lambda, 2 * entropy_coef)._replace(
-        until=EXPLORING,
+    # A noisy observation's value is no link function, so bootstrapping from it loses early credit.
+    patient = 1 - (1 - gae_lambda) / 3
+    curious = _head(explores * 3 / 16, short, patient, entropy_coef)._replace(
+        until=0.45,
         reward_weight=0.0,
         bonus_weight=1.0,
-        step_weight=10.0,
+        novelty_weight=0.3,
+        boost=1.6 * explores,
         cools_from=1.0,
         cools_by=_NEVER,
     )
@@ -114,8 +129,21 @@ def plain_head(discount: Any, gamma: Any, gae_lambda: Any, entropy_coef: Any) ->
 
 
 def _head(share: Any, gamma: Any, gae_lambda: Any, entropy: Any) -> Any:
-    fields = share, _NEVER, 1.0, 0.0, 0.0, gamma, gamma, gae_lambda, entropy, entropy, 0.0, 1.0
-    return Heads._make((*fields, False, False))
+    fields: dict[str, Any] = {
+        "share": share,
+        "until": _NEVER,
+        "boost": share,
+        "reward_weight": 1.0,
+        "first_gamma": gamma,
+        "gamma": gamma,
+        "gae_lambda": gae_lambda,
+        "first_entropy": entropy,
+        "last_entropy": entropy,
+        "cools_by": 1.0,
+        "tempers": False,
+        "forgets": False,
+    }
+    return Heads._make(fields.get(name, 0.0) for name in Heads._fields)
 
 
 def _stacked(*heads: Heads) -> Heads:

@@ -23,7 +23,8 @@ class Minibatch(NamedTuple):
     advantage: Float[Array, " B"]
     value_target: Float[Array, " B"]
     best_return: Float[Array, " B"]
-    """The greedy head's, had it played on as the episode did for as long as that paid."""
+    """The greedy head's, had it played on as the episode did for as long as that paid, less
+    a margin for luck."""
     reward: Float[Array, " B"]
     """From -1 to 1."""
     next_observation: Float[Array, "B O"]

@@ -3,12 +3,15 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float
 
+from jaxpoac.core.arithmetic import matmul
 from jaxpoac.core.pytrees import pytree_dataclass, static
 
 _LAST_RATE = 1 / 20
+_NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 
 
 @pytree_dataclass
@@ -49,14 +52,42 @@ def _kinds(params: Any) -> Any:
 
 
 def _muon() -> optax.GradientTransformation:
-    """With steps about a fifth of Adam's first ones in size, whatever the kernel's shape."""
+    """Optax keeps the momentum and normalises it, and takes none of the iterations."""
 
     def axes(kernels: Any) -> Any:
         return jax.tree.map(lambda _: optax.contrib.MuonDimensionNumbers(), kernels)
 
-    muon = optax.contrib.scale_by_muon(
-        ns_steps=3, beta=0.9, nesterov=False, weight_dimension_numbers=axes
+    momentum = optax.contrib.scale_by_muon(
+        ns_steps=0, beta=0.9, nesterov=False, weight_dimension_numbers=axes
     )
-    return optax.chain(
-        muon, optax.stateless_with_tree_map(lambda step, _: 0.2 * max(step.shape) ** 0.5 * step)
+    return optax.chain(momentum, optax.stateless_with_tree_map(lambda step, _: _muon_step(step)))
+
+
+def _muon_step(kernel: Float[Array, "I O"]) -> Float[Array, "I O"]:
+    """About a fifth of Adam's first steps in size, whatever the kernel's shape."""
+    tall = len(kernel) >= kernel.shape[1]
+    return (
+        0.2
+        * max(kernel.shape) ** 0.5
+        * (orthogonalized(kernel) if tall else orthogonalized(kernel.T).T)
     )
+
+
+def orthogonalized(tall: Float[Array, "I O"]) -> Float[Array, "I O"]:
+    """Three Newton-Schulz iterations `X ← X p(XᵀX)`, from a norm of at most one."""
+    identity, (a, b, c) = jnp.eye(tall.shape[1], dtype=tall.dtype), _NEWTON_SCHULZ
+
+    def polynomial(gram: Float[Array, "O O"]) -> Float[Array, "O O"]:
+        return a * identity + b * gram + c * matmul(gram, gram)
+
+    if len(tall) < 2 * tall.shape[1]:
+        return jax.lax.fori_loop(0, 3, lambda _, x: x @ polynomial(x.T @ x), tall)
+    # The factors commute with XᵀX, so the long side takes two products in place of six.
+    # Rounding would grow along the small ones, which therefore keep the highest precision.
+    gram = tall.T @ tall
+    product = factor = polynomial(gram)
+    for _ in range(2):
+        gram = matmul(factor, matmul(gram, factor))
+        factor = polynomial(gram)
+        product = matmul(product, factor)
+    return tall @ product

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxpoac.core.trajectories import discounted_steps
-from jaxpoac.learn.actor_critic.heads import GREEDY, Heads
+from jaxpoac.learn.actor_critic.heads import Heads
 from jaxpoac.learn.collection.streams import Rollout
 
 OCTAVES = 256
@@ -52,8 +52,6 @@ class RewardScale(NamedTuple):
     """The root mean square of those sums."""
     peak: Float[Array, " K"]
     """The size of the head's rewards."""
-    drift: Float[Array, ""]
-    """The recent mean z-score of the greedy head's rewards in a round."""
 
     @classmethod
     def blank(cls, streams: int, heads: int) -> "RewardScale":
@@ -67,13 +65,7 @@ class RewardScale(NamedTuple):
             jnp.zeros((streams, heads), jnp.float32),
             zeros,
             zeros,
-            jnp.float32(0),
         )
-
-    @property
-    def averages_out(self) -> Bool[Array, ""]:
-        """Whether the greedy head's rewards are absent, or cancel."""
-        return jnp.abs(self.drift) < 0.5
 
     @property
     def unit(self) -> Float[Array, " K"]:
@@ -103,6 +95,9 @@ def scaled_rewards(
     own, ends = jnp.broadcast_to(own, (len(steps.reward), *own.shape[1:])), rollout.ends
     scale = _with_round(scale, rollout, own, share)
     span = scale.span
+    # If every step costs the same, values that count the steps would drown what an action changes.
+    toll = (span.least == span.top) & (span.top < 0) & ~heads.tempers
+    span = span._replace(shift=jnp.where(toll, span.top, span.shift))
 
     def refund(steps_left: Int[Array, "... 1"]) -> Float[Array, "... K"]:
         gamma, shift = (jnp.expand_dims(x, range(steps_left.ndim - 1)) for x in rates)
@@ -126,10 +121,13 @@ def scaled_rewards(
     return scale, reward / scale.unit[None, None]
 
 
-def _z_score(reward: Float[Array, "L N"]) -> Float[Array, ""]:
-    """Of the sum, were each reward as likely to have had the other sign."""
-    reward /= jnp.abs(reward).max().clip(1e-30)
-    return reward.sum() * jax.lax.rsqrt((reward**2).sum().clip(1))
+def forgiving(
+    rewards: Float[Array, "L N K"], span: RewardSpan, share: Float[Array, " K"]
+) -> Float[Array, "L N K"]:
+    """Without this `share` of each penalty. The peak is kept, so mere costs stay as they are."""
+    peak = jnp.maximum(span.top - span.shift, (1 - share) * (span.shift - span.low))
+    gain = jnp.where(peak > 0, span.peak / peak, 1)
+    return gain[None, None] * (rewards - share[None, None] * rewards.clip(max=0))
 
 
 def _with_round(
@@ -147,8 +145,6 @@ def _with_round(
     change = jnp.where(deeper[:, :1] > 0, deeper[:, 1:] / deeper[:, :1] - earlier, 0)
     return scale._replace(
         top=top,
-        drift=scale.drift
-        + share * (_z_score(jnp.where(own[..., GREEDY], reward, 0)) - scale.drift),
         least=jnp.minimum(scale.least, least),
         deeper=earlier + share * change,
         shortest=lengths.min(where=rollout.ends, initial=scale.shortest),

@@ -1,7 +1,6 @@
 """PPO's update for several heads on one trunk. No theorem covers this learner."""
 
 import dataclasses
-import functools
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -12,8 +11,9 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 from jaxpoac.core import scopes
 from jaxpoac.core.pytrees import pytree_dataclass, select, static, take
 from jaxpoac.core.sharding import Devices
-from jaxpoac.learn.actor_critic.bonuses import Bonus, BonusBatch
-from jaxpoac.learn.actor_critic.heads import EXPLORING, GREEDY, Heads
+from jaxpoac.learn.actor_critic.bonuses import BonusBatch
+from jaxpoac.learn.actor_critic.exploration import Exploration
+from jaxpoac.learn.actor_critic.heads import GREEDY, POLISHES, Heads
 from jaxpoac.learn.actor_critic.losses import (
     LossTerm,
     LossWeights,
@@ -22,7 +22,7 @@ from jaxpoac.learn.actor_critic.losses import (
     step_diagnostics,
 )
 from jaxpoac.learn.actor_critic.optimizers import DefaultOptimizer, OwnOptimizer
-from jaxpoac.learn.actor_critic.rewards import RewardScale, RewardSpan, scaled_rewards
+from jaxpoac.learn.actor_critic.rewards import RewardScale, RewardSpan, forgiving, scaled_rewards
 from jaxpoac.learn.actor_critic.targets import best_returns, explained_variance, gae, standardized
 from jaxpoac.learn.actor_critic.warm_start import WarmStart, warm_start
 from jaxpoac.learn.collection.streams import Rollout
@@ -39,8 +39,6 @@ from jaxpoac.policies.networks import (
     predict,
 )
 
-_MEAN_BONUS = 0.03
-"""In the unit of the rewards."""
 _DISTANT = 0.2
 """A horizon is distant if a head discounts it below this."""
 _WARM_ROUNDS = 100
@@ -53,7 +51,8 @@ class TrainState(NamedTuple):
     optimizer_state: Any
     scaler: Scaler
     scaler_rounds: Int[Array, ""]
-    bonuses: tuple[Any, ...]
+    exploration: Any
+    """An `ExplorationState`, if there are explorers."""
     reward_scale: RewardScale
 
 
@@ -72,9 +71,11 @@ class ActorCritic(Algorithm):
     heads: Heads
     weights: LossWeights
     advantage_floor: Float[Array, ""]
+    imitation_margin: Float[Array, ""]
+    """In deviations of the greedy head's returns. A smaller surplus may be luck."""
     optimizer: DefaultOptimizer | OwnOptimizer
+    exploration: Exploration | None
     network: Network = static()
-    bonuses: tuple[Bonus, ...] = static()
     terms: tuple[LossTerm, ...] = static()
     parts: PartNames = static()
     sizes: Sizes = static()
@@ -92,15 +93,14 @@ class ActorCritic(Algorithm):
     def init(self, key: PRNGKeyArray) -> TrainState:
         cold = blank_variables(key, self.reader, self.network), self.reader.scaler
         variables, scaler = cold if self.start is None else self.start
+        counts = self.sizes.streams, self.network.heads
         return TrainState(
             variables,
             self.optimizer.build().init(_trained(variables)),
             scaler,
             jnp.int32(0 if self.start is None else _WARM_ROUNDS),
-            jax.tree.map(
-                jnp.asarray, tuple(own.init(jax.random.fold_in(key, 2)) for own in self.bonuses)
-            ),
-            RewardScale.blank(self.sizes.streams, self.network.heads),
+            self.exploration and self.exploration.init(jax.random.fold_in(key, 2), *counts),
+            RewardScale.blank(*counts),
         )
 
     def starting_from(self, policy: Any) -> "ActorCritic":
@@ -125,9 +125,9 @@ class ActorCritic(Algorithm):
 
     def assign(self, state: TrainState, progress: Float[Array, ""]) -> Int[Array, " N"]:
         """Each environment's head in a learning round."""
-        scale = state.reward_scale
-        unrewarded = (scale.top == 0) & (scale.least.min() == 0)
-        return self.heads.assign(self.sizes.streams, progress, unrewarded)
+        if self.exploration is None:
+            return jnp.full(self.sizes.streams, GREEDY, jnp.int32)
+        return self.heads.assign(self.sizes.streams, progress, state.exploration.gains.level)
 
     def reward_span(self, state: TrainState) -> RewardSpan:
         return take(state.reward_scale.span, GREEDY)
@@ -156,19 +156,21 @@ class ActorCritic(Algorithm):
         acted_on = select(seen == 0, scaler, state.scaler)
         sequences = self.reader.sequences(rollout.start, rollout.steps, acted_on.scale(vectors))
 
-        bonus_states, bonuses = self._bonuses(
-            state, jax.random.fold_in(key, 2), rollout, sequences, progress
+        state, bonuses = self._bonuses(
+            state, jax.random.fold_in(key, 2), rollout, sequences, index, progress
         )
         reward_share = 1 / (index + 1).astype(jnp.float32)
         scale, rewards = scaled_rewards(state.reward_scale, self.heads, rollout, reward_share)
-        state = state._replace(bonuses=bonus_states, reward_scale=scale)
+        state = state._replace(reward_scale=scale)
         before = self._predict(state.variables, acted_on, sequences)
         before, bonuses = devices.steps(before, self.sizes.streams), devices.divided(bonuses, 1)
-        batch, explained = self._labelled(state, rollout, sequences, before, rewards, bonuses)
+        paid = forgiving(rewards, scale.span, self.heads.forgiven(progress))
+        paid = paid * self.heads.reward_weight[None, None] + bonuses
+        batch, explained = self._labelled(state, rollout, sequences, before, rewards, paid)
 
         weights = self.weights._replace(
             entropy_coef=self.heads.entropy_weights(progress),
-            imitation_coef=jnp.where(progress < EXPLORING, self.weights.imitation_coef, 0),
+            imitation_coef=jnp.where(progress < POLISHES, self.weights.imitation_coef, 0),
         )
         state, figures = self._descend(state, key, acted_on, sequences.but_last(), batch, weights)
         sums = [leaf.sum() for leaf in jax.tree.leaves(state.variables)]
@@ -192,10 +194,13 @@ class ActorCritic(Algorithm):
         key: PRNGKeyArray,
         rollout: Rollout,
         sequences: Sequences,
+        index: Int[Array, ""],
         progress: Float[Array, ""],
-    ) -> tuple[tuple[Any, ...], Float[Array, "L N K"]]:
-        """Their next states, and what they pay each head."""
+    ) -> tuple[TrainState, Float[Array, "L N K"]]:
+        """The next state, and what each step pays each head."""
         steps = rollout.steps
+        if self.exploration is None:
+            return state, jnp.zeros((*steps.reward.shape, 1), jnp.float32)
         now, later = (take(steps.observation, rows) for rows in (slice(-1), slice(1, None)))
         batch = BonusBatch(
             *(now, steps.action, steps.reward, later, steps.ended[1:], rollout.time),
@@ -204,32 +209,11 @@ class ActorCritic(Algorithm):
         # A bonus flattens its steps, which stay divided only if time is.
         batch = self.sizes.devices.divided(self.sizes.devices.divided(batch, axis=1))
 
-        def paid(bonus: Bonus, own: Any, weights: Float[Array, " K"]) -> tuple[Any, Array]:
-            after, reward = bonus.update(own, key, batch)
-            reward = jnp.where(batch.ends, 0, reward.astype(jnp.float32))
-            reward *= _MEAN_BONUS / jnp.abs(reward).mean().clip(1e-20)
-            return after, reward[..., None] * weights[None, None]
-
-        nothing = jnp.zeros((*steps.reward.shape, len(self.heads.share)), jnp.float32)
-        aimless = state.reward_scale.averages_out
-        playing = (self.heads.share > 0) & (progress < self.heads.until)
-        # A bonus that pays no one is not computed.
-        results = [
-            jax.lax.cond(
-                (playing & (weights > 0)).any(),
-                functools.partial(paid, bonus),
-                lambda own, _: (own, nothing),
-                own,
-                weights,
-            )
-            for bonus, own, weights in zip(
-                self.bonuses,
-                state.bonuses,
-                self.heads.bonus_weights(progress, aimless),
-                strict=False,
-            )
-        ]
-        return tuple(own for own, _ in results), sum((pay for _, pay in results), nothing)
+        after, pay = self.exploration.update(
+            state.exploration,
+            *(key, self.heads, rollout, self.sizes.devices.divided(batch), index, progress),
+        )
+        return state._replace(exploration=after), pay
 
     def _labelled(
         self,
@@ -238,7 +222,7 @@ class ActorCritic(Algorithm):
         sequences: Sequences,
         before: Prediction,
         rewards: Float[Array, "L N K"],
-        bonuses: Float[Array, "L N K"],
+        paid: Float[Array, "L N K"],
     ) -> tuple[Minibatch, Float[Array, ""]]:
         """Every step with its targets, as `[L,N]`, and how much of them the value explained."""
         steps, heads, shape = rollout.steps, self.heads, rollout.time.shape
@@ -246,7 +230,7 @@ class ActorCritic(Algorithm):
         outlives = heads.tempers & (heads.gamma**self.sizes.horizon < _DISTANT)
         passed = (steps.truncated[1:] & (rollout.time > 0))[..., None] & outlives[None, None]
         advantages = jax.vmap(gae, (2, 2, None, 2, 0, 0), 2)(
-            rewards * heads.reward_weight[None, None] + bonuses,
+            paid,
             values,
             rollout.ends,
             rollout.cut[..., None] | passed,
@@ -262,6 +246,8 @@ class ActorCritic(Algorithm):
         outputs = of_head(*devices.rows((before.outputs[:-1], head)))
         acted = self.network.distribution.likelihood(outputs, *devices.rows((legal, steps.action)))
         later = sequences.steps.scaled[1:, :, : self.network.predicted]
+        best = best_returns(rewards[..., GREEDY], greedy_values, *flags, heads.gamma[GREEDY])
+        luck = jnp.sqrt(((best - greedy_values[:-1]) ** 2).mean(where=head == GREEDY))
         batch = Minibatch(
             legal,
             steps.action,
@@ -269,7 +255,7 @@ class ActorCritic(Algorithm):
             devices.steps(acted.log_prob, shape[1]),
             standardized(advantages, own, self.advantage_floor),
             target,
-            best_returns(rewards[..., GREEDY], greedy_values, *flags, heads.gamma[GREEDY]),
+            best - self.imitation_margin * luck,
             (steps.reward.clip(span.low) - span.shift) / jnp.where(span.peak > 0, span.peak, 1),
             jnp.where(steps.ended[1:, :, None], 0, later),
         )
@@ -313,7 +299,7 @@ class ActorCritic(Algorithm):
             (value, sums), gradient = jax.value_and_grad(loss, has_aux=True)(params, chosen)
             gradient = devices.whole(gradient)
             # Optax mixes its step count with floats. The extra arguments serve line searches.
-            with jax.numpy_dtype_promotion("standard"), jax.default_matmul_precision("highest"):
+            with jax.numpy_dtype_promotion("standard"):
                 updates, optimizer_state = jax.named_scope(scopes.OPTIMISER)(optimizer.update)(
                     gradient,
                     optimizer_state,

@@ -15,9 +15,15 @@ def three_heads(**settings):
     env = jaxpoac.outside_env(horizon=20, actions=3, observations=4, can_end=True)
     parts = {"attention": False, "records": False}
     learner = jaxpoac.actor_critic(env, steps=20_000, batch=STREAMS, **parts, **settings)
-    # The record has no bonus for each step.
-    heads = learner.search.heads._replace(step_weight=np.zeros(3, np.float32))
-    learner = dataclasses.replace(learner, search=dataclasses.replace(learner.search, heads=heads))
+    # The record has fixed shares, one lambda, no bonus for each step, no forgiveness and no margin.
+    heads, zeros = learner.search.heads, np.zeros(3, np.float32)
+    entropy = heads.first_entropy.at[2].mul(2)
+    heads = heads._replace(
+        boost=zeros, novelty_weight=zeros, gae_lambda=zeros + 0.7, first_entropy=entropy
+    )
+    heads = heads._replace(forgiveness=zeros, last_entropy=heads.last_entropy.at[2].mul(2))
+    search = dataclasses.replace(learner.search, heads=heads, imitation_margin=zeros[0])
+    learner = dataclasses.replace(learner, search=search)
 
     def batch(rng):
         paid, ends = rng.normal(size=(STEPS, 1)), np.arange(STEPS)[:, None] % 8 == 7

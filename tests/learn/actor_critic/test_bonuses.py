@@ -1,7 +1,7 @@
 import jax
 import numpy as np
 
-from jaxpoac.learn.actor_critic.bonuses import BonusBatch, EllipticalBonus, StepBonus
+from jaxpoac.learn.actor_critic.bonuses import BonusBatch, EllipticalBonus
 
 
 def test_the_elliptical_bonus_of_one_hot_states_falls_as_the_root_of_their_counts():
@@ -15,14 +15,3 @@ def test_the_elliptical_bonus_of_one_hot_states_falls_as_the_root_of_their_count
     wanted = np.sqrt(2 / counts).repeat(counts)[:, None]
     np.testing.assert_allclose(first, wanted, rtol=0.01)
     np.testing.assert_allclose(second, wanted / 2**0.5, rtol=0.01)
-
-
-def test_the_steps_bonus_is_the_leverage_within_each_step():
-    inputs = np.float32(np.random.default_rng(0).normal(size=(2, 6, 3)))
-    time, zeros = np.arange(2)[:, None].repeat(6, 1), np.zeros((2, 6))
-    batch = BonusBatch(None, None, zeros, None, zeros > 0, time, inputs, inputs)
-    bonus, key = StepBonus(3, 2), jax.random.key(0)
-    rows = np.pad(inputs, ((0, 0), (0, 0), (0, 1)), constant_values=1)
-    wanted = np.einsum("hni,hij,hnj->hn", rows, np.linalg.inv(rows.mT @ rows + np.eye(4)), rows)
-    found = jax.jit(bonus.update)(bonus.init(key), key, batch)[1]
-    np.testing.assert_allclose(found, wanted, rtol=1e-4)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from jaxpoac.core.trajectories import Trajectory
 from jaxpoac.learn.actor_critic.heads import exploring_heads
-from jaxpoac.learn.actor_critic.rewards import RewardScale, scaled_rewards
+from jaxpoac.learn.actor_critic.rewards import RewardScale, forgiving, scaled_rewards
 from jaxpoac.learn.collection.streams import Rollout
 
 STEPS, STREAMS = 10, 60
@@ -59,8 +59,18 @@ def test_ordinary_rewards_are_neither_shifted_nor_clipped():
     np.testing.assert_allclose(rewards * scale.unit, np.stack([reward] * 3, -1), rtol=1e-5)
 
 
-@pytest.mark.parametrize(("paid", "aimless"), [([0, 0], True), ([1, -1], True), ([1, 0], False)])
-def test_rewards_that_are_absent_or_cancel_average_out(paid, aimless):
-    reward = np.zeros((STEPS, STREAMS), np.float32)
-    reward[:2] = np.array(paid)[:, None]
-    assert seen(reward, np.full(STREAMS, 4), 0.9)[0].averages_out == aimless
+def test_a_toll_on_every_step_becomes_a_prize_for_the_steps_saved():
+    lengths = np.arange(STREAMS) % STEPS + 1
+    scale, rewards = seen(np.full((STEPS, STREAMS), -2, np.float32), lengths, 1.0)
+    ends = np.arange(STEPS)[:, None] + 1 == lengths
+    np.testing.assert_allclose(rewards[..., 0] * scale.unit[0], 2 * ends * (STEPS - lengths), 1e-5)
+    np.testing.assert_allclose(rewards[..., 1] * scale.unit[1], -2, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("levels", "wanted"), [([-1, 1], [-0.3, 1]), ([-2, 0], [-2, 0])])
+def test_forgiveness_shrinks_penalties_beside_prizes_and_leaves_mere_costs(levels, wanted):
+    kind = np.random.default_rng(0).integers(2, size=(STEPS, STREAMS))
+    scale, rewards = seen(np.float32(levels)[kind], np.full(STREAMS, 4), 0.9)
+    found = forgiving(rewards, scale.span, np.float32([0, 0.7, 0])) * scale.unit
+    np.testing.assert_allclose(found[..., 0], np.float32(levels)[kind], rtol=1e-5)
+    np.testing.assert_allclose(found[..., 1], np.float32(wanted)[kind], rtol=1e-5)

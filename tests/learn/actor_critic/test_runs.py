@@ -137,14 +137,30 @@ def test_wide_observations_are_traced_through_a_sketch_and_not_predicted():
     assert tree_bytes(jax.eval_shape(learner.step, state)[0]) == tree_bytes(state)
 
 
-def test_it_lowers_for_accelerators_under_vmap():
+def test_it_lowers_for_accelerators_under_vmap_at_the_users_precision():
     learner = learner_for(corridor())
     export = jax.export.export(
         jax.jit(jax.vmap(lambda key: learner.run(key).estimate)), platforms=["cuda", "tpu"]
     )
-    lines = export(jax.random.split(KEY, 2)).mlir_module().splitlines()
+    with jax.default_matmul_precision("tensorfloat32"):
+        lines = export(jax.random.split(KEY, 2)).mlir_module().splitlines()
     products = [line for line in lines if "stablehlo.dot_general" in line]
-    assert products and all("HIGHEST" in line for line in products)
+    assert all("HIGHEST" in line or "HIGH," in line for line in products)
+    # A minibatch's 128 steps meet the trunk's 128 units, and the bonus has 65 features.
+    trunk = [line for line in products if "x128x128xf32>, tensor<2x128x128xf32>" in line]
+    assert any("HIGH," in line for line in trunk)
+    bonus = [line for line in products if "x65x" in line]
+    assert bonus and all("HIGHEST" in line for line in bonus)
+
+
+def test_the_gradient_steps_and_their_size_follow_the_batch_unless_they_are_set():
+    def chosen(**settings):
+        search = learner_for(corridor(), steps=10**8, **settings).search
+        return search.sizes.minibatches, pytest.approx(float(search.optimizer.learning_rate))
+
+    assert chosen(batch=16) == chosen(batch=64) == (4, 0.002)
+    assert chosen(batch=1024) == (16, 0.004) and chosen(batch=260)[0] == 4
+    assert chosen(batch=1024, minibatches=4, learning_rate=0.002) == (4, 0.002)
 
 
 @pytest.mark.usefixtures("quick_compilation")
@@ -221,7 +237,7 @@ class TestOtherParts:
         learner = learner_for(env, steps=60_000, memory=Sum(), bonus=Deep(), optimism=10, width=16)
         first = learner.init(KEY)
         state = learner.advance(first, learner.rounds)
-        assert state.search.bonuses[0] > 0.7 * learner.budget.learning_rounds
+        assert state.search.exploration.bonus > 0.7 * learner.budget.learning_rounds
         kernels = [
             own.search.variables["cell"]["params"]["write"]["kernel"] for own in (first, state)
         ]

@@ -1,4 +1,4 @@
-"""How a batch's programs are compiled."""
+"""How the long programs are compiled."""
 
 import functools
 import os
@@ -17,7 +17,7 @@ _QUICK_ON_CPU = {
 }
 
 
-class BatchProgram:
+class QuickProgram:
     """`jax.jit` with a static first argument. The backend is not touched before the first call."""
 
     def __init__(self, function: Callable[..., Any]) -> None:

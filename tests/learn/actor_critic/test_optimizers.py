@@ -1,0 +1,28 @@
+import jax
+import numpy as np
+import optax
+import pytest
+
+from jaxpoac.learn.actor_critic.optimizers import DefaultOptimizer
+
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
+
+@pytest.mark.parametrize("shape", [(50, 6), (6, 50), (8, 6)])
+@pytest.mark.parametrize("rank", [1, 6])
+def test_muons_step_is_optaxs(shape, rank):
+    rng = np.random.default_rng(0)
+    kernel = np.float32(rng.normal(size=(shape[0], rank)) @ rng.normal(size=(rank, shape[1])))
+    gradient = {"trunk": kernel}
+
+    @jax.jit
+    def steps(gradient):
+        ours = DefaultOptimizer(1.0, 1e9, 1, muon=True).build()
+        axes = {"trunk": optax.contrib.MuonDimensionNumbers()}
+        theirs = optax.contrib.scale_by_muon(
+            ns_steps=3, beta=0.9, nesterov=False, weight_dimension_numbers=axes
+        )
+        return [own.update(gradient, own.init(gradient), gradient)[0] for own in (ours, theirs)]
+
+    found, wanted = (own["trunk"] for own in steps(gradient))
+    np.testing.assert_allclose(found, -0.2 * max(shape) ** 0.5 * wanted, atol=2e-4)
