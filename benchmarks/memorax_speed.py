@@ -56,7 +56,8 @@ def like(learner: Any, width: int) -> Any:
         vf_coef=usual["value_coef"],
     )
     optimizer = optax.chain(
-        optax.clip_by_global_norm(usual["max_grad_norm"]), optax.adam(usual["learning_rate"])
+        optax.clip_by_global_norm(usual["max_grad_norm"]),
+        optax.adam(float(learner.search.optimizer.learning_rate)),
     )
     heads = networks.heads.Categorical(env.num_actions), networks.heads.VNetwork()
     return algorithms.PPO(config, env, params, *map(network, heads), optimizer, optimizer)

@@ -16,23 +16,23 @@ import jaxpoac
 NAMES = ("tmaze", "rocksample", "battleship")
 
 
-def make(name: str, seed: int = 0):
-    """T-maze 10, RockSample(11,11) on the map that `seed` draws, or Battleship 10."""
-    env = original(name, seed)
+def make(name: str, seed: int = 0, size: int = 11):
+    """T-maze 10, RockSample of size 11 or 15 on the map that `seed` draws, or Battleship 10."""
+    env = original(name, seed, size)
     if name != "battleship":
-        return jaxpoac.from_gymnax(env, horizon=1000, discount=0.99)
+        return jaxpoac.from_gymnax(env, horizon=1000, discount=0.99 if size == 11 else 0.999)
     # As in pobax's own agents, the mask limits the actions and is not an input.
     return jaxpoac.from_gymnax(env, horizon=100, action_mask=_untried, hide=range(1, 101))
 
 
-def original(name: str, seed: int = 0):
+def original(name: str, seed: int = 0, size: int = 11):
     """pobax's own object."""
     if name not in NAMES:
         raise ValueError(f"name must be one of {NAMES}, not {name!r}.")
     root = _stand_in_packages()
     module = importlib.import_module(f"pobax.envs.jax.{name}")
     if name == "rocksample":
-        settings = root / "envs" / "configs" / "rocksample_11_11_config.json"
+        settings = root / "envs" / "configs" / f"rocksample_{size}_{size}_config.json"
         return module.RockSample(jax.random.key(seed), settings)
     return module.TMaze(hallway_length=10) if name == "tmaze" else module.Battleship()
 

@@ -25,7 +25,7 @@ def seconds(checkout: Path, cache: str, *arguments: str) -> float:
 
 def cold_and_warm(checkout: Path, task: str) -> list[float]:
     with tempfile.TemporaryDirectory() as cache:
-        return [seconds(checkout, cache, "-m", "jaxpoac", "learn", task) for _ in range(2)]
+        return [seconds(checkout, cache, "-m", "jaxpoac", "learn", *task.split()) for _ in range(2)]
 
 
 if __name__ == "__main__":

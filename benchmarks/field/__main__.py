@@ -10,13 +10,14 @@ import json
 from pathlib import Path
 
 from benchmarks.field import report, runs
-from benchmarks.field.tasks import tasks
+from benchmarks.field.tasks import is_drawn, tasks
+from benchmarks.field.variants import VARIANTS
 
 parser = argparse.ArgumentParser(description=__doc__)
-add, variants = parser.add_argument, [*runs.VARIANTS, "ppo"]
+add = parser.add_argument
 add("tasks", nargs="*", metavar="TASK", help=", ".join(tasks(Path())))
 add("--seeds", type=int, nargs="*", default=range(5))
-add("--variants", nargs="+", choices=variants, default=["defaults"])
+add("--variants", nargs="+", choices=VARIANTS, default=["defaults"])
 add("--folder", type=Path, default=Path("../shared/pomdp"), help="where the model files are")
 add("--records", type=Path, default=Path("field.jsonl"))
 add("--picture", type=Path)
@@ -26,12 +27,11 @@ flags.records.touch()
 known = tasks(flags.folder)
 for name, variant in itertools.product(flags.tasks or known, flags.variants):
     (steps, make), env = known[name], None
-    for seed in flags.seeds if variant != "ppo" or name in runs.PPO else ():
+    for seed in flags.seeds:
         run = {"task": name, "variant": variant, "seed": seed}
         if any(run.items() <= record.items() for record in report.read(flags.records)):
             continue
-        # Only RockSample draws a map.
-        env = make(seed) if env is None or name == "rocksample" else env
+        env = make(seed) if env is None or is_drawn(name) else env
         run |= runs.measure(env, name, steps, seed, variant)
         with flags.records.open("a") as file:
             print(json.dumps(run), file=file)

@@ -1,17 +1,12 @@
 """The table and the picture, from the records of runs."""
 
+import itertools
 import json
 from pathlib import Path
 
 import numpy as np
 
-_LABELS = {
-    "defaults": "Actor-critic",
-    "traces-alone": "Traces alone",
-    "no-memory": "No memory",
-    "no-optimism": "No optimism",
-    "ppo": "Our PPO, at pobax's settings",
-}
+_LABELS = {"defaults": "Actor-critic", "ppo": "Our PPO, at pobax's settings"}
 _TITLES = {"t-maze": "T-maze 10", "rocksample": "RockSample(11,11)", "battleship": "Battleship 10"}
 _PUBLISHED = {"t-maze": (3.46, 2.80), "rocksample": (12.7, 12.7), "battleship": (19.4, 12.1)}
 """The best of pobax's three learners, and its PPO, read off the curves in its repository."""
@@ -22,8 +17,10 @@ def read(path: Path) -> list[dict]:
 
 
 def table(records: list[dict], tasks: list[str]) -> str:
-    rows = [["Task", *_LABELS.values()], ["---"] * (1 + len(_LABELS))]
-    rows += [[task, *(_values(_runs(records, task, own)) for own in _LABELS)] for task in tasks]
+    rows = [["Task", "Variant", "Mean (each seed)"], ["---"] * 3]
+    for task, variant in itertools.product(tasks, dict.fromkeys(run["variant"] for run in records)):
+        if runs := _runs(records, task, variant):
+            rows.append([task, variant, _values(runs)])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 

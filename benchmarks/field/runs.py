@@ -7,33 +7,18 @@ import jax
 import numpy as np
 
 import jaxpoac
+from benchmarks.field.variants import VARIANTS
 
-_PLAIN = {"attention": False, "records": False, "counts": False}
-VARIANTS = {
-    "defaults": {},
-    "traces-alone": _PLAIN,
-    "no-memory": {"memory": 0},
-    "no-optimism": {"optimism": 0},
-}
-_POBAX = {"learning_rate": 2.5e-3, "gae_lambda": 0.7, "rollout_length": 128, "epochs": 4}
-PPO = {
-    "t-maze": _POBAX | {"steps": 1_000_000, "width": 32, "batch": 4, "entropy_coef": 0.01},
-    "rocksample": _POBAX | {"width": 256, "batch": 8, "entropy_coef": 0.2},
-    "battleship": _POBAX | {"width": 512, "batch": 32, "entropy_coef": 0.05, "gamma": 1.0},
-}
-"""The settings that pobax 0.0.1 ships for its recurrent PPO."""
 _POINTS = 40
 
 
 def measure(env, task: str, steps: int, seed: int, variant: str) -> dict:
     """Seconds are of the CPU, and include compilation unless an earlier run has done it."""
     began, key = time.process_time(), jax.random.key(seed)
-    if variant == "ppo":
-        learner = jaxpoac.ppo(env, **{"steps": steps} | PPO.get(task, {}))
-    else:
-        learner = jaxpoac.actor_critic(env, steps=steps, **VARIANTS[variant])
+    learner = VARIANTS[variant](env, task, steps)
     run = learner.run if env.runs_in_jax else lambda key: jaxpoac.run_gymnasium(learner, key)
-    result = jax.block_until_ready(run(key))
+    with jax.default_matmul_precision("BF16_BF16_F32" if variant == "bfloat16" else None):
+        result = jax.block_until_ready(run(key))
     seconds = time.process_time() - began
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
