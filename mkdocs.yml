@@ -43,11 +43,13 @@ nav:
   - Reference:
       - reference/index.md
       - reference/commands.md
+      - reference/output.md
       - reference/learners.md
       - reference/settings.md
       - reference/large-runs.md
       - reference/environments.md
       - reference/suites.md
+      - reference/files.md
       - reference/losses.md
       - exact: reference/exact.md
       - theorems: reference/theorems.md
