@@ -16,6 +16,7 @@ from jaxpoac.core.sharding import Devices
 from jaxpoac.formats.archives import read_arrays
 from tests.sweep.test_devices import cluster, facts, port  # noqa: F401
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 ROOT = Path(__file__).parents[2]
 RUN = ["learn", "lock:horizon=2", "--method", "ppo", "--memory", 0, "--width", 4, "--epochs", 1]
 RUN += ["--rollout-length", 8, "--steps", "20k", "--json"]
@@ -27,6 +28,7 @@ def start():
 
     def run(devices, *words):
         own = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices), "PYTHONPATH": str(ROOT)}
+        own["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         words = [sys.executable, *map(str, words)]
         started.append(subprocess.Popen(words, env=os.environ | own, **pipes))
