@@ -25,7 +25,7 @@ class VisitSums(NamedTuple):
     by_step: Float[Array, "H F F"]
     """Sums of `φφᵀ`."""
     by_entry: Float[Array, " O"]
-    """Sums of the squares of a wide observation's entries. For a narrow one it is empty."""
+    """Sums of the squares of a wide observation's entries. For a narrow one it is one zero."""
 
 
 class Visits(NamedTuple):
@@ -57,7 +57,8 @@ class Coverage:
         count, features = len(visits.paid.by_step), self._features(batch)
         step, own = (batch.time % count).ravel(), paid.ravel()
         products = (features[..., None] * features[..., None, :]).reshape(len(step), -1)
-        squares = squared(batch.next_memory[..., : self._entries]).reshape(len(step), self._entries)
+        squares = squared(batch.next_memory[..., : self._entries]).reshape(len(step), -1)
+        squares *= float(self.observed > _MOST_FEATURES)
         by_step = _sums(products, jnp.where(own, step + count, step), 2 * count)
         by_entry = matmul(jnp.stack([~own, own]).astype(jnp.float32), squares)
         fresh = VisitSums(by_step.reshape(2, *visits.paid.by_step.shape), by_entry)
@@ -85,7 +86,8 @@ class Coverage:
     @property
     def _entries(self) -> int:
         """A projection tells few states apart, so a wide observation's entries count too."""
-        return self.observed * (self.observed > _MOST_FEATURES)
+        # `lax.map` with a batch size fails on a state that has an empty array.
+        return self.observed if self.observed > _MOST_FEATURES else 1
 
     def _features(self, batch: BonusBatch) -> Float[Array, "L N F"]:
         seen = batch.next_inputs[..., : self.observed]

@@ -128,6 +128,12 @@ def test_its_state_grows_with_neither_the_budget_nor_the_horizon_past_its_reach(
     assert size(512, 100_000) == size(100_000, 50_000_000)
 
 
+def test_states_can_be_mapped_in_batches():
+    learner, keys = learner_for(corridor()), jax.random.split(KEY, 4)
+    states = jax.eval_shape(lambda: jax.lax.map(learner.init, keys, batch_size=2))
+    assert states.round.shape == (4,)
+
+
 def test_wide_observations_are_traced_through_a_sketch_and_not_predicted():
     learner = learner_for(corridor(observations=300))
     state = state_shapes(learner)
