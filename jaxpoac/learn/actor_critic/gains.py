@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxpoac.core.pytrees import take
 from jaxpoac.learn.actor_critic.heads import Heads
-from jaxpoac.learn.collection.streams import Rollout
+from jaxpoac.learn.collection.streams import Rollout, episode_sums
 from jaxpoac.learn.selection.scores import Scores
 
 RECENT, EARLIER = 12, 3
@@ -55,10 +55,7 @@ class Gains(NamedTuple):
         recent, earlier = fading(RECENT, index), fading(EARLIER, index)
         own = jax.nn.one_hot(rollout.policy.head, len(curious), dtype=bool).T
 
-        def add(earned: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
-            return (jnp.where(step[0], 0, earned) + step[1],) * 2
-
-        earned, sums = jax.lax.scan(add, self.earned, (steps.ended[:-1], steps.reward))
+        earned, sums = episode_sums(self.earned, steps.ended[:-1], steps.reward)
         fresh = Scores.of(sums, own[:, None] & steps.ended[None, 1:])
         kept, old = 1 - jnp.stack([recent, earlier])[:, None], self.returns
         faded = Scores(kept * old.episodes, old.mean, kept * old.squares)

@@ -210,8 +210,7 @@ class ActorCritic(Algorithm):
         batch = self.sizes.devices.divided(self.sizes.devices.divided(batch, axis=1))
 
         after, pay = self.exploration.update(
-            state.exploration,
-            *(key, self.heads, rollout, self.sizes.devices.divided(batch), index, progress),
+            state.exploration, key, self.heads, rollout, batch, index, progress
         )
         return state._replace(exploration=after), pay
 

@@ -306,11 +306,7 @@ class Streams:
         # Dividing by the probability of not having been dropped keeps the returns unbiased.
         kept = jnp.where(request.measures, 1, 1 - self.hazard)
         weights = (self.discount / kept) ** time.astype(jnp.float32)
-
-        def add(earned: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
-            return (jnp.where(step[0], 0, earned) + step[1],) * 2
-
-        return jax.lax.scan(add, earned, (steps.ended[:-1], weights * steps.reward))
+        return episode_sums(earned, steps.ended[:-1], weights * steps.reward)
 
     def _blank_simulators(self, env: Env, key: PRNGKeyArray) -> Any:
         """Zeros in the dtypes that a step leaves, which Python numbers in a first state lack."""
@@ -321,6 +317,17 @@ class Streams:
             return env.play_batch(key, states, action)[0], observation
 
         return jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), jax.eval_shape(stepped))
+
+
+def episode_sums(
+    earned: Float[Array, " N"], begins: Bool[Array, "L N"], reward: Float[Array, "L N"]
+) -> tuple[Float[Array, " N"], Float[Array, "L N"]]:
+    """Each episode's rewards, summed on from `earned`: by the last step, and by every step."""
+
+    def add(earned: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
+        return (jnp.where(step[0], 0, earned) + step[1],) * 2
+
+    return jax.lax.scan(add, earned, (begins, reward))
 
 
 def _joined(head: Any, tail: Any) -> Any:
