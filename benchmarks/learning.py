@@ -64,6 +64,20 @@ def files(flags: argparse.Namespace) -> None:
     print(f"median over the files of the mean gap closed: {np.median(means):.3f}")
 
 
+def annealing(flags: argparse.Namespace) -> None:
+    """The mean share of that gap with and without annealing, on five seeds of 500k steps."""
+    for name in FILES.split():
+        model = jaxpoac.load(flags.folder / f"{name}.POMDP", horizon=10)
+        usual = jaxpoac.provable(model, memory=1, steps=500_000)
+        never = dataclasses.replace(usual.search, before_annealing=1.0)
+        uniform, best = exact.uniform_value(model), exact.best_memory_policy(model, 1).value
+        on, off = (
+            ((_values(model, learner, SEEDS[:5]) - uniform) / (best - uniform)).round(3)
+            for learner in (usual, dataclasses.replace(usual, search=never))
+        )
+        print(f"{name}: {on.mean():.3f} {on} with it; {off.mean():.3f} {off} without", flush=True)
+
+
 def penalties(flags: argparse.Namespace) -> None:
     """A Tiger with one more action, which is barred by a penalty and never worth taking."""
     model = jaxpoac.load(flags.folder.parents[1] / "faults" / "barred_action.POMDP", horizon=6)
@@ -120,7 +134,7 @@ def grid(flags: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (locks, files, penalties, coverage, grid)}
+    parts = {part.__name__: part for part in (locks, files, annealing, penalties, coverage, grid)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     parser.add_argument("--folder", type=Path, default=Path("../shared/pomdp/real"))

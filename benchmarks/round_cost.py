@@ -19,7 +19,7 @@ import jaxpoac
 HERE = Path(__file__).parents[1]
 TASKS = ("gymnax:CartPole-v1:hide=1+3,horizon=500", "rocksample")
 SCALED = {
-    "reach": [("reversal", {"reach": reach}) for reach in (128, 1280)],
+    "reach": [("reversal", {"reach": reach, "step_embedding": True}) for reach in (128, 1280)],
     "actions": [(f"hadamard-lock:actions={count}", {"records": True}) for count in (50, 500)],
 }
 _ROUNDS = 10

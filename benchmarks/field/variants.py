@@ -1,4 +1,4 @@
-"""The learners: the defaults, those with one part off, and `ppo`."""
+"""The learners: the defaults, those with one part off, `ppo` and `provable`."""
 
 import dataclasses
 
@@ -30,9 +30,11 @@ def _heads(field: str, change):
 VARIANTS = {
     "defaults": _with(),
     "ppo": lambda env, task, steps: jaxpoac.ppo(env, **{"steps": steps} | _PPO.get(task, {})),
+    "provable": lambda env, task, steps: jaxpoac.provable(env, memory=0, steps=steps),
     "no-attention": _with(attention=False),
     "no-records": _with(records=False),
     "no-counts": _with(counts=False),
+    "no-step-embedding": _with(step_embedding=False),
     "no-memory": _with(memory=0),
     "no-optimism": _with(optimism=0),
     "no-imitation": _with(imitation_coef=0),

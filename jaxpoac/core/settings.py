@@ -121,6 +121,14 @@ class TrainingSettings:
     counts: str | None = _setting(
         str, f"Counts of the values on show{_BY_DEFAULT}", None, None, choices=SWITCH
     )
+    step_embedding: str | None = _setting(
+        str,
+        "A learned row of the trunk for each step: on where attention reaches the horizon, and "
+        "that is at most 256",
+        None,
+        None,
+        choices=SWITCH,
+    )
 
 
 SETTINGS: dict[str, Setting] = {

@@ -22,14 +22,14 @@ _SETTINGS = ("kind", "horizon", *PartNames._fields)
 _FORMAT_2_PARTS = {
     "encoder": "flat",
     "action_map": "linear",
-    **dict.fromkeys(("attention", "records", "counts"), "off"),
+    **dict.fromkeys(("attention", "records", "counts", "step_embedding"), "off"),
     "products": "on",
     "reach": 0,
     "width": 128,
     "heads": 3,
     "auxiliary": True,
 }
-_CHOICES = ("action_map", "attention", "records", "counts", "products")
+_CHOICES = ("action_map", "attention", "records", "counts", "products", "step_embedding")
 _MOST_HEADS = 64
 
 

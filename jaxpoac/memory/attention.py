@@ -28,6 +28,10 @@ class Event(NamedTuple):
     clocks: Int[Array, "*batch C"]
     """The step of the episode, and then how often each observed coordinate has been on."""
 
+    @property
+    def time(self) -> Int[Array, "*batch"]:
+        return self.clocks[..., 0]
+
 
 class Recall(NamedTuple):
     ring: Float[Array, "*batch E R"]
@@ -95,7 +99,7 @@ class EventAttention(nn.Module):
     def unroll(self, rings: Float[Array, "N E R"], events: Event) -> Float[Array, "L N F"]:
         """What `__call__` finds at each of `[L,N]` events, which follow those in `rings`."""
         (steps, streams), reach = events.clocks.shape[:2], self.reach
-        time, fresh = events.clocks[..., 0], events.features.transpose(1, 2, 0)
+        time, fresh = events.time, events.features.transpose(1, 2, 0)
         whole = jnp.concatenate([rings, fresh], axis=2)
         ages = np.arange(steps, dtype=np.int32)[:, None] + reach - np.arange(reach + steps)[None]
 

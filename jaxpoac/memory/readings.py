@@ -47,6 +47,8 @@ class Inputs(NamedTuple):
     vector: Float[Array, "*batch I"]
     rows: Float[Array, "*batch A F"] | None
     recalled: Float[Array, "*batch R"] | None
+    time: Int[Array, "*batch"] | None
+    """The step of the episode, which attention keeps."""
 
 
 class Steps(NamedTuple):
@@ -139,7 +141,9 @@ class Reader:
         vector = self.scaler.scale(carry.vector)
         if self.cell is not None:
             vector = jnp.concatenate([vector, carry.hidden[1]], axis=-1)
-        return Inputs(vector, carry.rows, None if carry.recall is None else carry.recall.found)
+        if (recall := carry.recall) is None:
+            return Inputs(vector, carry.rows, None, None)
+        return Inputs(vector, carry.rows, recall.found, recall.event.time)
 
     def sequences(self, start: Any, steps: Trajectory, scaled: Float[Array, "L N D"]) -> Sequences:
         """`start` has the `carry` and the `action` that came before `steps`."""
@@ -164,7 +168,9 @@ class Reader:
         if self.cell is not None:
             outputs = jax.vmap(self._unroll_cell, (0, 1, 1), 1)(hidden, vector, steps.begins)
             vector = jnp.concatenate([vector, outputs], axis=-1)
-        return Inputs(vector, steps.rows, recalled)
+        return Inputs(
+            vector, steps.rows, recalled, None if steps.events is None else steps.events.time
+        )
 
     def encode(self, observation: Any) -> Any:
         if self.encoder is None:

@@ -23,8 +23,9 @@ from jaxpoac.memory.traces import MOST_PRODUCTS, SKETCH, LastAction, LastSteps, 
 from jaxpoac.policies.distributions import distribution_for
 from jaxpoac.policies.encoders import ConvEncoder, has_image
 from jaxpoac.policies.modules import check_steady, output_shape, traced
-from jaxpoac.policies.networks import OWN, DefaultTrunk, Network, PartNames, trunk_inputs
+from jaxpoac.policies.networks import OWN, Network, PartNames, trunk_inputs
 from jaxpoac.policies.nnx import as_linen
+from jaxpoac.policies.trunks import DefaultTrunk
 
 DEFAULT_ACTOR = "jaxpoac"
 
@@ -40,6 +41,7 @@ class Parts(NamedTuple):
     records: str
     counts: str
     products: str
+    step_embedding: str
     reach: int
     width: int
     heads: int
@@ -82,7 +84,8 @@ def network_parts(
     )
     if cell is not None:
         _check_cell(reader)
-    trunk = DefaultTrunk(parts.width) if parts.actor is None else _trunk(parts.actor, reader)
+    rows = _embedded_steps(parts)
+    trunk = DefaultTrunk(parts.width, rows) if parts.actor is None else _trunk(parts.actor, reader)
     # Where actions and observations are many, predictions crowd out what the policy needs.
     few = encoder is None and observations.width * actions.width <= MOST_PRODUCTS
     predicted = observations.width * (few and parts.auxiliary)
@@ -107,6 +110,17 @@ def _check_outputs_fit(size: int, parts: Parts) -> None:
         32 * size * (parts.heads + parts.auxiliary) * parts.width,
         "Lower `width`, or split the action into a tuple of smaller ones, which has no mask.",
     )
+
+
+def _embedded_steps(parts: Parts) -> int:
+    if parts.step_embedding == "off":
+        return 0
+    if parts.attention == "off" or parts.actor is not None:
+        raise InputError(
+            "`step_embedding='on'` needs attention, which keeps the step, and the default `actor`."
+        )
+    check_fits_device("The steps' embedding", 64 * parts.reach * parts.width, "Lower `reach`.")
+    return parts.reach
 
 
 def _encoder(given: Any, observations: Space) -> tuple[Any, Space]:

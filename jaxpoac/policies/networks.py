@@ -1,21 +1,24 @@
 """Policies with one Flax network for every step."""
 
 import functools
+import math
 from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.memory.readings import Inputs, Reader, Reading
 from jaxpoac.policies.distributions import Distribution
 from jaxpoac.policies.modules import Variables
+from jaxpoac.policies.trunks import DefaultTrunk
 
 OWN = "own"
 _KEY_UNITS = 16
+_LIKENESS_GAIN = 4.0
+"""It lets the few weights of a likeness grow as fast as the trunk's many."""
 
 
 class PartNames(NamedTuple):
@@ -29,36 +32,11 @@ class PartNames(NamedTuple):
     records: str
     counts: str
     products: str
+    step_embedding: str
     reach: int
     width: int
     heads: int
     auxiliary: bool
-
-
-class DefaultTrunk(nn.Module):
-    width: int
-
-    @nn.compact
-    def __call__(self, *pieces: Float[Array, " I"]) -> Float[Array, " width"]:
-        features = _JoinedDense(self.width, name="Dense_0")(pieces)
-        features = nn.relu(nn.LayerNorm(1e-5)(features))
-        features = nn.Dense(self.width, use_bias=False, name="Dense_1")(features)
-        return nn.relu(nn.LayerNorm(1e-5)(features))
-
-
-class _JoinedDense(nn.Module):
-    """A dense layer on joined pieces. Apart, a long piece of plain data is spared its gradient."""
-
-    width: int
-
-    @nn.compact
-    def __call__(self, pieces: tuple[Float[Array, " I"], ...]) -> Float[Array, " width"]:
-        stops = np.cumsum([len(piece) for piece in pieces]).tolist()
-        kernel = self.param(
-            "kernel", nn.initializers.lecun_normal(), (stops[-1], self.width), jnp.float32
-        )
-        products = map(jnp.matmul, pieces, jnp.split(kernel, stops[:-1]))
-        return functools.reduce(jnp.add, products)
 
 
 class Prediction(NamedTuple):
@@ -85,27 +63,41 @@ class Network(nn.Module):
         heads, size, zeros = self.heads, self.distribution.size, nn.initializers.zeros
         last = nn.Dense((heads + self.auxiliary) * size + heads, kernel_init=zeros, name="last")
         recalled = [] if inputs.recalled is None else [inputs.recalled]
-        keys, pooled = (None, []) if inputs.rows is None else self._keys(inputs.rows)
+        keys = [] if inputs.rows is None else self._keys(inputs.rows)
+        pooled = list(_pooled(keys)) if keys else []
         pieces = [inputs.vector, *([jnp.concatenate(more)] if (more := recalled + pooled) else [])]
-        pieces = pieces if isinstance(self.trunk, DefaultTrunk) else [jnp.concatenate(pieces)]
-        features = self.trunk(*pieces).astype(jnp.float32)
+        if isinstance(self.trunk, DefaultTrunk):
+            features = self.trunk(pieces, inputs.time)
+        else:
+            features = self.trunk(jnp.concatenate(pieces)).astype(jnp.float32)
         # What attention finds also reaches the heads directly, which teaches it where to look.
         row = last(jnp.concatenate([features, *recalled]))
         outputs, values, rewards = jnp.split(row, [heads * size, heads * (size + 1)])
-        if keys is not None:
-            count = heads + self.auxiliary
-            queries = nn.Dense(count * keys.shape[1], kernel_init=zeros, name="queries")(features)
-            shared = (queries.reshape(count, -1) @ keys.T).ravel()
+        if keys:
+            shared = self._scores(keys, features, pooled[1]).ravel()
             outputs, rewards = outputs + shared[: heads * size], rewards + shared[heads * size :]
         observation = self._next_observation(features, action) if self.auxiliary else features[:0]
         return Prediction(
             self.distribution.marked(outputs.reshape(heads, size)), values, rewards, observation
         )
 
-    def _keys(self, rows: Float[Array, "A F"]) -> tuple[Float[Array, "A G"], list[Array]]:
-        """Each action's key, by one layer for all; and their mean, and the last action's."""
-        keys = jnp.concatenate([nn.relu(nn.Dense(_KEY_UNITS, name="keys")(rows)), rows], axis=1)
-        return keys, [keys.mean(axis=0), 2 * (keys * rows[:, :1]).sum(axis=0)]
+    def _keys(self, rows: Float[Array, "A F"]) -> list[Float[Array, "A G"]]:
+        """Each action's key, by one layer for all. Joining its two pieces would copy them."""
+        return [nn.relu(nn.Dense(_KEY_UNITS, name="keys")(rows)), rows]
+
+    def _scores(
+        self, keys: list[Array], features: Float[Array, " F"], latest: Float[Array, " G"]
+    ) -> Float[Array, "K A"]:
+        """`query · key`, for each head and for the predicted reward.
+
+        A query holds the `latest` action's key, weighed entry by entry. So "take one like the last"
+        need not pass through the trunk.
+        """
+        shape, zeros = (self.heads + self.auxiliary, len(latest)), nn.initializers.zeros
+        queries = nn.Dense(math.prod(shape), kernel_init=zeros, name="queries")(features)
+        likeness = _LIKENESS_GAIN * self.param("likeness", zeros, shape, jnp.float32)
+        queries = queries.reshape(shape) + likeness * latest[None]
+        return jnp.add(*map(jnp.matmul, keys, jnp.split(queries.T, [_KEY_UNITS]))).T
 
     def _next_observation(self, features: Float[Array, " F"], action: Any) -> Float[Array, " O"]:
         # The action weighs the features, which costs far less than an output for each action.
@@ -115,6 +107,13 @@ class Network(nn.Module):
         weights = nn.Dense(len(features), kernel_init=nn.initializers.zeros, name="weights")(taken)
         mix = nn.Dense(max(self.predicted, 1), kernel_init=nn.initializers.normal(1), name="mix")
         return mix(features * weights)[: self.predicted]
+
+
+def _pooled(keys: list[Float[Array, "A G"]]) -> Float[Array, "2 G"]:
+    """The mean key, and the last action's."""
+    latest = keys[1][:, 0]
+    weights = jnp.stack([jnp.full_like(latest, 1 / len(latest)), 2 * latest])
+    return jnp.concatenate([weights @ piece for piece in keys], axis=1)
 
 
 def blank_variables(key: PRNGKeyArray, reader: Reader, network: Network) -> dict[str, Variables]:
@@ -145,7 +144,7 @@ def trunk_inputs(reader: Reader) -> int:
         filled = reader.filled(reader.scaler, _reader_variables(jax.random.key(0), reader))
         return filled.inputs(filled.first(reader.observations.blank()))
 
-    vector, rows, recalled = jax.eval_shape(shapes)
+    vector, rows, recalled, _ = jax.eval_shape(shapes)
     pooled = 0 if rows is None else 2 * (_KEY_UNITS + rows.shape[1])
     return vector.size + pooled + (0 if recalled is None else recalled.size)
 
@@ -216,6 +215,7 @@ def with_first_head(policy: NetworkPolicy) -> Variables:
 
     params = {**params, "last": jax.tree.map(functools.partial(copied, size), params["last"])}
     if "queries" in params:
-        keys = len(params["queries"]["bias"]) // (policy.network.heads + policy.network.auxiliary)
+        likeness = jnp.asarray(params["likeness"])
+        params["likeness"], keys = likeness.at[0].set(likeness[policy.head]), likeness.shape[1]
         params["queries"] = jax.tree.map(functools.partial(copied, keys), params["queries"])
     return {**policy.variables, "params": params}

@@ -1,5 +1,6 @@
 """The parts that the actor-critic and PPO get from a task's spaces."""
 
+import math
 import numbers
 from typing import Any
 
@@ -18,6 +19,7 @@ from jaxpoac.policies.distributions import has_wide_bounds
 from jaxpoac.policies.encoders import has_image
 
 _USUAL_PRODUCTS = 128
+_MOST_EMBEDDED = 256
 _MOST_REACH = 512
 """Unless more is asked for."""
 
@@ -55,7 +57,11 @@ def chosen_parts(method: str, env: Env, options: Options) -> dict[str, Any]:
     parts = {name: suited[name] if given[name] is None else given[name] for name in suited}
     if parts["attention"] == "off" and given["reach"] is not None:
         raise InputError("`reach` has no effect without attention. Leave it out.")
-    return parts if parts["attention"] == "on" else parts | {"reach": None}
+    reach: Any = parts["reach"] if parts["attention"] == "on" else None
+    # Rows that steps share, or that few episodes reach, add only noise and cost.
+    embeds = options.actor is None and (env.horizon or math.inf) <= (reach or 0) <= _MOST_EMBEDDED
+    embedding = checked_setting("step_embedding", options.step_embedding) or SWITCH[embeds]
+    return parts | {"reach": reach, "step_embedding": embedding}
 
 
 def _usual_reach(env: Env) -> int:

@@ -14,7 +14,8 @@ from jaxpoac.memory.cells import GatedCell
 from jaxpoac.memory.readings import Reader
 from jaxpoac.policies.encoders import ConvEncoder
 from jaxpoac.policies.modules import check_stateless, check_steady, traced
-from jaxpoac.policies.networks import DefaultTrunk, Network, trunk_inputs
+from jaxpoac.policies.networks import Network, trunk_inputs
+from jaxpoac.policies.trunks import DefaultTrunk
 
 
 def check_modules(reader: Reader, network: Network) -> None:

@@ -1,0 +1,60 @@
+"""The default trunk: two layers, which all heads share."""
+
+import functools
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from jaxpoac.core.arithmetic import matmul
+
+_EMBEDDING_GAIN = 4.0
+"""A step's row is trained by few samples, so it must move faster than a kernel."""
+
+
+class DefaultTrunk(nn.Module):
+    width: int
+    embedded_steps: int = 0
+    """So many steps each add a learned row to both layers, and later ones share them in turn.
+
+    What is learned at one step then disturbs the others less.
+    """
+
+    @nn.compact
+    def __call__(
+        self, pieces: list[Float[Array, " I"]], time: Int[Array, ""] | None
+    ) -> Float[Array, " width"]:
+        first, second = self._embedding(time)
+        features = _JoinedDense(self.width, name="Dense_0")(pieces)
+        features = nn.relu(nn.LayerNorm(1e-5)(features + first))
+        features = nn.Dense(self.width, use_bias=False, name="Dense_1")(features)
+        return nn.relu(nn.LayerNorm(1e-5)(features + second))
+
+    def _embedding(self, time: Int[Array, ""] | None) -> list[Float[Array, " #width"]]:
+        if time is None or not (count := self.embedded_steps):
+            return [jnp.zeros(1, jnp.float32)] * 2
+        rows = self.param("by_step", nn.initializers.zeros, (count, 2, self.width), jnp.float32)
+        rows, step = rows.reshape(count, -1), time % count
+        # On a GPU, a gather's gradient adds its floats in no fixed order.
+        row = jax.lax.platform_dependent(
+            cpu=lambda: rows[step],
+            default=lambda: matmul(jax.nn.one_hot(step, count, dtype=jnp.float32), rows),
+        )
+        return jnp.split(_EMBEDDING_GAIN * row, 2)
+
+
+class _JoinedDense(nn.Module):
+    """A dense layer on joined pieces. Apart, a long piece of plain data is spared its gradient."""
+
+    width: int
+
+    @nn.compact
+    def __call__(self, pieces: list[Float[Array, " I"]]) -> Float[Array, " width"]:
+        stops = np.cumsum([len(piece) for piece in pieces]).tolist()
+        kernel = self.param(
+            "kernel", nn.initializers.lecun_normal(), (stops[-1], self.width), jnp.float32
+        )
+        products = map(jnp.matmul, pieces, jnp.split(kernel, stops[:-1]))
+        return functools.reduce(jnp.add, products)
