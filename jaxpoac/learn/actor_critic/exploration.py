@@ -10,18 +10,21 @@ from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.learn.actor_critic.bonuses import Bonus, BonusBatch
 from jaxpoac.learn.actor_critic.coverage import Coverage, Visits
 from jaxpoac.learn.actor_critic.gains import EARLIER, Gains, fading
-from jaxpoac.learn.actor_critic.heads import Heads
+from jaxpoac.learn.actor_critic.heads import GREEDY, Heads
 from jaxpoac.learn.collection.streams import Rollout
 
 _MEAN_BONUS = 0.03
 """In the unit of the rewards."""
 _FLOOR, _MOST_DEVIATIONS = 0.1, 10
+_PRIZE, _PRIZE_GAP, _STILL_FAMILIAR = 10.0, 2, 0.9
 
 
 class ExplorationState(NamedTuple):
     bonus: Any
     visits: Visits | None
     gains: Gains
+    familiar: Float[Array, ""]
+    """The size of the greedy head's largest reward, fading."""
 
 
 @pytree_dataclass
@@ -36,6 +39,7 @@ class Exploration:
             None if self.bonus is None else jax.tree.map(jnp.asarray, self.bonus.init(key)),
             None if self.coverage is None else self.coverage.init(),
             Gains.blank(streams, heads),
+            jnp.float32(0),
         )
 
     def update(
@@ -73,7 +77,22 @@ class Exploration:
         state, pay, edge = (
             unpaid() if self.bonus is None else jax.lax.cond(heads.explores(progress), paid, unpaid)
         )
-        return state._replace(gains=state.gains.after(heads, rollout, edge, index)), pay
+        familiar, prizes = _prizes(state.familiar, rollout)
+        pay += _PRIZE * jnp.float32(prizes[..., None] & heads.curious[None, None])
+        gains = state.gains.after(heads, rollout, edge, prizes.any(), index)
+        return state._replace(gains=gains, familiar=familiar), pay
+
+
+def _prizes(
+    familiar: Float[Array, ""], rollout: Rollout
+) -> tuple[Float[Array, ""], Bool[Array, "L N"]]:
+    """The next `familiar`, and the rewards far above it.
+
+    A find soon stops being new. Paid for these, the curious head repeats it until it is imitated.
+    """
+    reward, greedy = rollout.steps.reward, rollout.policy.head[None] == GREEDY
+    familiar = jnp.abs(reward).max(where=greedy, initial=_STILL_FAMILIAR * familiar)
+    return familiar, reward > _PRIZE_GAP * familiar
 
 
 def _standardized(bonus: Float[Array, "L N"], own: Bool[Array, "L N"]) -> Float[Array, "L N"]:

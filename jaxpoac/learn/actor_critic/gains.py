@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxpoac.core.pytrees import take
-from jaxpoac.learn.actor_critic.heads import Heads
+from jaxpoac.learn.actor_critic.heads import GREEDY, Heads
 from jaxpoac.learn.collection.streams import Rollout, episode_sums
 from jaxpoac.learn.selection.scores import Scores
 
@@ -22,6 +22,8 @@ _CONVINCING, _CERTAIN = 3.0, 5.0
 _LEAST_GAIN = 0.1
 """In deviations of the return."""
 _LEAST_EDGE, _PLAIN_EDGE = 0.03, 0.05
+_AVOIDED = 0.05
+"""The greedy head's costs, as a share of the most costly head's."""
 _EASING, _STEADY = 1 / 8, 0.8
 
 
@@ -34,6 +36,8 @@ class Gains(NamedTuple):
     """The recent mean and mean square of the bonus's edge."""
     judged: Bool[Array, ""]
     """Whether anything has yet shown which heads are worth their environments."""
+    rewarded: Bool[Array, ""]
+    """Whether any step has paid more than zero."""
     level: Float[Array, " K"]
     """From 0 to 1: how much of the last few rounds each head has been gaining."""
 
@@ -43,14 +47,19 @@ class Gains(NamedTuple):
             jnp.zeros(streams, jnp.float32),
             Scores(*jnp.zeros((3, 2, heads), jnp.float32)),
             jnp.zeros(2, jnp.float32),
-            jnp.bool_(False),
+            *jnp.zeros(2, bool),
             jnp.zeros(heads, jnp.float32),
         )
 
     def after(
-        self, heads: Heads, rollout: Rollout, edge: Float[Array, ""], index: Int[Array, ""]
+        self,
+        heads: Heads,
+        rollout: Rollout,
+        edge: Float[Array, ""],
+        prized: Bool[Array, ""],
+        index: Int[Array, ""],
     ) -> "Gains":
-        """A head without rewards gains while no other does, if it does by its bonus."""
+        """A head without rewards gains while no other does, by its bonus or if it was `prized`."""
         steps, curious = rollout.steps, heads.curious
         recent, earlier = fading(RECENT, index), fading(EARLIER, index)
         own = jax.nn.one_hot(rollout.policy.head, len(curious), dtype=bool).T
@@ -60,7 +69,9 @@ class Gains(NamedTuple):
         kept, old = 1 - jnp.stack([recent, earlier])[:, None], self.returns
         faded = Scores(kept * old.episodes, old.mean, kept * old.squares)
         returns = jax.vmap(Scores.joined, (0, None))(faded, fresh)
-        by_reward = _improves(returns) & ~curious
+        rewarded = self.rewarded | (steps.reward > 0).any()
+        spent = ~rewarded & _avoids_the_costs(take(returns, 0))
+        by_reward = _improves(returns) & ~curious & ~spent
 
         rate = jnp.where((own & curious[:, None]).any(), recent, 0)
         edges = self.edge + rate * (jnp.stack([edge, edge**2]) - self.edge)
@@ -70,9 +81,10 @@ class Gains(NamedTuple):
         measurable = by_bonus & (edges[0] > _PLAIN_EDGE) & (returns.squares > 0).any()
         judged = self.judged | measurable | by_reward.any() | _leads(take(returns, 1), curious)
         judged |= _follows_the_state(steps.reward)
-        gaining = jnp.where(curious, ~by_reward.any() & (by_bonus | ~judged), by_reward)
+        searches = by_bonus | prized | spent | ~judged
+        gaining = jnp.where(curious, ~by_reward.any() & searches, by_reward)
         level = self.level + _EASING * (jnp.float32(gaining) - self.level)
-        return Gains(earned, returns, edges, judged, level)
+        return Gains(earned, returns, edges, judged, rewarded, level)
 
 
 def fading(parts: int, index: Int[Array, ""]) -> Float[Array, ""]:
@@ -84,6 +96,11 @@ def _improves(returns: Scores) -> Bool[Array, " K"]:
     deviation = jnp.sqrt(returns.squares[1] / returns.episodes[1].clip(1))
     least = jnp.maximum(_LEAST_GAIN, _CONVINCING * jax.lax.rsqrt(returns.episodes[0].clip(1e-9)))
     return returns.mean[0] - returns.mean[1] > least * deviation
+
+
+def _avoids_the_costs(returns: Scores) -> Bool[Array, ""]:
+    """If nothing has ever paid, only exploring can then earn more."""
+    return (returns.episodes[GREEDY] > 0) & (returns.mean[GREEDY] > _AVOIDED * returns.mean.min())
 
 
 def _leads(returns: Scores, curious: Bool[Array, " K"]) -> Bool[Array, ""]:

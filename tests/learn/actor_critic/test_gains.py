@@ -26,7 +26,7 @@ def last_heads(means, edges, noise, scale):
         reward = scale * (mean[head] + noise * jax.random.normal(jax.random.key(index), (4, 64)))
         steps = SimpleNamespace(reward=reward, ended=jnp.ones((5, 64), bool))
         rollout = SimpleNamespace(steps=steps, policy=SimpleNamespace(head=head))
-        return gains.after(HEADS, rollout, edge, index), head
+        return gains.after(HEADS, rollout, edge, False, index), head
 
     rows = jnp.arange(ROUNDS), jnp.stack(means, axis=1), edges
     return jax.lax.scan(one_round, Gains.blank(64, 3), rows)[1][-1]
@@ -44,10 +44,14 @@ def last_heads(means, edges, noise, scale):
         ((FLAT + 1, FLAT + 1, FLAT), FLAT + 0.04, 1.0, CURIOUS),
         ((FLAT, FLAT, FLAT), 0.2 * (RISING < 1), 1.0, USUAL),
         ((FLAT, FLAT, FLAT), 0.2 * (RISING < 1), 0.0, CURIOUS),
+        ((FLAT - 1, RISING - 90, FLAT - 90), FLAT, 0.1, CURIOUS),
+        ((FLAT - 9, RISING - 90, FLAT - 90), FLAT, 0.1, [14, 42, 8]),
+        ((FLAT + 1, RISING - 90, FLAT - 90), FLAT, 0.1, [14, 42, 8]),
     ],
     ids=[
         *("no reward", "noise", "greedy gains", "optimistic gains", "rewards have levelled off"),
         *("the bonus gains after them", "the bonus has levelled off", "only the bonus can gain"),
+        *("the costs are avoided", "some costs are left", "something has paid"),
     ],
 )
 def test_each_heads_environments(means, edges, noise, counts, scale):
@@ -60,5 +64,5 @@ def test_rewards_that_follow_the_state_need_no_search_to_be_presumed(steady):
     reward = np.float32(np.random.default_rng(0).normal(size=(1 if steady else 32, 64)))
     steps = SimpleNamespace(reward=np.resize(reward, (32, 64)), ended=np.zeros((33, 64), bool))
     rollout = SimpleNamespace(steps=steps, policy=SimpleNamespace(head=np.arange(64) % 3))
-    after = jax.jit(lambda: Gains.blank(64, 3).after(HEADS, rollout, 0.0, jnp.int32(0)))()
+    after = jax.jit(lambda: Gains.blank(64, 3).after(HEADS, rollout, 0.0, False, jnp.int32(0)))()
     assert after.level.tolist() == [0, 0, 0 if steady else 1 / 8]
