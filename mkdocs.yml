@@ -49,6 +49,7 @@ nav:
       - reference/large-runs.md
       - reference/environments.md
       - reference/suites.md
+      - reference/popgym.md
       - reference/files.md
       - reference/losses.md
       - exact: reference/exact.md

@@ -47,7 +47,8 @@ class Gains(NamedTuple):
             jnp.zeros(streams, jnp.float32),
             Scores(*jnp.zeros((3, 2, heads), jnp.float32)),
             jnp.zeros(2, jnp.float32),
-            *jnp.zeros(2, bool),
+            jnp.bool_(False),
+            jnp.bool_(False),
             jnp.zeros(heads, jnp.float32),
         )
 
