@@ -49,11 +49,9 @@ def locks(flags: argparse.Namespace) -> None:
 def files(flags: argparse.Namespace) -> None:
     """The share of the gap from the uniform policy to the best known with memory 1."""
     means = []
-    for name in FILES.split():
-        model = jaxpoac.load(flags.folder / f"{name}.POMDP", horizon=10)
+    for name, model, uniform, best in _files(flags.folder):
         learner = jaxpoac.provable(model, memory=1, steps=2_000_000)
         values = _values(model, learner, SEEDS)
-        uniform, best = exact.uniform_value(model), exact.best_memory_policy(model, 1).value
         gaps = (values - uniform) / (best - uniform)
         means.append(gaps.mean())
         print(
@@ -66,11 +64,9 @@ def files(flags: argparse.Namespace) -> None:
 
 def annealing(flags: argparse.Namespace) -> None:
     """The mean share of that gap with and without annealing, on five seeds of 500k steps."""
-    for name in FILES.split():
-        model = jaxpoac.load(flags.folder / f"{name}.POMDP", horizon=10)
+    for name, model, uniform, best in _files(flags.folder):
         usual = jaxpoac.provable(model, memory=1, steps=500_000)
         never = dataclasses.replace(usual.search, before_annealing=1.0)
-        uniform, best = exact.uniform_value(model), exact.best_memory_policy(model, 1).value
         on, off = (
             ((_values(model, learner, SEEDS[:5]) - uniform) / (best - uniform)).round(3)
             for learner in (usual, dataclasses.replace(usual, search=never))
@@ -106,6 +102,13 @@ def coverage(flags: argparse.Namespace) -> None:
             values, (low, high) = exact.value(model, results.policy), np.asarray(results.interval).T
             share, width = np.mean((low <= values) & (values <= high)), np.median(high - low)
             print(f"{steps:,} steps, {name}: {share:.1%} covered, at a median width of {width:.3g}")
+
+
+def _files(folder: Path):
+    """Each file's name and model, with the uniform value and the best known with memory 1."""
+    for name in FILES.split():
+        model = jaxpoac.load(folder / f"{name}.POMDP", horizon=10)
+        yield name, model, exact.uniform_value(model), exact.best_memory_policy(model, 1).value
 
 
 def _values(model, learner, seeds) -> np.ndarray:
