@@ -115,7 +115,8 @@ class Heat:
         # Drawing actions risks a huge penalty that the heat may not show, so it is charged one.
         draws = ~_finalist(jnp.arange(count, dtype=jnp.int32))[1]
         handicaps = jnp.where(draws, (span.low - span.least) / scores.episodes[TRUE].clip(1), 0)
-        won = winner(scores, handicaps, (*range(1, count, 2), *range(0, count, 2)))
+        order = (*range(1, count, 2), *range(0, count, 2))
+        won = winner(scores, handicaps, span.top - span.least, order)
         over = state.round >= self.budget.learning_rounds + self.budget.race_rounds
         return jnp.where(over, won, 0)
 

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-_CONVINCING = 2.0
-"""By how many standard errors a challenger must lead."""
+_CONVINCING, _LIKELY = 2.0, 1.0
+"""By how many standard errors a challenger must lead. Long episodes are few, so the first alone
+would often keep a poor leader."""
 
 TRUE, UNSHIFTED, CLIPPED = VIEWS = range(3)
 """A return as it is; less the shift common to all rewards; and also with outliers clipped."""
@@ -42,17 +43,26 @@ class Scores(NamedTuple):
         return Scores(episodes, self.mean + share * change, squares)
 
 
-def winner(scores: Scores, handicaps: Float[Array, " F"], order: tuple[int, ...]) -> Int[Array, ""]:
+def winner(
+    scores: Scores,
+    handicaps: Float[Array, " F"],
+    reward_range: Float[Array, ""],
+    order: tuple[int, ...],
+) -> Int[Array, ""]:
     """The first of `order`, unless later ones in turn beat the leader. `scores` is `[VIEWS,F]`.
 
     Where the true returns cannot tell two apart, two kinds of noise are set aside: that of the
     episodes' lengths, which a shift multiplies, and that of the leader's own huge penalties.
+    A likely lead is then enough if returns are sums of small rewards. Where one step can outweigh
+    their deviation, they may be skewed, and a few episodes understate the error.
     """
     leader, errors = jnp.int32(order[0]), scores.standard_error
+    deviation = jnp.sqrt(scores.squares / scores.episodes)[UNSHIFTED, leader]
+    enough = jnp.where(reward_range < deviation, _LIKELY, _CONVINCING)
     for challenger in order[1:]:
         leads = scores.mean[:, challenger] - handicaps[challenger] - scores.mean[:, leader]
         margin = _CONVINCING * jnp.hypot(errors[TRUE, challenger], errors[TRUE, leader])
-        finer = _CONVINCING * jnp.hypot(errors[UNSHIFTED, challenger], errors[CLIPPED, leader])
+        finer = enough * jnp.hypot(errors[UNSHIFTED, challenger], errors[CLIPPED, leader])
         beats = (leads[TRUE] > margin) | ((leads[TRUE] > -margin) & (leads[UNSHIFTED] > finer))
         leader = jnp.where(beats, challenger, leader)
     return leader
