@@ -166,25 +166,27 @@ class Streams:
             # Every device gets the whole pool, so that none waits for another during the steps.
             pool = self.devices.whole(self.devices.divided(pool))
 
-        def starts(key: PRNGKeyArray) -> Any:
+        # Within the loop, each of these would be a loop of its own on a CPU.
+        fold = jax.vmap(jax.random.fold_in, (None, 0))
+        steps, pooled = jnp.arange(self.length, dtype=jnp.int32), _RESETS_PER_STREAM * count
+        start_keys, step_keys = fold(keys[1], steps), fold(keys[2], steps)
+        places = jax.vmap(lambda key: jax.random.randint(key, (count,), 0, pooled))(start_keys)
+
+        def starts(step: Int[Array, ""]) -> Any:
             def drawn() -> Any:
-                places = jax.random.randint(key, (count,), 0, _RESETS_PER_STREAM * count)
-                return take(pool, self.devices.divided(places))
+                return take(pool, self.devices.divided(places[step]))
 
             def fresh() -> Any:
-                return _like(like, env.reset_batch(key, count))
+                return _like(like, env.reset_batch(start_keys[step], count))
 
             return self.devices.divided(jax.lax.cond(request.measures, fresh, drawn))
 
         def move(step: Array, states: Any, cursor: Cursor, observation: Any, ended: Array) -> tuple:
             cursor, action, stop = request.act(step, cursor, observation, ended)
             with jax.named_scope(scopes.ENVIRONMENT):
-                key = jax.random.fold_in(keys[2], step)
-                states, outcome, info = env.play_batch_with_info(key, states, action)
+                states, outcome, info = env.play_batch_with_info(step_keys[step], states, action)
                 over = stop | outcome.terminated | outcome.truncated
-                states, observation = select_rows(
-                    over, starts(jax.random.fold_in(keys[1], step)), (states, outcome.observation)
-                )
+                states, observation = select_rows(over, starts(step), (states, outcome.observation))
             return states, cursor, outcome._replace(observation=observation), info
 
         first = select(request.restart, take(pool, slice(count)), state.simulators)
