@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
+
 from jaxpoac.core.errors import InputError
 from jaxpoac.formats.files import PathLike
 from jaxpoac.formats.sweep_folders import load_sweep, saved_points
@@ -22,6 +24,10 @@ from jaxpoac.sweep.spec import describe, read_spec
 from jaxpoac.sweep.store import Store
 
 Source = PathLike | Mapping[str, Any]
+
+_FEW_SHAPES = 3
+"""JAX keeps every program, and a network's take about 0.3 GB for each shape. Dropping them drops
+the caller's too, so a sweep of so few shapes leaves them."""
 
 
 class SweepSummary(NamedTuple):
@@ -164,6 +170,8 @@ def _batches(plan: Plan, starts: Mapping[str, int]) -> Iterator[tuple[Group, lis
         for run in group.runs:
             if run.name in starts:
                 by_round[starts[run.name]].append(run)
+        if by_round and len(plan.groups) > _FEW_SHAPES:
+            jax.clear_caches()
         for start, runs in sorted(by_round.items(), reverse=True):
             for first in range(0, len(runs), group.layout.size):
                 yield group, runs[first : first + group.layout.size], start
