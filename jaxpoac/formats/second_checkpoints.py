@@ -8,7 +8,7 @@ import numpy as np
 from jaxpoac.formats.archives import Arrays
 
 _SCALE = "search/reward_scale/"
-_NEW = tuple(f"search/exploration/{part}" for part in ("visits/", "gains/", "familiar"))
+_NEW = tuple(f"search/exploration/{part}" for part in ("visits/", "gains/", "finds/"))
 _MOVES = (
     (r"^(kept|standings|return_bounds|scores)\b", r"selection/\1"),
     (r"^(simulators|cursor|ended|restart|earned)\b", r"collection/\1"),

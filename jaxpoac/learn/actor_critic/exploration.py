@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.learn.actor_critic.bonuses import Bonus, BonusBatch
 from jaxpoac.learn.actor_critic.coverage import Coverage, Visits
+from jaxpoac.learn.actor_critic.finds import Finds, marks_of
 from jaxpoac.learn.actor_critic.gains import EARLIER, Gains, fading
 from jaxpoac.learn.actor_critic.heads import GREEDY, Heads
 from jaxpoac.learn.collection.streams import Rollout
@@ -16,15 +17,14 @@ from jaxpoac.learn.collection.streams import Rollout
 _MEAN_BONUS = 0.03
 """In the unit of the rewards."""
 _FLOOR, _MOST_DEVIATIONS = 0.1, 10
-_PRIZE, _PRIZE_GAP, _STILL_FAMILIAR = 10.0, 2, 0.9
+_PRIZE, _RETRACING = 10.0, 1.0
 
 
 class ExplorationState(NamedTuple):
     bonus: Any
     visits: Visits | None
     gains: Gains
-    familiar: Float[Array, ""]
-    """The size of the greedy head's largest reward, fading."""
+    finds: Finds
 
 
 @pytree_dataclass
@@ -33,13 +33,16 @@ class Exploration:
 
     coverage: Coverage | None
     bonus: Bonus | None = static()
+    observed: int = static()
+    """The length of an encoded observation."""
+    horizon: int = static()
 
     def init(self, key: PRNGKeyArray, streams: int, heads: int) -> ExplorationState:
         return ExplorationState(
             None if self.bonus is None else jax.tree.map(jnp.asarray, self.bonus.init(key)),
             None if self.coverage is None else self.coverage.init(),
             Gains.blank(streams, heads),
-            jnp.float32(0),
+            Finds.blank(streams, self.horizon),
         )
 
     def update(
@@ -77,22 +80,14 @@ class Exploration:
         state, pay, edge = (
             unpaid() if self.bonus is None else jax.lax.cond(heads.explores(progress), paid, unpaid)
         )
-        familiar, prizes = _prizes(state.familiar, rollout)
-        pay += _PRIZE * jnp.float32(prizes[..., None] & heads.curious[None, None])
-        gains = state.gains.after(heads, rollout, edge, prizes.any(), index)
-        return state._replace(gains=gains, familiar=familiar), pay
-
-
-def _prizes(
-    familiar: Float[Array, ""], rollout: Rollout
-) -> tuple[Float[Array, ""], Bool[Array, "L N"]]:
-    """The next `familiar`, and the rewards far above it.
-
-    A find soon stops being new. Paid for these, the curious head repeats it until it is imitated.
-    """
-    reward, greedy = rollout.steps.reward, rollout.policy.head[None] == GREEDY
-    familiar = jnp.abs(reward).max(where=greedy, initial=_STILL_FAMILIAR * familiar)
-    return familiar, reward > _PRIZE_GAP * familiar
+        marks = marks_of(batch.next_memory[..., : self.observed])
+        greedy = rollout.policy.head == GREEDY
+        finds, prizes = state.finds.after(batch.reward, marks, batch.time, greedy)
+        gains = state.gains.after(heads, rollout, edge, prizes.any(), state.finds, index)
+        retraced = finds.retraced(marks, batch.time) & ~batch.ends & gains.lacks(heads, finds)
+        held = _PRIZE * jnp.float32(prizes) + _RETRACING * jnp.float32(retraced)
+        pay += jnp.where(heads.curious[None, None], held[..., None], 0)
+        return state._replace(gains=gains, finds=finds), pay
 
 
 def _standardized(bonus: Float[Array, "L N"], own: Bool[Array, "L N"]) -> Float[Array, "L N"]:

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxpoac.core.pytrees import take
+from jaxpoac.learn.actor_critic.finds import Finds
 from jaxpoac.learn.actor_critic.heads import GREEDY, Heads
 from jaxpoac.learn.collection.streams import Rollout, episode_sums
 from jaxpoac.learn.selection.scores import Scores
@@ -37,7 +38,7 @@ class Gains(NamedTuple):
     judged: Bool[Array, ""]
     """Whether anything has yet shown which heads are worth their environments."""
     rewarded: Bool[Array, ""]
-    """Whether any step has paid more than zero."""
+    """Whether a step paid the greedy head more than zero before there was a find."""
     level: Float[Array, " K"]
     """From 0 to 1: how much of the last few rounds each head has been gaining."""
 
@@ -58,9 +59,13 @@ class Gains(NamedTuple):
         rollout: Rollout,
         edge: Float[Array, ""],
         prized: Bool[Array, ""],
+        finds: Finds,
         index: Int[Array, ""],
     ) -> "Gains":
-        """A head without rewards gains while no other does, by its bonus or if it was `prized`."""
+        """A head without rewards gains while no other does, by its bonus or to hold a find.
+
+        `finds` are those of earlier rounds, and `prized` says whether this one had a prize.
+        """
         steps, curious = rollout.steps, heads.curious
         recent, earlier = fading(RECENT, index), fading(EARLIER, index)
         own = jax.nn.one_hot(rollout.policy.head, len(curious), dtype=bool).T
@@ -70,8 +75,9 @@ class Gains(NamedTuple):
         kept, old = 1 - jnp.stack([recent, earlier])[:, None], self.returns
         faded = Scores(kept * old.episodes, old.mean, kept * old.squares)
         returns = jax.vmap(Scores.joined, (0, None))(faded, fresh)
-        rewarded = self.rewarded | (steps.reward > 0).any()
-        spent = ~rewarded & _avoids_the_costs(take(returns, 0))
+        paid = (own[None, GREEDY] & (steps.reward > 0)).any()
+        rewarded = self.rewarded | (paid & (finds.steps == 0))
+        spent = ~rewarded & (finds.steps == 0) & _avoids_the_costs(take(returns, 0))
         by_reward = _improves(returns) & ~curious & ~spent
 
         rate = jnp.where((own & curious[:, None]).any(), recent, 0)
@@ -82,10 +88,16 @@ class Gains(NamedTuple):
         measurable = by_bonus & (edges[0] > _PLAIN_EDGE) & (returns.squares > 0).any()
         judged = self.judged | measurable | by_reward.any() | _leads(take(returns, 1), curious)
         judged |= _follows_the_state(steps.reward)
-        searches = by_bonus | prized | spent | ~judged
+        searches = by_bonus | prized | self.lacks(heads, finds) | spent | ~judged
         gaining = jnp.where(curious, ~by_reward.any() & searches, by_reward)
         level = self.level + _EASING * (jnp.float32(gaining) - self.level)
         return Gains(earned, returns, edges, judged, rewarded, level)
+
+    def lacks(self, heads: Heads, finds: Finds) -> Bool[Array, ""]:
+        """Whether the greedy head has yet to copy a find, where it was never paid before one."""
+        recent = self.returns.mean[0]
+        behind = (heads.curious & (recent > recent[GREEDY])).any()
+        return ~self.rewarded & (finds.steps > 0) & (finds.unfamiliar | behind)
 
 
 def fading(parts: int, index: Int[Array, ""]) -> Float[Array, ""]:

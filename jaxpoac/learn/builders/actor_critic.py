@@ -214,11 +214,12 @@ def _assemble(
 
 
 def _exploration(given: Any, reader: Reader, horizon: int, hazard: Any) -> Exploration:
+    observed = reader.fixed.observations.width
     if isinstance(given, str):
         choice("bonus", given, ("elliptical",))
-        observed = reader.fixed.observations.width
-        return Exploration(Coverage(hazard, observed, horizon), EllipticalBonus(observed))
-    return Exploration(None, None if given is None else ByIdentity(given))
+        coverage = Coverage(hazard, observed, horizon)
+        return Exploration(coverage, EllipticalBonus(observed), observed, horizon)
+    return Exploration(None, None if given is None else ByIdentity(given), observed, horizon)
 
 
 def _devices(env: Env, count: int | None) -> Devices:

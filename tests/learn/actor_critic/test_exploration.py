@@ -1,5 +1,6 @@
 """The curious head is paid for a find until the greedy head has it too."""
 
+import functools
 from types import SimpleNamespace
 
 import jax
@@ -11,7 +12,17 @@ from jaxpoac.learn.actor_critic.exploration import Exploration
 from jaxpoac.learn.actor_critic.heads import exploring_heads
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
-HEADS, WITHOUT_BONUSES = exploring_heads(1.0, None, 0.7, 0.01, 1.0), Exploration(None, None)
+HEADS, HORIZON = exploring_heads(1.0, None, 0.7, 0.01, 1.0), 4
+WITHOUT_BONUSES = Exploration(None, None, 8, HORIZON)
+
+
+def played(state, index, reward, seen, time):
+    """A round in which each head has one environment."""
+    time = jnp.broadcast_to(time[:, None], reward.shape)
+    steps = SimpleNamespace(reward=reward, ended=jnp.ones((len(reward) + 1, 3), bool))
+    rollout = SimpleNamespace(steps=steps, policy=SimpleNamespace(head=jnp.arange(3)))
+    batch = SimpleNamespace(reward=reward, ends=time == HORIZON - 1, time=time, next_memory=seen)
+    return WITHOUT_BONUSES.update(state, None, HEADS, rollout, batch, jnp.int32(index), 0.1)
 
 
 @jax.jit
@@ -20,10 +31,7 @@ def paid(rewards):
 
     def one_round(state, row):
         index, reward = row
-        steps = SimpleNamespace(reward=reward[None], ended=jnp.ones((2, 3), bool))
-        rollout = SimpleNamespace(steps=steps, policy=SimpleNamespace(head=jnp.arange(3)))
-        batch = SimpleNamespace(ends=steps.ended[1:])
-        state, pay = WITHOUT_BONUSES.update(state, None, HEADS, rollout, batch, index, 0.1)
+        state, pay = played(state, index, reward[None], jnp.ones((1, 3, 8)), jnp.zeros(1, int))
         return state, pay[0, 2]
 
     first = WITHOUT_BONUSES.init(None, 3, 3)
@@ -45,3 +53,37 @@ def paid(rewards):
 def test_the_rounds_in_which_a_find_is_prized(greedy, curious, rounds, scale):
     found = paid(np.float32([[own, 0, curious] for own in greedy]) * scale)
     assert np.flatnonzero(found[:, 2]).tolist() == list(rounds) and not found[:, :2].any()
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def retraced(seen, reward, length):
+    """`[steps]`: where the curious head is paid short of a prize, in episodes of `HORIZON`."""
+    time = jnp.arange(len(seen)) % HORIZON
+
+    def one_round(state, row):
+        return played(state, 0, *row)
+
+    rows = (own.reshape(-1, length, *own.shape[1:]) for own in (reward, seen, time))
+    pay = jax.lax.scan(one_round, WITHOUT_BONUSES.init(None, 3, 3), tuple(rows))[1]
+    return pay.reshape(-1, 3, 3)[:, 2, 2] == 1
+
+
+@pytest.mark.parametrize("length", [2, 3, 12])
+@pytest.mark.parametrize(
+    ("noise", "paid_first", "wanted"),
+    [
+        (0, False, [[1, 1, 1, 0], [1, 0, 0, 0], [0, 1, 0, 0]]),
+        (0, True, [[0] * 4] * 3),
+        (0.1, False, [[0] * 4] * 3),
+    ],
+    ids=["the same observations", "the greedy head was paid first", "noisy observations"],
+)
+def test_the_steps_that_retrace_a_find_whatever_the_rounds_length(
+    length, noise, paid_first, wanted
+):
+    episodes = [[5, 6, 7, 0], [1, 2, 3, 0], [4, 4, 4, 0], [1, 2, 3, 0], [1, 3, 2, 0], [5, 2, 7, 0]]
+    seen = np.eye(8, dtype=np.float32)[np.ravel(episodes)][:, None].repeat(3, axis=1)
+    seen += np.float32(np.random.default_rng(0).normal(0, noise, seen.shape))
+    reward = np.zeros((24, 3), np.float32)
+    reward[7, 2], reward[1, 0] = 1, 0.1 * paid_first
+    assert retraced(seen, reward, length).reshape(6, 4)[3:].tolist() == wanted
