@@ -165,13 +165,14 @@ def _labels(plan: Plan, run: Run) -> dict[str, Any]:
 
 
 def _batches(plan: Plan, starts: Mapping[str, int]) -> Iterator[tuple[Group, list[Run], int]]:
-    for group in plan.groups:
+    left = [group for group in plan.groups if any(run.name in starts for run in group.runs)]
+    for index, group in enumerate(left):
+        if index and len(left) > _FEW_SHAPES:
+            jax.clear_caches()
         by_round = defaultdict(list)
         for run in group.runs:
             if run.name in starts:
                 by_round[starts[run.name]].append(run)
-        if by_round and len(plan.groups) > _FEW_SHAPES:
-            jax.clear_caches()
         for start, runs in sorted(by_round.items(), reverse=True):
             for first in range(0, len(runs), group.layout.size):
                 yield group, runs[first : first + group.layout.size], start

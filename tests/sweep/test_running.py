@@ -17,7 +17,7 @@ from jaxpoac.formats.models import save_model
 from jaxpoac.formats.policies import load_policy
 from jaxpoac.learn.builders.public import ucbvi
 from jaxpoac.runs import batch
-from jaxpoac.sweep import load_sweep, preview_sweep
+from jaxpoac.sweep import load_sweep, preview_sweep, runner
 from jaxpoac.sweep.plan import make_plan
 from jaxpoac.sweep.spec import read_spec
 
@@ -200,3 +200,12 @@ def test_only_shapes_need_compilations_and_batches_fit_the_memory(monkeypatch):
     tight = preview_sweep(sweep)
     assert tight["bytes_per_device"] <= limit
     assert tight["groups"][1]["batches"] > ample["groups"][1]["batches"]
+
+
+@pytest.mark.parametrize(("left", "drops"), [(4, [0, 1, 2, 3]), (3, [0, 0, 0])])
+def test_programs_are_dropped_between_many_shapes(left, drops, monkeypatch):
+    sweep = {"env": "lock:horizon=2", "method": "ucbvi", "steps": [2000, 3000, 4000, 5000]}
+    plan, dropped = make_plan(read_spec(sweep), None, None), []
+    monkeypatch.setattr(jax, "clear_caches", lambda: dropped.append(True))
+    starts = {group.runs[0].name: 0 for group in plan.groups[-left:]}
+    assert [len(dropped) for _ in runner._batches(plan, starts)] == drops

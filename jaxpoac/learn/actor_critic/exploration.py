@@ -33,8 +33,6 @@ class Exploration:
 
     coverage: Coverage | None
     bonus: Bonus | None = static()
-    observed: int = static()
-    """The length of an encoded observation."""
     horizon: int = static()
 
     def init(self, key: PRNGKeyArray, streams: int, heads: int) -> ExplorationState:
@@ -80,8 +78,7 @@ class Exploration:
         state, pay, edge = (
             unpaid() if self.bonus is None else jax.lax.cond(heads.explores(progress), paid, unpaid)
         )
-        marks = marks_of(batch.next_memory[..., : self.observed])
-        greedy = rollout.policy.head == GREEDY
+        marks, greedy = marks_of(batch.next_observation), rollout.policy.head == GREEDY
         finds, prizes = state.finds.after(batch.reward, marks, batch.time, greedy)
         gains = state.gains.after(heads, rollout, edge, prizes.any(), state.finds, index)
         retraced = finds.retraced(marks, batch.time) & ~batch.ends & gains.lacks(heads, finds)

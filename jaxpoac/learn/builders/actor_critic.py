@@ -214,12 +214,11 @@ def _assemble(
 
 
 def _exploration(given: Any, reader: Reader, horizon: int, hazard: Any) -> Exploration:
-    observed = reader.fixed.observations.width
     if isinstance(given, str):
         choice("bonus", given, ("elliptical",))
-        coverage = Coverage(hazard, observed, horizon)
-        return Exploration(coverage, EllipticalBonus(observed), observed, horizon)
-    return Exploration(None, None if given is None else ByIdentity(given), observed, horizon)
+        observed = reader.fixed.observations.width
+        return Exploration(Coverage(hazard, observed, horizon), EllipticalBonus(observed), horizon)
+    return Exploration(None, None if given is None else ByIdentity(given), horizon)
 
 
 def _devices(env: Env, count: int | None) -> Devices:

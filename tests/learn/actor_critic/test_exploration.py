@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 
 from jaxpoac.learn.actor_critic.exploration import Exploration
+from jaxpoac.learn.actor_critic.finds import Finds, marks_of
 from jaxpoac.learn.actor_critic.heads import exploring_heads
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 HEADS, HORIZON = exploring_heads(1.0, None, 0.7, 0.01, 1.0), 4
-WITHOUT_BONUSES = Exploration(None, None, 8, HORIZON)
+WITHOUT_BONUSES = Exploration(None, None, HORIZON)
 
 
 def played(state, index, reward, seen, time):
@@ -21,7 +22,9 @@ def played(state, index, reward, seen, time):
     time = jnp.broadcast_to(time[:, None], reward.shape)
     steps = SimpleNamespace(reward=reward, ended=jnp.ones((len(reward) + 1, 3), bool))
     rollout = SimpleNamespace(steps=steps, policy=SimpleNamespace(head=jnp.arange(3)))
-    batch = SimpleNamespace(reward=reward, ends=time == HORIZON - 1, time=time, next_memory=seen)
+    batch = SimpleNamespace(
+        reward=reward, ends=time == HORIZON - 1, time=time, next_observation=seen
+    )
     return WITHOUT_BONUSES.update(state, None, HEADS, rollout, batch, jnp.int32(index), 0.1)
 
 
@@ -87,3 +90,21 @@ def test_the_steps_that_retrace_a_find_whatever_the_rounds_length(
     reward = np.zeros((24, 3), np.float32)
     reward[7, 2], reward[1, 0] = 1, 0.1 * paid_first
     assert retraced(seen, reward, length).reshape(6, 4)[3:].tolist() == wanted
+
+
+@pytest.mark.parametrize(
+    ("rewards", "kept"),
+    [([(0, 9), (0, 1)], 9), ([(0, 1), (0, 9)], 9), ([(0, 9), (9, 0), (0, 20)], 20)],
+)
+def test_a_small_find_does_not_replace_a_large_one(rewards, kept):
+    finds, zeros = Finds.blank(2, 1), jnp.zeros((1, 2), jnp.uint32)
+    for reward in jnp.float32(rewards):
+        finds, _ = finds.after(reward[None], zeros, jnp.int32(zeros), jnp.array([True, False]))
+    assert finds.prize == kept
+
+
+def test_observations_share_a_mark_only_if_they_are_the_same():
+    noisy = np.float32(np.random.default_rng(0).normal([0, 1e5], 0.1, (500, 2)))
+    for rows in (np.eye(500), noisy, {"cell": np.arange(500) // 2, "lit": np.arange(500) % 2 > 0}):
+        marks = marks_of(jax.tree.map(lambda own: jnp.stack([own, own[::-1]]), rows))
+        assert len(set(marks[0].tolist())) == 500 and (marks[0] == marks[1, ::-1]).all()
