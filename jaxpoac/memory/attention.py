@@ -112,11 +112,12 @@ class EventAttention(nn.Module):
         new = jnp.einsum("nlhk,nek->lnhe", inside, fresh)
         by_lag = jnp.where(carried[..., None, None], old, 0) + new
 
-        lags, known = jax.vmap(jax.vmap(self._clock_lags))(events.clocks)
-        places = np.arange(reach, reach + steps, dtype=np.int32)[:, None, None] - lags
-        pointed = jax.vmap(lambda own, at: own.T[at], (0, 1), 1)(whole, places)
-        shares = jnp.where(known, _weights(self.by_clock)[None, None], 0)
-        by_clock = (shares[..., None] * pointed).sum(axis=2)
+        # With the pointers first, their sum is one product. Across an inner axis it is slow.
+        lags, known = jax.vmap(jax.vmap(self._clock_lags, out_axes=1), out_axes=1)(events.clocks)
+        places = np.arange(reach, reach + steps, dtype=np.int32)[None, :, None] - lags
+        pointed = jax.vmap(lambda own, at: own.T[at], (0, 2), 2)(whole, places)
+        pointed = jnp.where(known[..., None], pointed, 0)
+        by_clock = jnp.tensordot(_weights(self.by_clock), pointed, 1)
 
         recent = slice(-min(reach, CONTENT_REACH) - steps, None)
         by_content = jax.vmap(self._by_content, (0, 1, None, 1), 1)(
