@@ -50,6 +50,7 @@ nav:
       - reference/environments.md
       - reference/suites.md
       - reference/popgym.md
+      - reference/exploration.md
       - reference/files.md
       - reference/losses.md
       - exact: reference/exact.md
