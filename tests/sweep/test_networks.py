@@ -13,7 +13,7 @@ from jaxpoac.sweep import load_sweep, preview_sweep, run_sweep, write_report
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 SETTINGS = {"env": "t-maze:length=1", "method": "ppo", "steps": 8000, "batch": 8, "width": 16}
-SETTINGS |= {"rollout_length": 32, "learning_rate": [0.0, 0.01]}
+SETTINGS |= {"rollout_length": 32, "learning_rate": [0.0, 0.003]}
 
 
 def test_two_methods_over_real_settings_take_two_compilations():
