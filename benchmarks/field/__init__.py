@@ -1,1 +1,1 @@
-"""The actor-critic on the field's benchmarks, beside a recurrent PPO."""
+"""The harness for learning: tasks, learners, the records of their runs, and the docs' tables."""

@@ -1,43 +1,46 @@
-"""`python -m benchmarks.field [TASK ...]` appends one line of JSON to `--records` for each run.
+"""Run learners on tasks, and add a line of JSON to `--records` for each run.
 
-Runs that are there already are skipped. It then prints the table, and draws `--picture`.
-It needs `pip install --no-deps pobax==0.0.1` and `pip install popgym==1.0.7`.
+Runs that are there already are skipped, so a command resumes. Others' tasks and `rejax` need the
+packages of benchmarks/field/requirements.txt.
 """
 
 import argparse
 import itertools
-import json
 from pathlib import Path
 
-from benchmarks.field import report, runs
-from benchmarks.field.tasks import is_drawn, tasks
-from benchmarks.field.variants import VARIANTS
+from benchmarks.field import records, runs, variants
+from benchmarks.field.tasks import SUITES, TASKS
 
-parser = argparse.ArgumentParser(description=__doc__)
-add = parser.add_argument
-add("tasks", nargs="*", metavar="TASK", help=", ".join(tasks(Path())))
-add("--seeds", type=int, nargs="*", default=range(5))
-add("--variants", nargs="+", choices=VARIANTS, default=["defaults"])
-add("--folder", type=Path, default=Path("../shared/pomdp"), help="where the model files are")
-add("--records", type=Path, default=Path("field.jsonl"))
-add("--picture", type=Path)
-flags = parser.parse_args()
 
-flags.records.touch()
-known = tasks(flags.folder)
-for name, variant in itertools.product(flags.tasks or known, flags.variants):
-    (steps, make), env = known[name], None
-    for seed in flags.seeds:
-        run = {"task": name, "variant": variant, "seed": seed}
-        if any(run.items() <= record.items() for record in report.read(flags.records)):
-            continue
-        env = make(seed) if env is None or is_drawn(name) else env
-        run |= runs.measure(env, name, steps, seed, variant)
-        with flags.records.open("a") as file:
-            print(json.dumps(run), file=file)
-        print(f"{name}, {variant}, seed {seed}: {run['value']} in {run['seconds']} s", flush=True)
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.field", description=__doc__)
+    add, learners = parser.add_argument, ", ".join([*variants.VARIANTS, *variants.TUNED])
+    add("names", nargs="+", metavar="NAME", help=f"a task, or a suite: {', '.join(SUITES)}")
+    add("--seeds", type=int, nargs="+", default=range(5))
+    add("--variants", nargs="+", default=["defaults"], help=f"NAME[:SETTING=VALUE,...]: {learners}")
+    add("--steps", type=int, help="in place of each task's own budget")
+    add("--again", action="store_true", help="replace the records that other code made")
+    add("--folder", type=Path, default=runs.FOLDER, help="where the model files are")
+    add("--records", type=Path, default=Path("field.jsonl"))
+    flags = parser.parse_args(arguments)
 
-records = report.read(flags.records)
-print(report.table(records, list(known)))
-if flags.picture:
-    report.draw(records, flags.picture)
+    tasks = [task for name in flags.names for task in SUITES.get(name, [name])]
+    chosen = [variant for name in flags.variants for variant in variants.TUNED.get(name, [name])]
+    if unknown := set(tasks) - set(TASKS):
+        parser.error(f"there is no task {min(unknown)!r}. The tasks are {', '.join(TASKS)}")
+    try:
+        for variant in chosen:
+            variants.parse(variant)
+    except ValueError as error:
+        parser.error(f"--variants: {error}")
+
+    rows = [(task, own, flags.steps or TASKS[task].steps) for task in tasks for own in chosen]
+    wanted = (records.Run(*row, seed) for row, seed in itertools.product(rows, flags.seeds))
+    runs.complete(wanted, flags.records, flags.folder, flags.again)
+    found = records.read(flags.records)
+    for row in rows:
+        print(*row, [record["value"] for record in records.seeds_of(found, *row)])
+
+
+if __name__ == "__main__":
+    main()

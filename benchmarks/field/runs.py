@@ -1,39 +1,66 @@
-"""One run of either learner, as a record. A `curve` lists steps and the mean return."""
+"""Making a run, valuing its policy, and recording it."""
 
+import functools
 import resource
 import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
 
 import jax
-import numpy as np
 
-import jaxpoac
-from benchmarks.field.variants import VARIANTS
+from benchmarks.field import records, variants
+from benchmarks.field.records import Record, Run
+from benchmarks.field.skills.base import score
+from benchmarks.field.tasks import TASKS, Task
+from jaxpoac import exact
 
-_POINTS = 40
+FOLDER = Path("../shared/pomdp")
 
 
-def measure(env, task: str, steps: int, seed: int, variant: str) -> dict:
+def complete(runs: Iterable[Run], path: Path, folder: Path = FOLDER, again: bool = False) -> None:
+    """Record the runs that `path` lacks or, with `again`, has only from other code."""
+    commit, last_task = records.commit(), None
+    for run in runs:
+        old = records.read(path).get(run)
+        if old and old.get("carried") != "page" and (not again or old["commit"] == commit):
+            continue
+        if last_task not in (None, run.task):
+            # Compiled programs would otherwise pile up past 2 GB.
+            jax.clear_caches()
+        record, last_task = measure(run, folder), run.task
+        records.add(path, run, {"commit": commit} | record)
+        print(*run, f"earns {record['value']} in {record['seconds']} s", flush=True)
+
+
+def measure(run: Run, folder: Path = FOLDER) -> Record:
     """Seconds are of the CPU, and include compilation unless an earlier run has done it."""
-    began, key = time.process_time(), jax.random.key(seed)
-    learner = VARIANTS[variant](env, task, steps)
-    run = learner.run if env.runs_in_jax else lambda key: jaxpoac.run_gymnasium(learner, key)
-    with jax.default_matmul_precision("BF16_BF16_F32" if variant == "bfloat16" else None):
-        result = jax.block_until_ready(run(key))
+    task = TASKS[run.task]
+    env, began = task.make(run.seed, folder), time.process_time()
+    trained = variants.train(run.variant, run.task, env, run.steps, jax.random.key(run.seed))
+    jax.block_until_ready(trained.policies)
     seconds = time.process_time() - began
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    value, error = max(_value(task, env, policy, run) for policy in trained.policies)
+    record = {"value": round(value, 4), "standard_error": round(error, 4)}
+    record |= {"seconds": round(seconds, 1), "peak_gb": round(peak, 2)} | trained.details
+    if task.memory is not None:
+        # These learners train on probes, so their curves do not show what they have learned.
+        record.pop("curve", None)
+        record["best_known"] = _best_known(task, folder)
+    return record
 
-    history, curve = jax.device_get(result.history), []
-    for part in np.array_split(np.arange(learner.budget.learning_rounds), _POINTS):
-        if (returns := np.ma.masked_invalid(history.measured_return[part])).count():
-            curve.append([int(history.env_steps[part[-1]]), round(float(returns.mean()), 3)])
+
+def _value(task: Task, env: Any, policy: Any, run: Run) -> tuple[float, float]:
+    if task.skill is not None:
+        return score(task.skill, policy, run.seed)
+    if task.memory is not None and not variants.has_network(run.variant):
+        return float(exact.value(env, policy)), 0.0
     episodes = 128 if not env.runs_in_jax else 1024 if env.horizon >= 100 else 8192
-    value, error = jaxpoac.exact.simulated_value(env, result.policy, episodes=episodes, seed=seed)
-    return {
-        "value": round(value, 4),
-        "standard_error": round(error, 4),
-        "finalist": result.finalist,
-        "status": jaxpoac.Status(int(result.status)).label,
-        "seconds": round(seconds, 1),
-        "peak_gb": round(peak, 2),
-        "curve": curve,
-    }
+    return exact.simulated_value(env, policy, episodes=episodes, seed=run.seed)
+
+
+@functools.cache
+def _best_known(task: Task, folder: Path) -> float:
+    """With the task's memory. A lock's code does not change it."""
+    return round(float(exact.best_memory_policy(task.make(0, folder), task.memory).value), 4)

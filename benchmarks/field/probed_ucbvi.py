@@ -10,12 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from benchmarks.comparison.training import Trained, Trainer
-from jaxpoac.core.env import Env, horizon_of
+from jaxpoac.core.env import Env
 from jaxpoac.core.pytrees import pytree_dataclass, static
-from jaxpoac.exact.evaluation import value
 from jaxpoac.memory.windows import Windows, make_windows
-from jaxpoac.models.tabular import Tabular
 
 _PROBES_PER_STEP = 32
 
@@ -33,9 +30,12 @@ class _Tallies(NamedTuple):
     rewards: Float[Array, "H W A"]
 
 
-def _build(model: Tabular, memory: int, steps: int, bonus: float) -> _ProbedUCBVI:
-    windows = make_windows(model.observations, model.actions, memory, horizon_of(model))
-    return _ProbedUCBVI(model.simulator(), bonus, windows, steps)
+def train(
+    model: Env, key: PRNGKeyArray, memory: int, steps: int, bonus: float
+) -> list[Float[np.ndarray, "H W A"]]:
+    """The last greedy policy, and the last optimistic one."""
+    windows = make_windows(model.observations, model.actions, memory, model.horizon)
+    return list(np.asarray(_train(_ProbedUCBVI(model.simulator(), bonus, windows, steps), key)))
 
 
 def _plan(ucbvi: _ProbedUCBVI, tallies: _Tallies, bonus: float) -> Int[Array, "H W"]:
@@ -59,18 +59,19 @@ def _plan(ucbvi: _ProbedUCBVI, tallies: _Tallies, bonus: float) -> Int[Array, "H
     return jax.lax.scan(back, jnp.zeros(windows.count), (rewards, frequencies), reverse=True)[1]
 
 
-def _train(ucbvi: _ProbedUCBVI, key: PRNGKeyArray) -> Trained:
+@jax.jit
+def _train(ucbvi: _ProbedUCBVI, key: PRNGKeyArray) -> Float[Array, "2 H W A"]:
     env, windows, horizon = ucbvi.env, ucbvi.windows, ucbvi.env.horizon
-    # The last group never probes. It only draws the curve, so its steps are not charged.
-    probed_step = np.repeat(np.arange(horizon + 1), _PROBES_PER_STEP)
+    probed_step = np.repeat(np.arange(horizon), _PROBES_PER_STEP)
+    # An episode is charged up to its probe.
     round_steps = _PROBES_PER_STEP * horizon * (horizon + 1) // 2
 
-    def one_round(tallies: _Tallies, key: PRNGKeyArray) -> tuple[_Tallies, Float[Array, ""]]:
+    def one_round(tallies: _Tallies, key: PRNGKeyArray) -> tuple[_Tallies, None]:
         choices = _plan(ucbvi, tallies, ucbvi.bonus)
         for_reset, for_probes, for_steps = jax.random.split(key, 3)
         probes = jax.random.randint(for_probes, probed_step.shape, 0, windows.actions)
 
-        def act(carry: tuple, step: Int[Array, ""]) -> tuple[tuple, Float[Array, ""]]:
+        def act(carry: tuple, step: Int[Array, ""]) -> tuple[tuple, None]:
             state, window, tallies = carry
             probing = probed_step == step
             action = jnp.where(probing, probes, choices[step, window])
@@ -79,26 +80,16 @@ def _train(ucbvi: _ProbedUCBVI, key: PRNGKeyArray) -> Trained:
                 tallies.arrivals.at[step, window, action, seen].add(probing.astype(jnp.int32)),
                 tallies.rewards.at[step, window, action].add(probing * reward),
             )
-            earned = env.discount**step * reward[-_PROBES_PER_STEP:].mean()
-            return (state, windows.advance(window, action, seen), tallies), earned
+            return (state, windows.advance(window, action, seen), tallies), None
 
         state, seen = env.reset_batch(for_reset, len(probed_step))
         start = (state, windows.first(seen), tallies)
-        (*_, tallies), earned = jax.lax.scan(act, start, jnp.arange(horizon))
-        return tallies, earned.sum()
+        (*_, tallies), _ = jax.lax.scan(act, start, jnp.arange(horizon))
+        return tallies, None
 
     rounds = ucbvi.steps // round_steps
     shape = (horizon, windows.count, windows.actions, windows.observations)
     empty = _Tallies(jnp.zeros(shape, jnp.int32), jnp.zeros(shape[:3]))
-    tallies, returns = jax.lax.scan(one_round, empty, jax.random.split(key, rounds))
-    used = round_steps * jnp.arange(1, rounds + 1)
+    tallies, _ = jax.lax.scan(one_round, empty, jax.random.split(key, rounds))
     last = jnp.stack([_plan(ucbvi, tallies, bonus) for bonus in (0.0, ucbvi.bonus)])
-    return Trained(jax.nn.one_hot(last, windows.actions), used[-1], used, returns)
-
-
-def _judge(model: Tabular, policies: Float[np.ndarray, "2 H W A"], key: PRNGKeyArray) -> float:
-    """The better of the last greedy and the last optimistic policy."""
-    return float(value(model, policies).max())
-
-
-TRAINER = Trainer(_build, _train, _judge)
+    return jax.nn.one_hot(last, windows.actions)
