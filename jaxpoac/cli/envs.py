@@ -3,7 +3,7 @@
 import argparse
 
 from jaxpoac.cli.output import Report, Rows
-from jaxpoac.envs.tasks import TASKS
+from jaxpoac.envs.tasks.table import TASKS
 
 
 def run(flags: argparse.Namespace) -> Report:

@@ -12,15 +12,15 @@ from jaxpoac.cli.output import Report, figure
 from jaxpoac.cli.policy_view import baseline_name, horizon_words, policy_section
 from jaxpoac.core.env import Env, faded_horizon, fading_steps, is_endless
 from jaxpoac.core.errors import InputError, check_count, if_in_reach
-from jaxpoac.envs.observed_rewards import observing_reward
+from jaxpoac.envs.wrappers.observed_rewards import observing_reward
 from jaxpoac.exact import simulated_value
 from jaxpoac.exact.episodes import DEFAULT_EPISODES, play
-from jaxpoac.formats.episodes import save_episodes
 from jaxpoac.formats.files import check_output_file
 from jaxpoac.formats.loading import is_task, load, scheme_of
-from jaxpoac.formats.policies import load_policy
-from jaxpoac.formats.runs import policy_file
-from jaxpoac.formats.sweep_folders import MANIFEST_FILE, POLICIES
+from jaxpoac.formats.policies.files import load_policy
+from jaxpoac.formats.runs.episodes import save_episodes
+from jaxpoac.formats.runs.folders import policy_file
+from jaxpoac.formats.runs.sweep_folders import MANIFEST_FILE, POLICIES
 from jaxpoac.policies.base import Mixture, WindowPolicy
 from jaxpoac.policies.beliefs import BeliefPolicy
 from jaxpoac.policies.tables import StationaryPolicy

@@ -14,7 +14,7 @@ from jaxpoac import geometry
 from jaxpoac.cli.output import Report, Rows, figure
 from jaxpoac.core.errors import InputError, check_count, check_seed, unknown_name
 from jaxpoac.core.extras import require
-from jaxpoac.envs.tasks import task_name
+from jaxpoac.envs.tasks.table import task_name
 from jaxpoac.exact.families import family_of
 from jaxpoac.formats.files import atomic_write, check_output_file
 from jaxpoac.formats.loading import load

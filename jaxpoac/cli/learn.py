@@ -15,18 +15,18 @@ from jaxpoac.cli.output import Report, Rows, figure
 from jaxpoac.cli.policy_view import baseline_name, horizon_words, policy_section
 from jaxpoac.cli.progress import progress_bar, solver_bar
 from jaxpoac.core.errors import InputError, check_count, check_seed
+from jaxpoac.core.settings import NETWORK_METHODS
 from jaxpoac.core.status import Status
-from jaxpoac.envs.user_code import blaming, find_function
+from jaxpoac.envs.users.code import blaming, find_function
 from jaxpoac.exact.discounted.solver import SECONDS
 from jaxpoac.exact.families import family_of
 from jaxpoac.formats.loading import is_task
-from jaxpoac.formats.runs import POLICY_FILE, RECORD_FILE, algorithm_record, save_run
-from jaxpoac.learn.builders.table import plays_streams
+from jaxpoac.formats.runs.folders import POLICY_FILE, RECORD_FILE, algorithm_record, save_run
 from jaxpoac.learn.history import HistoryRows
 from jaxpoac.learn.results import Result
 from jaxpoac.runs import hosts
-from jaxpoac.runs.batch import Batch
 from jaxpoac.runs.callbacks import Callback
+from jaxpoac.runs.engines.batch import Batch
 from jaxpoac.runs.experiment import Experiment, Saved, Settings
 from jaxpoac.runs.identity import digest, identity, run_name
 from jaxpoac.runs.methods import prepare
@@ -64,17 +64,17 @@ def _run(flags: argparse.Namespace) -> Report:
         )
     callback, began = given_callback(flags), time.perf_counter()
 
-    def name_of(settings: Settings) -> str:
-        return run_name(digest(identity(settings)), seed)
+    def name_of(experiment: Experiment) -> str:
+        return run_name(digest(identity(experiment)), seed)
 
-    def holds(settings: Settings) -> bool:
-        return hosts.lead(holds_run, Path(flags.out), name_of(settings), flags.overwrite)
+    def holds(experiment: Experiment) -> bool:
+        return hosts.lead(holds_run, Path(flags.out), name_of(experiment), flags.overwrite)
 
     begun = flags.out is not None and hosts.lead(Path(flags.out).exists)
     saved = Saved(holds, hosts.lead(saved_batches, Path(flags.out))) if begun else None
     experiment = prepare(given, saved)
     if jax.process_count() > 1 and not hosts.same_everywhere(
-        digest([name_of(experiment.settings), given.devices, flags.out is None])
+        digest([name_of(experiment), given.devices, flags.out is None])
     ):
         raise InputError("The processes were given different environments or flags.")
     settings = dataclasses.asdict(experiment.settings) | {"seed": seed}
@@ -83,7 +83,7 @@ def _run(flags: argparse.Namespace) -> Report:
         summary |= hosts.lead(_measure, experiment, result)
         return _report(experiment, settings, summary, result.policy, [])
 
-    folder, name = Path(flags.out), name_of(experiment.settings)
+    folder, name = Path(flags.out), name_of(experiment)
     files = f"{POLICY_FILE} and {RECORD_FILE} in {flags.out}"
     done, policy = None if flags.overwrite else hosts.lead(finished_record, folder, name), None
 
@@ -235,7 +235,7 @@ def _run_rows(experiment: Experiment, summary: dict[str, Any], status: Status) -
     if summary["finalist"]:
         rows.append(("Finalist", summary["finalist"]))
     explanation = "" if status is Status.OK else f". {status.explanation}"
-    if plays_streams(str(settings.method)):
+    if settings.method in NETWORK_METHODS:
         rows.append(("Batch", f"{settings.batch:,} environments"))
     return [
         *rows,

@@ -12,7 +12,7 @@ from rich.text import Text
 from jaxpoac.core.errors import printable
 from jaxpoac.core.rows import Rows as Rows
 from jaxpoac.core.rows import figure as figure
-from jaxpoac.formats.runs import strict_json
+from jaxpoac.formats.runs.folders import strict_json
 
 
 @dataclasses.dataclass(frozen=True)

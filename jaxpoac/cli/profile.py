@@ -13,7 +13,7 @@ from jaxpoac.formats.counts import parse_count
 from jaxpoac.formats.files import FORMAT_VERSION, check_output_file
 from jaxpoac.runs.experiment import Experiment, Settings
 from jaxpoac.runs.methods import prepare
-from jaxpoac.runs.profiling import profile, throughput
+from jaxpoac.runs.profile.measure import profile, throughput
 from jaxpoac.sweep.spec import settings_of, typed
 
 

@@ -12,10 +12,10 @@ from jaxpoac.core.errors import InputError
 from jaxpoac.exact import best_memory_policy, optimal_value, solve, uniform_value
 from jaxpoac.exact.discounted.solver import PRECISION, SECONDS
 from jaxpoac.exact.families import family_of
-from jaxpoac.formats import vector_files
 from jaxpoac.formats.files import check_output_file
 from jaxpoac.formats.loading import load
-from jaxpoac.formats.policies import save_policy
+from jaxpoac.formats.policies import vectors as vector_files
+from jaxpoac.formats.policies.files import save_policy
 from jaxpoac.geometry.stationary import best_stationary_policy
 
 _STOPS = {

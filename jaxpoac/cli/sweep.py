@@ -9,7 +9,7 @@ from jaxpoac.cli.learn import given_callback
 from jaxpoac.cli.output import Report, Rows, size
 from jaxpoac.cli.progress import progress_bar
 from jaxpoac.core.errors import InputError
-from jaxpoac.formats.sweep_folders import TABLE_FILE
+from jaxpoac.formats.runs.sweep_folders import TABLE_FILE
 from jaxpoac.sweep import preview_sweep, run_sweep
 
 

@@ -5,7 +5,6 @@ import math
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, Int, Shaped
 
 from jaxpoac.core.devices import check_indexable
@@ -61,13 +60,3 @@ def sorted_add(
     last = (place == count - 1) | (jnp.roll(cell, -1, axis=1) != cell)
     nowhere = len(sums) + jnp.arange(cell.size, dtype=cell.dtype).reshape(cell.shape)
     return sums.at[jnp.where(last, cell, nowhere)].add(totals, mode="drop", unique_indices=True)
-
-
-def projections(size: int, count: int) -> Float[np.ndarray, "size count"]:
-    """A constant column, and then centred random ones. Stored states rely on these very numbers."""
-    # NumPy promises to keep a generator's raw bits, but not what its methods make of them.
-    words = np.random.PCG64(0).random_raw(size * count).astype("<u8").view("<u4")[: size * count]
-    basis = (2.0 * (words >> 31) - 1).reshape(size, count) / max(count - 1, 1) ** 0.5
-    basis -= basis.mean(axis=0)
-    basis[:, :1] = size**-0.5
-    return basis.astype(np.float32)

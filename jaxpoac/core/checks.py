@@ -13,6 +13,7 @@ from jaxpoac.core.settings import SETTINGS, SWITCH
 
 ROW_SUM_TOLERANCE = 1e-5
 """Published model files round their probabilities, so rows are this close to one at best."""
+_LEAST_DELTA = 1e-37
 
 
 def finite_array(field: str, values: object) -> Float[np.ndarray, "..."]:
@@ -114,3 +115,11 @@ def checked_setting(name: str, value: Any) -> Any:
     ):
         raise InputError(f"{field} must be a number from 0 to {setting.high:g}, not {value}.")
     return nonnegative(field, value, 0 if setting.positive else None)
+
+
+def checked_delta(delta: Any) -> Float[Array, ""]:
+    if not isinstance(delta, jax.core.Tracer) and not 0 < delta < 1:
+        raise InputError(f"delta must lie strictly between 0 and 1, not {delta}.")
+    if not isinstance(delta, jax.core.Tracer) and delta < _LEAST_DELTA:
+        raise InputError(f"delta must be at least {_LEAST_DELTA:g}, as in float32, not {delta}.")
+    return jnp.asarray(delta, jnp.float32)

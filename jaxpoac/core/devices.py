@@ -19,10 +19,15 @@ def accelerator_room() -> float | None:
     return _MEMORY_SHARE * size if size else None
 
 
-def check_fits_device(what: str, size_bytes: float, remedy: str) -> None:
-    """As `check_fits`, for what a learner holds. An accelerator raises the default limit."""
+def device_limit() -> float:
+    """The most bytes for one table of a learner. An accelerator raises the default limit."""
     room = None if "JAXPOAC_MEMORY_GB" in os.environ else accelerator_room()
-    check_fits(what, size_bytes, remedy, max(room or 0, memory_limit()))
+    return max(room or 0, memory_limit())
+
+
+def check_fits_device(what: str, size_bytes: float, remedy: str) -> None:
+    """As `check_fits`, for what a learner holds."""
+    check_fits(what, size_bytes, remedy, device_limit())
 
 
 def check_indexable(what: str, entries: int) -> None:
@@ -31,13 +36,6 @@ def check_indexable(what: str, entries: int) -> None:
             f"{what} would have {entries:,} entries, and the limit is 2^31, since indices are "
             "int32. Lower `memory`, `horizon` or `batch`, or use a smaller model."
         )
-
-
-def map_steps(function: Callable[[Any], Any], steps: Any) -> Any:
-    """All at once on an accelerator. On a CPU, two batched LAPACK calls at once can deadlock."""
-    function = jax.jit(function)
-    in_turn = functools.partial(jax.lax.map, function)
-    return jax.lax.platform_dependent(steps, cpu=in_turn, default=jax.vmap(function))
 
 
 def scan_steps(

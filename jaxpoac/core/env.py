@@ -50,6 +50,11 @@ class Env(abc.ABC):
     """Those of the numbers that `play_with_info` gives."""
 
     @property
+    def raised_limit(self) -> bool:
+        """Whether episodes may run past a time limit that another library registered."""
+        return False
+
+    @property
     @abc.abstractmethod
     def actions(self) -> Sizes: ...
 
@@ -136,6 +141,20 @@ class EndingEnv(Env):
 
 def _count(batch: Any) -> int:
     return len(jax.tree.leaves(batch)[0])
+
+
+def discount_of(env: Env) -> Float[Array, ""]:
+    return jnp.asarray(env.discount, jnp.float32)
+
+
+def known_discount(env: Env) -> float:
+    """For choosing sizes, which a traced discount cannot shorten."""
+    return 1.0 if isinstance(env.discount, jax.core.Tracer) else float(env.discount)
+
+
+def check_env(env: object) -> None:
+    if not isinstance(env, Env):
+        raise InputError(f"env must come from jaxpoac.load or jaxpoac.make_env, not be {env!r}.")
 
 
 def horizon_of(env: Env) -> int:

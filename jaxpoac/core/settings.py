@@ -10,6 +10,10 @@ from typing import Any, NamedTuple
 
 NETWORK_METHODS = ("actor-critic", "ppo")
 
+STEPS, OPTIMISM, DELTA = 1_000_000, 1.0, 0.05
+"""The defaults that all learners share."""
+DEFAULT_MEMORY = {"actor-critic": "traces", "ppo": "gru"}
+
 SWITCH = ("off", "on")
 _BY_DEFAULT = ": on or off. The actor-critic has it with its traces, where the spaces allow"
 

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Shaped
 
@@ -46,7 +47,7 @@ class Trajectory(NamedTuple):
     """N episodes side by side, with the step along the first axis.
 
     After its end, an episode repeats its last observation and earns nothing. Its actions are
-    still drawn, so that a probe's have the same law in every episode. A stream does not wait: its
+    still drawn, so that a probe's have the same law in every episode. A `Rollout` has no wait: its
     row after an end is the first of the next episode.
     """
 
@@ -85,3 +86,17 @@ def discounted_steps(discount: Float[Array, ""], steps: Int[Array, "..."]) -> Fl
     """The sum of `discount**h` over `h < steps`."""
     count, rate = steps.astype(jnp.float32), jnp.log(jnp.maximum(discount, 1e-30))
     return jnp.where(rate < 0, jnp.expm1(rate * count) / jnp.expm1(rate), count)
+
+
+def episode_sums(
+    earned: Float[Array, "N *K"],
+    begins: Bool[Array, "L N *#K"],
+    reward: Float[Array, "L N *K"],
+    decay: Float[Array, "*#K"] | float = 1.0,
+) -> tuple[Float[Array, "N *K"], Float[Array, "L N *K"]]:
+    """`sum = decay·sum + reward` within each episode, on from `earned`: at the end, and by step."""
+
+    def add(earned: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
+        return (jnp.where(step[0], 0, decay * earned) + step[1],) * 2
+
+    return jax.lax.scan(add, earned, (begins, reward))

@@ -1,1 +1,1 @@
-"""Named tasks, users' own functions, and adapters for gymnax and Gymnasium."""
+"""Where environments come from: named tasks, users' own code, and other libraries."""

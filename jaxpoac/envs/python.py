@@ -8,10 +8,10 @@ from typing import Any
 from jaxpoac.core.checks import checked_discount
 from jaxpoac.core.env import MAX_HORIZON, Env
 from jaxpoac.core.errors import InputError, check_count
-from jaxpoac.envs.gymnasium import ADAPTER_OPTIONS, as_arguments, from_gymnasium
-from jaxpoac.envs.gymnax import from_gymnax
-from jaxpoac.envs.options import call_options, split_options
-from jaxpoac.envs.user_code import (
+from jaxpoac.envs.base.options import call_options, split_options
+from jaxpoac.envs.gymnasium.adapter import ADAPTER_OPTIONS, as_arguments, from_gymnasium
+from jaxpoac.envs.gymnax.adapter import from_gymnax
+from jaxpoac.envs.users.code import (
     UserCall,
     current_module,
     find_function,

@@ -12,8 +12,8 @@ from jaxtyping import Bool, Float, Int
 from jaxpoac.core.env import Env, horizon_of, simulator_with_horizon
 from jaxpoac.core.errors import check_count, check_fits, check_seed
 from jaxpoac.core.pytrees import take
-from jaxpoac.envs.gymnasium import GymnasiumEnv
-from jaxpoac.envs.gymnasium_copies import DEFAULT_COPIES, Copies
+from jaxpoac.envs.gymnasium.copies import DEFAULT_COPIES, Copies
+from jaxpoac.envs.gymnasium.env import GymnasiumEnv
 from jaxpoac.exact import playing
 from jaxpoac.policies.base import Mixture, Policy
 

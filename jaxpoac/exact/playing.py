@@ -16,8 +16,8 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from jaxpoac.core.env import Env, horizon_of
 from jaxpoac.core.errors import InputError
 from jaxpoac.core.pytrees import take
-from jaxpoac.envs.gymnasium_copies import Copies
-from jaxpoac.memory.rollout import Position, move
+from jaxpoac.envs.gymnasium.copies import Copies
+from jaxpoac.memory.rollout import Position, host_rollout, move
 from jaxpoac.memory.translated import is_plain
 from jaxpoac.memory.windows import Windows
 from jaxpoac.policies.base import Mixture, Policy, WindowPolicy
@@ -120,41 +120,24 @@ def play_on_host(
     """`episodes` is at most the number of copies. Each gets a seed of its own from `key`."""
     act_key, reset_key = jax.random.split(key)
     seeds = np.asarray(jax.random.bits(reset_key, (episodes,), np.uint32))
-    live, terminated = np.ones(episodes, bool), np.zeros(episodes, bool)
-    first = copies.reset(live, seeds.tolist())
-    carry, action = _first_action(policy, act_key, first)
-    lengths, rewards, kept = np.zeros(episodes, np.int32), [], []
-    for step in range(1, horizon + 1):
-        action = jax.tree.map(np.asarray, action)
-        outcome: Any = copies.step(action, live)
-        observation, reward, ended, cut = outcome
-        rewards.append(reward)
+    first = copies.reset(np.ones(episodes, bool), seeds.tolist())
+    act, limits = jax.tree_util.Partial(_act, policy, act_key), np.full(episodes, horizon)
+    lengths, terminated = np.zeros(episodes, np.int32), np.zeros(episodes, bool)
+    rewards, kept = [], []
+    for action, outcome, live in host_rollout(policy.memory, act, copies.step, first, limits):
+        rewards.append(outcome.reward)
         if record:
-            kept.append((action, observation))
+            kept.append((action, outcome.observation))
         lengths += live
-        terminated |= live & ended
-        live = live & ~(ended | cut)
-        if step == horizon or not live.any():
-            break
-        carry, action = _next_action(policy, act_key, np.int32(step), carry, action, observation)
+        terminated |= live & outcome.terminated
     recording = None
     if record:
         recording = Recording(first, *jax.tree.map(lambda *rows: np.stack(rows), *kept))
     return PlayedGroup(np.stack(rewards), lengths, terminated, recording)
 
 
-@jax.jit
-def _first_action(policy: Any, key: PRNGKeyArray, observation: Any) -> tuple[Any, Any]:
-    carry = jax.vmap(policy.memory.first)(observation)
-    return carry, policy.act(jax.random.fold_in(key, 0), np.int32(0), carry)
-
-
-@jax.jit
-def _next_action(
-    policy: Any, key: PRNGKeyArray, step: Int[Array, ""], carry: Any, action: Any, observation: Any
-) -> tuple[Any, Any]:
-    carry = jax.vmap(policy.memory.advance)(carry, action, observation)
-    return carry, policy.act(jax.random.fold_in(key, step), step, carry)
+def _act(policy: Any, key: PRNGKeyArray, step: Int[Array, ""], carry: Any) -> Any:
+    return policy.act(jax.random.fold_in(key, step), step, carry)
 
 
 def _scan_while_live(body: Callable[..., Any], start: Any, steps: Int[Array, " L"]) -> Any:

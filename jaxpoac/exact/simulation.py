@@ -12,8 +12,8 @@ from jaxpoac.core.env import Env, horizon_of, is_endless, simulator_with_horizon
 from jaxpoac.core.errors import InputError, check_count
 from jaxpoac.core.pytrees import take
 from jaxpoac.core.trajectories import discounts
-from jaxpoac.envs.gymnasium import GymnasiumEnv
-from jaxpoac.envs.gymnasium_copies import DEFAULT_COPIES, Copies
+from jaxpoac.envs.gymnasium.copies import DEFAULT_COPIES, Copies
+from jaxpoac.envs.gymnasium.env import GymnasiumEnv
 from jaxpoac.exact.playing import components_of, largest_group, play_in_jax, play_on_host
 from jaxpoac.policies.base import Mixture, Policy
 

@@ -15,7 +15,7 @@ import filelock
 
 from jaxpoac.core.errors import InputError
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 PathLike = str | os.PathLike[str]
 

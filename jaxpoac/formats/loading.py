@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 
 from jaxpoac.core.env import MAX_HORIZON, Env
 from jaxpoac.core.errors import check_count
-from jaxpoac.envs.draws import DrawnEnv, draw_per_episode
-from jaxpoac.envs.gymnasium import gymnasium_identity, load_gymnasium
-from jaxpoac.envs.gymnax import load_gymnax
-from jaxpoac.envs.observed_rewards import RewardObserved, observing_reward
+from jaxpoac.envs.gymnasium.adapter import gymnasium_identity, load_gymnasium
+from jaxpoac.envs.gymnax.adapter import load_gymnax
 from jaxpoac.envs.python import load_python, python_identity
 from jaxpoac.envs.suites.table import SUITES, load_suite, suite_identity
-from jaxpoac.envs.tasks import TASKS, parse_task, task_name
+from jaxpoac.envs.tasks.table import TASKS, parse_task, task_name
+from jaxpoac.envs.wrappers.draws import DrawnEnv, draw_per_episode
+from jaxpoac.envs.wrappers.observed_rewards import RewardObserved, observing_reward
 from jaxpoac.exact.families import family_of
 from jaxpoac.formats.files import PathLike, naming
-from jaxpoac.formats.models import is_model_path, read_model
+from jaxpoac.formats.models.files import is_model_path, read_model
 
 
 class Scheme(NamedTuple):

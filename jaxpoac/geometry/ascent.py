@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int
 
+from jaxpoac.core import linalg
 from jaxpoac.core.pytrees import select
 from jaxpoac.geometry.bellman import Tables, bellman_system, policy_value
 
@@ -35,7 +36,7 @@ class Slope(NamedTuple):
 def slope(model: Tables, start: Float[Array, " S"], policy: Float[Array, "O A"]) -> Slope:
     def objective(policy: Array, bonus: Array) -> Array:
         matrix, rewards = bellman_system(model, model.emission @ policy)
-        return start @ jnp.linalg.solve(matrix, rewards + model.emission @ bonus)
+        return start @ linalg.solve(matrix, rewards + model.emission @ bonus)
 
     # The derivative in a bonus paid on each observation is its discounted number of visits.
     value, (gradient, visits) = jax.value_and_grad(objective, (0, 1))(

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
+from jaxpoac.core import linalg
 from jaxpoac.core.checks import check_distributions, check_shape, finite_array
 from jaxpoac.core.errors import InputError
 from jaxpoac.models.tabular import Tabular
@@ -167,7 +168,7 @@ def bellman_system(
 
 
 def policy_value(model: Tables, policy: Float[Array, "O A"]) -> Float[Array, " S"]:
-    return jnp.linalg.solve(*bellman_system(model, model.emission @ policy))
+    return linalg.solve(*bellman_system(model, model.emission @ policy))
 
 
 @jax.jit

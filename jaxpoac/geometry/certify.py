@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
+from jaxpoac.core import linalg
 from jaxpoac.core.checks import finite_array
 from jaxpoac.core.errors import InputError, check_count, check_fits
 from jaxpoac.geometry.ascent import polish
@@ -134,7 +135,7 @@ def _bound_cell(model: Tables, start: Float[Array, " S"], cell: Float[Array, "O 
     """`cell[o, k]` is the k-th vertex of observation o's simplex."""
     centre = cell.mean(axis=1)
     matrix, rewards = bellman_system(model, model.emission @ centre)
-    inverse = jnp.linalg.inv(matrix)
+    inverse = linalg.solve(matrix, jnp.eye(len(matrix)))
     value, visits = inverse @ rewards, start @ inverse
     offsets = cell - centre[:, None]
     gains = jnp.einsum("so,sa,oka->sok", model.emission, action_values(model, value), offsets)
@@ -167,7 +168,7 @@ def _relaxed_bound(
     def improve(_: int, value: Array) -> Array:
         choice = jax.nn.one_hot(vertex_values(value).argmax(axis=2), cell.shape[1])
         state_policy = jnp.einsum("so,sok,oka->sa", model.emission, choice, cell)
-        return jnp.linalg.solve(*bellman_system(model, state_policy))
+        return linalg.solve(*bellman_system(model, state_policy))
 
     value = jax.lax.fori_loop(0, _POLICY_ITERATIONS, improve, guess)
     # The residual term makes the bound hold wherever policy iteration stopped.

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Float
 
+from jaxpoac.core import linalg
 from jaxpoac.core.pytrees import select
 
 MAX_ITERATIONS = 30
@@ -116,7 +116,7 @@ def _step(corners: Float[Array, "S O A"], iterate: _Iterate) -> _Iterate:
     tilt, stiffness = (ratio_above - ratio_below) / ratio, jnp.sum(4 / ratio)
     normal = jnp.einsum("soa,toa->st", centred * scaling, centred)
     diagonal = ratio_above * ratio_below / ratio + _RIDGE * len(corners) * jnp.diag(normal)
-    factor = jnp.linalg.cholesky(normal + jnp.diag(diagonal) + jnp.outer(tilt, tilt) / stiffness)
+    normal = normal + jnp.diag(diagonal) + jnp.outer(tilt, tilt) / stiffness
 
     def newton(change: Array) -> _Iterate:
         """The direction that moves `primal * dual` by `change`, to first order."""
@@ -127,7 +127,7 @@ def _step(corners: Float[Array, "S O A"], iterate: _Iterate) -> _Iterate:
         free = free - scaling * excess
         pull = jnp.sum(2 * (for_above + for_below) / ratio + above + below) - 1
         mixed = (ratio_below * for_above - ratio_above * for_below) / ratio
-        d_gap = cho_solve((factor, True), mixed + _apply(corners, free) + tilt * pull / stiffness)
+        d_gap = linalg.solve(normal, mixed + _apply(corners, free) + tilt * pull / stiffness)
 
         d_distance = (pull - tilt @ d_gap) / stiffness
         d_sum = (2 * (for_above + for_below) - 4 * d_distance) / ratio - tilt * d_gap

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float
 
+from jaxpoac.core import linalg
 from jaxpoac.core.errors import InputError, check_count
 from jaxpoac.geometry.bellman import (
     Tables,
@@ -98,7 +99,7 @@ def value_line(
     t = real_array("fractions", fractions)[..., None]
 
     matrix, rewards = bellman_system(model, rows)
-    value, visits = jnp.linalg.solve(matrix, jnp.stack([rewards, jnp.eye(states)[state]], 1)).T
+    value, visits = linalg.solve(matrix, jnp.stack([rewards, jnp.eye(states)[state]], 1)).T
     advantage = change @ action_values(model, value)[state]
     feedback = model.discount * change @ model.transition[state] @ visits
     return value + t * advantage / (1 - t * feedback) * visits

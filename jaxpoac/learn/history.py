@@ -51,7 +51,7 @@ class HistoryRows(NamedTuple):
     def blank(
         self, diagnostics: tuple[str, ...], info_names: tuple[str, ...], wide: bool
     ) -> RoundInfo:
-        """A search with `diagnostics` plays streams, whose episodes' lengths are recorded too."""
+        """For a search with `diagnostics`, the episodes' lengths are recorded too."""
         absent = jnp.full(self.total, jnp.nan, jnp.float32)
         more: Any = dict.fromkeys((*diagnostics, "episode_length") if diagnostics else (), absent)
         more["info"] = dict.fromkeys(info_names, absent) if diagnostics and info_names else None

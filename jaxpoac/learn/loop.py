@@ -48,7 +48,7 @@ class Learner:
 
     @property
     def rounds(self) -> int:
-        """The number of rounds, the final race included."""
+        """The number of rounds, those of evaluation included."""
         return self.budget.rounds
 
     @property
@@ -161,8 +161,8 @@ class Learner:
         """One round, as `step`, from the episodes that `ask(state)` requested.
 
         `terminated` and `truncated` flag the step with which an episode ended. Entries after that,
-        or past its requested length, are ignored; but a stream goes on, with the first observation
-        of its next episode. `env_steps` replaces the count of steps taken.
+        or past its requested length, are ignored; but a parallel environment goes on, with the
+        first observation of its next episode. `env_steps` replaces the count of steps taken.
 
         Args:
             state: From `init`, `step` or `tell`.
@@ -187,9 +187,9 @@ class Learner:
             >>> float(info.measured_return)
             2.0
         """
-        request, flags = self.ask(state), {"terminated": terminated, "truncated": truncated}
-        arrays = observations, actions, rewards
-        played = self.collection.replay(self.env, state.collection, request, *arrays, **flags)
+        request, played = self._replayed(
+            state, observations, actions, rewards, terminated=terminated, truncated=truncated
+        )
         played = audited(self.collection, self.env, request, played)
         if env_steps is not None and not isinstance(env_steps, jax.core.Tracer):
             traced = isinstance(state.env_steps, jax.core.Tracer)
@@ -234,13 +234,19 @@ class Learner:
         )
         return self.devices.whole(result)
 
-    def _tell_unaudited(
+    def _replayed(
         self, state: LearnerState, observations: Any, actions: Any, rewards: Any, **flags: Any
+    ) -> tuple[Any, Played]:
+        request, arrays = self.ask(state), (observations, actions, rewards)
+        return request, self.collection.replay(
+            self.env, state.collection, request, *arrays, **flags
+        )
+
+    def _tell_unaudited(
+        self, state: LearnerState, info: Any = None, **answer: Any
     ) -> tuple[LearnerState, RoundInfo]:
         """For `Collection.drive`, whose actions need not be computed a second time."""
-        request, arrays = self.ask(state), (observations, actions, rewards)
-        info, flags = flags.pop("info", None), {"terminated": None, "truncated": None} | flags
-        played = self.collection.replay(self.env, state.collection, request, *arrays, **flags)
+        played = self._replayed(state, **answer)[1]
         return self._finish_round(state, played._replace(info=info), None)
 
     def _starting_from(self, policy: Any) -> "Learner":
@@ -272,7 +278,7 @@ class Learner:
         return self.result(state)
 
     def _active(self, state: LearnerState) -> Bool[Array, ""]:
-        """A failed search leaves the race to run; a failed environment stops everything."""
+        """A failed search leaves the evaluation to run; a failed environment stops everything."""
         learning = state.round < self.budget.learning_rounds
         stopped = jnp.where(learning, Status.EMPTY_FEASIBLE_SET, Status.NONFINITE_REWARD)
         return (state.round < self.rounds) & (state.status < stopped.astype(jnp.int32))

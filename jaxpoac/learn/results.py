@@ -81,12 +81,12 @@ class Result:
     _winner: Int[Array, ""]
     algorithm: str = static()
     """The search that ran."""
-    _finalists: tuple[str, ...] = static()
+    _candidates: tuple[str, ...] = static()
 
     @property
     def finalist(self) -> Any:
-        """The name of the finalist that won the race, or an array of them for a batch."""
-        names = np.array(self._finalists)[np.asarray(self._winner)]
+        """The name of the candidate policy that was chosen, or an array of them for a batch."""
+        names = np.array(self._candidates)[np.asarray(self._winner)]
         return names if names.ndim else str(names)
 
     def pick(self, *index: int | Int[Array, ""]) -> "Result":

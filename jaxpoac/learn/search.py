@@ -20,9 +20,9 @@ class Measurement(NamedTuple):
     bounds: Float[Array, " 2"]
     """The least and the greatest return of the run so far."""
     length: Float[Array, ""] | None = None
-    """For streams, the episodes' mean length."""
+    """For parallel environments, the episodes' mean length."""
     finished: Bool[Array, "L N"] | None = None
-    """For streams, the last steps of those episodes that were not dropped."""
+    """For parallel environments, the last steps of those episodes that were not dropped."""
 
 
 class Best(NamedTuple):
@@ -41,7 +41,7 @@ class Round(NamedTuple):
     index: Int[Array, ""]  # type: ignore[assignment]
     total: int
     episodes: Any
-    """A `Trajectory` of whole episodes, or the streams' `Rollout`."""
+    """A `Trajectory` of whole episodes, or a `Rollout` of parallel environments."""
     returns: Measurement
 
 
@@ -64,7 +64,7 @@ class Algorithm(abc.ABC):
 
     # Subclasses declare these as fields, properties or constants.
     name: Any
-    finalist_names: Any
+    candidate_names: Any
     """As many as a power of two."""
 
     version: ClassVar[int] = 2
@@ -73,8 +73,8 @@ class Algorithm(abc.ABC):
     """The further figures of `RoundInfo` that its findings hold."""
 
     @property
-    def finalist_count(self) -> int:
-        return len(self.finalist_names)
+    def candidate_count(self) -> int:
+        return len(self.candidate_names)
 
     @abc.abstractmethod
     def init(self, key: PRNGKeyArray) -> Any: ...
@@ -100,7 +100,7 @@ class Algorithm(abc.ABC):
 
 
 class Search(Algorithm):
-    """An algorithm on whole episodes, with a `probe`. Its most promising finalist comes first."""
+    """An algorithm on whole episodes, with a `probe`. Its most promising candidate comes first."""
 
     probe: Any
 
@@ -113,9 +113,9 @@ class Search(Algorithm):
         return None
 
     def plans_after(self, index: Int[Array, ""], total: int) -> Bool[Array, ""] | bool:
-        """Whether this learning round can change the policy and the finalists."""
+        """Whether this learning round can change the policy and the candidates."""
         return True
 
     @abc.abstractmethod
-    def finalists(self, state: Any) -> Policy:
+    def candidates(self, state: Any) -> Policy:
         """Policies worth measuring at the end, stacked."""

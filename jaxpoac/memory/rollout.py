@@ -1,11 +1,12 @@
 """The one rollout: episodes side by side, each seen through a memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxpoac.core.env import Outcome, State
@@ -30,12 +31,10 @@ def rollout(
     start: tuple[State, Any],
     steps: int,
     can_end: bool,
-    scan: Callable[..., Any] = jax.lax.scan,
 ) -> Trajectory:
     """Alternate `act` and `play`, which are both given the step's number first.
 
-    `start` holds the first states and observations. A simulator outside JAX passes a `scan` that
-    loops in Python.
+    `start` holds the first states and observations.
     """
     states, observation = start
     never = jnp.zeros(len(jax.tree.leaves(observation)[0]), bool)
@@ -48,7 +47,8 @@ def rollout(
         position, reward = move(memory, position, action, outcome, can_end)
         return (states, position), (position, action, reward)
 
-    _, (later, action, reward) = scan(advance, (states, first), jnp.arange(steps, dtype=jnp.int32))
+    numbers = jnp.arange(steps, dtype=jnp.int32)
+    _, (later, action, reward) = jax.lax.scan(advance, (states, first), numbers)
     rows = jax.tree.map(lambda head, tail: jnp.concatenate([head[None], tail]), first, later)
     # As constants, the flags cost the searches nothing.
     flags = rows[2:] if can_end else [jnp.zeros_like(rows.ended)] * 2
@@ -72,3 +72,35 @@ def move(
         )
     carry = jax.vmap(memory.advance)(position.carry, action, observation)
     return position._replace(observation=observation, carry=carry), reward
+
+
+def host_rollout(
+    memory: Memory,
+    act: jax.tree_util.Partial,
+    play: Callable[[Any, Bool[np.ndarray, " N"]], Outcome],
+    first: Any,
+    lengths: Int[np.ndarray, " N"],
+) -> Iterator[tuple[Any, Any, Bool[np.ndarray, " N"]]]:
+    """`rollout` on simulators outside JAX, with one JAX call, `act(step, carry)`, for each step.
+
+    It yields the actions, the `Outcome` and which episodes were live, until each has ended or has
+    reached its length.
+    """
+    step, live, observation, before = 0, lengths > 0, first, None
+    while live.any():
+        before = _host_step(memory, act, np.int32(step), before, observation)
+        action = jax.tree.map(np.asarray, before[1])
+        outcome: Any = play(action, live)
+        yield action, outcome, live
+        step, observation = step + 1, outcome.observation
+        live = live & ~(outcome.terminated | outcome.truncated) & (step < lengths)
+
+
+@jax.jit
+def _host_step(
+    memory: Memory, act: Any, step: Int[Array, ""], before: Any, observation: Any
+) -> tuple[Carry, Any]:
+    """The carry and the action, from those of the step `before`, if there was one."""
+    see: Any = memory.first if before is None else memory.advance
+    carry = jax.vmap(see)(*(before or ()), observation)
+    return carry, act(step, carry)

@@ -1,17 +1,16 @@
 """Memories that need no training, and that a network reads as one vector."""
 
 import dataclasses
-import functools
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float
 
 from jaxpoac.core.arithmetic import matmul
 from jaxpoac.core.digits import shortened
 from jaxpoac.core.foreign_spaces import convert_space
+from jaxpoac.core.projections import gaussian_planes
 from jaxpoac.core.pytrees import ByIdentity
 from jaxpoac.core.spaces import Space
 
@@ -84,7 +83,9 @@ class Traces:
 
     def _seen(self, observation: Any) -> Float[Array, " O"]:
         seen = self.observations.encode(observation)
-        return matmul(seen, _sketch(len(seen))) if len(seen) > self.widest else seen
+        if len(seen) <= self.widest:
+            return seen
+        return matmul(seen, gaussian_planes(len(seen), SKETCH, SKETCH))
 
     def _event(self, seen: Float[Array, " O"], taken: Float[Array, " A"]) -> Float[Array, " E"]:
         small = self.products and self.observations.width * len(taken) <= MOST_PRODUCTS
@@ -112,12 +113,6 @@ def traces(observations: Any, actions: Any) -> Traces:
     """
     taken = shortened(convert_space(actions, "actions"))
     return Traces(convert_space(observations, "observations"), taken)
-
-
-@functools.cache
-def _sketch(width: int) -> Float[np.ndarray, "width 32"]:
-    """Saved policies depend on these numbers, and NumPy keeps this generator's fixed."""
-    return np.random.RandomState(0).normal(0, SKETCH**-0.5, (width, SKETCH)).astype(np.float32)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
+from jaxpoac.core import linalg
 from jaxpoac.core.checks import check_shape, finite_array
 from jaxpoac.core.env import MAX_HORIZON, Env
 from jaxpoac.core.errors import InputError, check_count
@@ -188,7 +189,7 @@ def _apply(matrix: Float[ArrayLike, "M N"], vectors: Float[Array, "*batch N"]) -
 @jax.jit
 def _simulator(model: LQG) -> LQGSimulator:
     def root(covariance: Array) -> Array:
-        variances, axes = jnp.linalg.eigh(covariance)
+        variances, axes = linalg.eigh(covariance)
         return axes * jnp.sqrt(jnp.maximum(variances, 0))[None]
 
     model = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.float32), model)

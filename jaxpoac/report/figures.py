@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxpoac.core.extras import require
-from jaxpoac.learn.builders.table import plays_streams
+from jaxpoac.core.settings import NETWORK_METHODS
 from jaxpoac.report.aggregates import Aggregate
 from jaxpoac.report.labels import divide_keys, label, shown
 from jaxpoac.report.summaries import IntervalEstimate, PointSummary
@@ -90,8 +90,8 @@ def pictures(
 
 
 def _shows_play(point: PointSummary) -> bool:
-    """A learner on streams records the returns of the policy that it would return."""
-    return not len(point.value_steps) and not plays_streams(point.settings.get("method", ""))
+    """A network learner records the returns of the policy that it would return."""
+    return not len(point.value_steps) and point.settings.get("method") not in NETWORK_METHODS
 
 
 def _played_note(points: Points) -> str:

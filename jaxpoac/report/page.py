@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from jaxpoac.core.errors import InputError
 from jaxpoac.core.extras import require
 from jaxpoac.formats.files import FORMAT_VERSION, PathLike, atomic_write, naming
-from jaxpoac.formats.sweep_folders import SavedSweep, load_sweep
+from jaxpoac.formats.runs.sweep_folders import SavedSweep, load_sweep
 from jaxpoac.report import figures, tables
 from jaxpoac.report.aggregates import Aggregate, aggregate
 from jaxpoac.report.labels import shown

@@ -7,7 +7,7 @@ import numpy as np
 import scipy  # loads scipy.stats on first use, which keeps it out of the commands' start
 from jaxtyping import Float
 
-from jaxpoac.formats.sweep_folders import DIAGNOSTICS, Row, SavedSweep
+from jaxpoac.formats.runs.sweep_folders import DIAGNOSTICS, Row, SavedSweep
 from jaxpoac.report.labels import PATH_KEYS, short_names
 from jaxpoac.runs.outcomes import status_of
 
@@ -117,7 +117,7 @@ def _summary(
     successes = int((values >= goals - _ROUNDING * np.abs(goals)).sum())
 
     def curves(name: str) -> Float[np.ndarray, "N rounds"]:
-        # The later rounds measure rival finalists, which is no part of a learning curve.
+        # The later rounds measure rival candidates, which is no part of a learning curve.
         learning = slice(point.get("learning_rows", point["learning_rounds"]))
         return np.array([sweep.curves[row["run"]][name][learning] for row in rows], float)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from jaxpoac.formats.files import FORMAT_VERSION
-from jaxpoac.formats.sweep_folders import csv_line
+from jaxpoac.formats.runs.sweep_folders import csv_line
 from jaxpoac.report.aggregates import Aggregate
 from jaxpoac.report.labels import shown
 from jaxpoac.report.summaries import IntervalEstimate, PointSummary

@@ -25,6 +25,11 @@ def tree_bytes(tree: Any) -> int:
     return sum(map(_bytes, jax.tree.leaves(tree)))
 
 
+def held_bytes(learner: Learner) -> int:
+    """The learner, and a run's state before and after a chunk of rounds."""
+    return tree_bytes(learner) + 2 * tree_bytes(state_shapes(learner))
+
+
 def round_program(learner: Learner) -> Jaxpr:
     return jax.make_jaxpr(type(learner).step)(learner, state_shapes(learner)).jaxpr
 

@@ -17,7 +17,7 @@ from jaxpoac.core.pytrees import take
 from jaxpoac.exact import simulated_value, value
 from jaxpoac.learn.history import HistoryRows
 from jaxpoac.learn.loop import Learner
-from jaxpoac.runs.batch import Batch
+from jaxpoac.runs.engines.batch import Batch
 
 _MARKS, _EPISODES = 16, 256
 

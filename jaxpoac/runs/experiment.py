@@ -18,8 +18,17 @@ from jaxpoac.core.errors import (
     choice,
     if_in_reach,
 )
-from jaxpoac.core.settings import SETTINGS, TrainingSettings, defaults_of
-from jaxpoac.envs.tasks import parse_task
+from jaxpoac.core.settings import (
+    DEFAULT_MEMORY,
+    DELTA,
+    NETWORK_METHODS,
+    OPTIMISM,
+    SETTINGS,
+    STEPS,
+    TrainingSettings,
+    defaults_of,
+)
+from jaxpoac.envs.tasks.table import parse_task
 from jaxpoac.exact import (
     classes_from_models,
     discriminators_from_models,
@@ -29,23 +38,19 @@ from jaxpoac.exact.diagnostics import decodable_memory
 from jaxpoac.exact.families import family_of
 from jaxpoac.formats.files import naming
 from jaxpoac.formats.loading import is_task, load
-from jaxpoac.formats.models import is_model_path
-from jaxpoac.formats.policies import load_policy
-from jaxpoac.formats.runs import policy_file
-from jaxpoac.learn.budget import divide_budget
-from jaxpoac.learn.builders.assembly import check_chain_fits, check_grid_fits
-from jaxpoac.learn.builders.options import DEFAULTS, Options
-from jaxpoac.learn.builders.table import (
-    METHODS,
-    build_learner,
-    network_builders,
-    plays_streams,
-    recipe_for,
-)
+from jaxpoac.formats.models.files import is_model_path
+from jaxpoac.formats.policies.files import load_policy
+from jaxpoac.formats.runs.folders import policy_file
 from jaxpoac.learn.loop import Learner
+from jaxpoac.learn.provable import builder as provable
+from jaxpoac.learn.provable.assembly import check_chain_fits, check_grid_fits
+from jaxpoac.learn.provable.options import DEFAULTS, Options
+from jaxpoac.learn.selection.episode_budget import divide_budget
 from jaxpoac.policies.finite import FiniteClasses
 from jaxpoac.policies.quadratics import QuadraticClasses
 
+_ALWAYS = ("env", "horizon", "method", "observe_reward")
+"""The settings that every method takes."""
 _MOST_CANDIDATES_FOR_DISCRIMINATORS = 12
 """N candidates give N⁴ discriminators; past this, the closed form over all of them is cheaper."""
 
@@ -85,6 +90,10 @@ class Experiment:
     learner: Learner
     classes: FiniteClasses | QuadraticClasses | None
 
+    def having(self, **settings: Any) -> "Experiment":
+        """To ask whether saved work has other settings. The learner stays as it is."""
+        return dataclasses.replace(self, settings=dataclasses.replace(self.settings, **settings))
+
     @property
     def model_used(self) -> bool:
         """Whether the classes were built from the environment's own tables."""
@@ -102,8 +111,8 @@ class Experiment:
 class Saved(NamedTuple):
     """The work that an output holds."""
 
-    holds: Callable[[Settings], bool]
-    """Whether some of it has these completed settings."""
+    holds: Callable[[Experiment], bool]
+    """Whether some of it has this experiment's settings."""
     batches: Sequence[Any] = ()
     """Those that it was begun with, perhaps on other devices."""
 
@@ -111,16 +120,16 @@ class Saved(NamedTuple):
 def prepare_method(env: Env, given: dict[str, Any], saved: Saved | None) -> Experiment:
     """By the method that `given` or the task names, or else PROVABLE."""
     usual = _prepare(env, given)
-    if saved is None or saved.holds(usual.settings):
+    if saved is None or saved.holds(usual):
         return usual
-    if plays_streams(usual.learner.search.name):
-        as_saved = _streams_as_saved(usual, given, saved)
+    if usual.settings.method in NETWORK_METHODS:
+        as_saved = _network_as_saved(usual, given, saved)
     else:
         as_saved = _rounds_as_saved(usual, given, saved)
     return _prepare(env, given | as_saved) if as_saved else usual
 
 
-def _streams_as_saved(usual: Experiment, given: dict[str, Any], saved: Saved) -> dict[str, Any]:
+def _network_as_saved(usual: Experiment, given: dict[str, Any], saved: Saved) -> dict[str, Any]:
     """The batch and the parts of saved work, where `given` leaves them open."""
     plain: dict[str, Any] = {name: own.choices[0] for name, own in SETTINGS.items() if own.choices}
     plain = {name: part for name, part in plain.items() if name not in given}
@@ -131,7 +140,7 @@ def _streams_as_saved(usual: Experiment, given: dict[str, Any], saved: Saved) ->
         build = functools.partial(_prepare, usual.env, given | batch | {"devices": None})
         found = if_in_reach(build) if batch else usual
         for parts in ({}, plain) if found else ():
-            if saved.holds(dataclasses.replace(found.settings, **parts)):
+            if saved.holds(found.having(**parts)):
                 return batch | parts
     return {}
 
@@ -145,15 +154,46 @@ def _rounds_as_saved(usual: Experiment, given: dict[str, Any], saved: Saved) -> 
         return {}
     # Runs of format 1 divide a budget into fewer rounds, and their names say so.
     search, steps = cast(Any, (learner.search, settings.steps))
-    old = divide_budget(search, usual.env.horizon, steps, None, None, race=True, first_format=True)
-    held = saved.holds(dataclasses.replace(settings, batch=old.batch, rounds=old.rounds))
+    old = divide_budget(search, usual.env.horizon, steps, None, None, True, first_format=True)
+    held = saved.holds(usual.having(batch=old.batch, rounds=old.rounds))
     return {"rounds": old.rounds} if held else {}
 
 
 def _prepare(env: Env, given: dict[str, Any]) -> Experiment:
-    chosen: dict[str, Any] = _completed(given, env) | {"horizon": env.horizon}
-    if not plays_streams(chosen["method"]):
-        horizon_of(env)
+    needs = task_needs(given["env"], given.get("horizon"))
+    named = given.get("method", needs.get("method", "provable"))
+    method = choice("method", named, (*provable.METHODS, *NETWORK_METHODS))
+    prepare = _network if method in NETWORK_METHODS else _provable
+    chosen, learner, classes = prepare(method, env, given, needs)
+    chosen |= {"horizon": env.horizon, "batch": learner.batch, "rounds": learner.rounds}
+    return Experiment(Settings(**chosen | {"method": method}), env, learner, classes)
+
+
+def _network(method: str, env: Env, given: dict[str, Any], needs: dict[str, Any]) -> tuple:
+    """The completed settings, the learner, and no classes."""
+    from jaxpoac.learn.actor_critic.builder import build_learner  # loads Flax
+
+    usual: dict[str, Any] = {"steps": needs.get("steps", STEPS)}
+    usual |= {"delta": DELTA, "batch": None, "devices": None}
+    usual |= defaults_of(method) | {"memory": DEFAULT_MEMORY[method]}
+    usual |= {"optimism": OPTIMISM} if method == "actor-critic" else {}
+    _check_applicable(given, {*usual, *_ALWAYS, "init"}, f"`method={method!r}`")
+    chosen = usual | given
+    if isinstance(chosen["memory"], str):
+        chosen["memory"] = "".join(chosen["memory"].lower().split())
+    learner: Any = build_learner(method, env, **{name: chosen[name] for name in usual})
+    if "init" in chosen:
+        policy = load_policy(policy_file(chosen["init"]), env)
+        learner = dataclasses.replace(learner, search=learner.search.starting_from(policy))
+    parts = learner.search.architecture._asdict()
+    chosen |= {name: parts[name] or None for name in parts.keys() & SETTINGS}
+    return chosen, learner, None
+
+
+def _provable(method: str, env: Env, given: dict[str, Any], needs: dict[str, Any]) -> tuple:
+    """The completed settings, the learner, and its finite classes if it has any."""
+    chosen = _completed(method, env, given, needs)
+    chosen["horizon"] = horizon_of(env)
     arguments = _options_among(chosen)
     classes = None
     if chosen.get("search", "linear") != "linear":
@@ -171,12 +211,7 @@ def _prepare(env: Env, given: dict[str, Any]) -> Experiment:
             # best policy, which is the diagonal.
             classes = classes._replace(critics=np.asarray(classes.critics)[:: len(models) + 1])
         arguments |= classes._asdict() | more
-    learner = build_learner(chosen["method"], env, Options(**arguments))
-    if chosen.get("init") is not None:
-        policy = load_policy(policy_file(chosen["init"]), env)
-        learner = dataclasses.replace(learner, search=learner.search.starting_from(policy))
-    chosen |= {"batch": learner.batch, "rounds": learner.rounds}
-    return Experiment(Settings(**chosen), env, learner, classes)
+    return chosen, provable.build_learner(method, env, Options(**arguments)), classes
 
 
 def _check_search_fits(models: int, chosen: dict[str, Any], remedy: str) -> None:
@@ -205,27 +240,19 @@ def _classes(
     return classes, {"discriminators": every if finite is None else finite}
 
 
-def _completed(given: dict[str, Any], env: Env) -> dict[str, Any]:
-    """`given` over the task's needs over the defaults, less whatever does not apply."""
-    wanted = task_needs(given["env"], given.get("horizon"))
-    if "candidates" in given or "variants" in given:
-        wanted["search"] = "grid"
-    wanted |= given
-    method = choice("method", wanted.get("method", "provable"), METHODS)
-    if method == "ucbvi" or plays_streams(method):
+def _completed(
+    method: str, env: Env, given: dict[str, Any], needs: dict[str, Any]
+) -> dict[str, Any]:
+    """`given` over the task's `needs` over the defaults, less whatever does not apply."""
+    wanted = (
+        needs | ({"search": "grid"} if given.keys() & {"candidates", "variants"} else {}) | given
+    )
+    if method == "ucbvi":
         wanted = {name: wanted[name] for name in wanted.keys() - {"search", "future"}}
-    recipe, search, _ = recipe_for(method, env, Options(**_options_among(wanted)))
+    recipe, search, _ = provable.recipe_for(method, env, Options(**_options_among(wanted)))
     chosen = vars(DEFAULTS) | wanted | {"method": method, "search": search}
 
-    applicable, rival = {"env", "horizon", "method", *recipe.settings}, f"`method={method!r}`"
-    applicable |= {"observe_reward"}
-    if plays_streams(method):
-        applicable |= {"init"}
-        memory = given.get("memory", recipe.memory)
-        memory = "".join(memory.lower().split()) if isinstance(memory, str) else memory
-        options = Options(**_options_among(given | {"memory": memory}))
-        parts = network_builders().chosen_parts(method, env, options)
-        chosen |= defaults_of(method) | given | parts | {"memory": memory, "method": method}
+    applicable, rival = {*_ALWAYS, *recipe.settings}, f"`method={method!r}`"
     if "search" in applicable:
         # A search that takes no future still has one of 1, and refuses any other itself.
         applicable, rival = applicable | {"future"}, f"`search={search!r}`"
@@ -234,11 +261,21 @@ def _completed(given: dict[str, Any], env: Env) -> dict[str, Any]:
     elif "policies" in applicable:
         applicable |= {"variants"}
         chosen.setdefault("variants", family_of(env).default_variants)
+    _check_applicable(given, applicable, rival)
+    names = (field.name for field in dataclasses.fields(Settings))
+    return {name: chosen.get(name) for name in names if name in applicable}
+
+
+def _check_applicable(given: dict[str, Any], applicable: set[str], rival: str) -> None:
     for name in given:
         if name not in applicable:
             raise InputError(f"`{name}` has no effect with {rival}. Leave one of them out.")
-    names = (field.name for field in dataclasses.fields(Settings))
-    return {name: chosen.get(name) for name in names if name in applicable}
+
+
+def warn_of_limits(experiment: Experiment, given: dict[str, Any]) -> None:
+    if experiment.settings.method in provable.METHODS:
+        options = Options(**_options_among(given | {"steps": experiment.settings.steps}))
+        provable.warn_of_limits(experiment.learner, options)
 
 
 def _options_among(settings: dict[str, Any]) -> dict[str, Any]:

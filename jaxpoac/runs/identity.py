@@ -1,6 +1,5 @@
 """What makes two runs the same, so that saved work is reused only where it fits."""
 
-import functools
 import hashlib
 import json
 import os
@@ -9,20 +8,21 @@ from pathlib import Path
 from typing import Any
 
 from jaxpoac.core.settings import is_default
-from jaxpoac.envs.tasks import TASKS, parse_task, task_name
+from jaxpoac.envs.tasks.table import TASKS, parse_task, task_name
 from jaxpoac.formats.files import visible_files
-from jaxpoac.formats.loading import load, scheme_of
-from jaxpoac.formats.models import is_model_path
-from jaxpoac.formats.runs import policy_file
-from jaxpoac.runs.experiment import Settings
+from jaxpoac.formats.loading import scheme_of
+from jaxpoac.formats.models.files import is_model_path
+from jaxpoac.formats.runs.folders import policy_file
+from jaxpoac.runs.experiment import Experiment
 
 
-def identity(settings: Settings, fresh_task: bool = False) -> dict[str, Any]:
+def identity(experiment: Experiment, fresh_task: bool = False) -> dict[str, Any]:
     """Completed settings, with a task's options spelt out and files known by their contents.
 
     Training settings at their defaults are left out, so that adding one renames no run. So is
     `devices`, so that a run can resume on others.
     """
+    settings = experiment.settings
     known = {
         key: value
         for key, value in vars(settings).items()
@@ -43,7 +43,7 @@ def identity(settings: Settings, fresh_task: bool = False) -> dict[str, Any]:
         known |= {f"task.{key}": options[key] for key in options if key != "subprocesses"}
     elif os.path.isfile(settings.env):
         known["env"] = f"a file with digest {_file_digest(Path(settings.env))}"
-    if scheme_of(settings.env) and _raises_limit(settings.env, settings.horizon, known["env"]):
+    if experiment.env.raised_limit:
         # Formats 1 and 2 hold runs with these settings whose episodes stopped at the lower limit.
         known["time_limit"] = settings.horizon
     if settings.init is not None:
@@ -68,12 +68,6 @@ def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
         for key in {**before, **now}
         if before.get(key) != now.get(key)
     ]
-
-
-@functools.cache
-def _raises_limit(env: str, horizon: int | None, source: str) -> bool:
-    """`source` changes with the user's code, so that an edit is not answered from the cache."""
-    return getattr(load(env, horizon=horizon), "raised_limit", False)
 
 
 def _file_digest(path: Path) -> str:

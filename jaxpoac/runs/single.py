@@ -12,16 +12,16 @@ import numpy as np
 from jaxpoac.core.env import Env
 from jaxpoac.core.errors import InputError, if_in_reach
 from jaxpoac.core.pytrees import take
-from jaxpoac.formats.checkpoints import (
+from jaxpoac.formats.files import checksum, locked, remove_drafts
+from jaxpoac.formats.policies.files import load_policy
+from jaxpoac.formats.runs.checkpoints import (
     Checkpoint,
     load_checkpoint,
     save_checkpoint,
-    saved_streams,
+    saved_batch,
     versions_after,
 )
-from jaxpoac.formats.files import checksum, locked, remove_drafts
-from jaxpoac.formats.policies import load_policy
-from jaxpoac.formats.runs import (
+from jaxpoac.formats.runs.folders import (
     CHECKSUM,
     POLICY_FILE,
     RECORD_FILE,
@@ -32,12 +32,12 @@ from jaxpoac.learn.history import HistoryRows
 from jaxpoac.learn.loop import Learner
 from jaxpoac.learn.results import Result
 from jaxpoac.runs import costs, hosts
-from jaxpoac.runs.batch import ALL, Batch
 from jaxpoac.runs.callbacks import Callback, RoundLog
 from jaxpoac.runs.curves import ValueCurves
-from jaxpoac.runs.engines import engine_for
+from jaxpoac.runs.engines.batch import ALL, Batch
+from jaxpoac.runs.engines.layout import alone, on_host
+from jaxpoac.runs.engines.table import engine_for
 from jaxpoac.runs.experiment import Experiment
-from jaxpoac.runs.layout import alone, on_host
 from jaxpoac.runs.outcomes import exact_value
 from jaxpoac.runs.termination import deferring_sigterm
 
@@ -83,7 +83,7 @@ def saved_batches(folder: Path) -> list[Any]:
     """Those of the runs that were begun or finished in `folder`."""
     settings = (if_in_reach(lambda: read_run(folder)) or {}).get("settings")
     finished = [settings.get("batch")] if isinstance(settings, dict) else []
-    return [*finished, *map(saved_streams, folder.glob(_CHECKPOINTS))]
+    return [*finished, *map(saved_batch, folder.glob(_CHECKPOINTS))]
 
 
 def _checkpoint(folder: Path, run: str) -> Path:

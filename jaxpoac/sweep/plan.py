@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from jaxpoac.core.errors import InputError, check_count, check_fits
 from jaxpoac.learn.history import HistoryRows
 from jaxpoac.runs import costs
-from jaxpoac.runs.engines import Engine, engine_for
-from jaxpoac.runs.experiment import Experiment, Saved, Settings
+from jaxpoac.runs.engines.layout import Layout, on_host, shape_of
+from jaxpoac.runs.engines.table import Engine, engine_for
+from jaxpoac.runs.experiment import Experiment, Saved
 from jaxpoac.runs.identity import digest, identity, run_name
-from jaxpoac.runs.layout import Layout, on_host, shape_of
 from jaxpoac.runs.methods import prepare
 from jaxpoac.runs.outcomes import pair_count
 from jaxpoac.sweep.spec import Point, Spec, describe, has_fresh_task, settings_of
@@ -59,12 +59,12 @@ def make_plan(
         for index, point in enumerate(spec.points)
         if saved and "batch" in point
     }
-    taken = {_name(spec.points[index], own.settings) for index, own in named.items()}
+    taken = {_name(spec.points[index], own) for index, own in named.items()}
     unclaimed = {name: batch for name, batch in (saved or {}).items() if name not in taken}
     for index, point in enumerate(spec.points):
         fresh, offered = has_fresh_task(point), saved if index in named else unclaimed
         first = named.get(index) or _prepared(point, spec.seeds[0], spec, offered)
-        known = identity(first.settings, fresh)
+        known = identity(first, fresh)
         if (name := digest(known)) in points:
             raise InputError(f"The sweep asks twice for the same runs: {describe(point)}.")
         points[name] = _entry(point, first) | {"identity": known}
@@ -88,8 +88,8 @@ def make_plan(
     return Plan(groups, {"keys": keys, "seeds": list(spec.seeds), "points": points})
 
 
-def _name(point: Point, settings: Settings) -> str:
-    return digest(identity(settings, has_fresh_task(point)))
+def _name(point: Point, experiment: Experiment) -> str:
+    return digest(identity(experiment, has_fresh_task(point)))
 
 
 def _prepared(point: Point, seed: int, spec: Spec, saved: Mapping[str, Any] | None) -> Experiment:

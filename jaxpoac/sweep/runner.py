@@ -12,11 +12,11 @@ import jax
 
 from jaxpoac.core.errors import InputError
 from jaxpoac.formats.files import PathLike
-from jaxpoac.formats.sweep_folders import load_sweep, saved_points
+from jaxpoac.formats.runs.sweep_folders import load_sweep, saved_points
 from jaxpoac.learn.history import HistoryRows
 from jaxpoac.runs import hosts
-from jaxpoac.runs.batch import CHECKPOINT_SECONDS, Batch
 from jaxpoac.runs.callbacks import Callback, RoundLog, check_callback
+from jaxpoac.runs.engines.batch import CHECKPOINT_SECONDS, Batch
 from jaxpoac.runs.identity import digest
 from jaxpoac.runs.termination import deferring_sigterm
 from jaxpoac.sweep.plan import Group, Plan, Run, make_plan

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxpoac.core.errors import InputError, check_count, check_seed, unknown_name
-from jaxpoac.envs.options import split_options
-from jaxpoac.envs.tasks import TASKS, task_name
-from jaxpoac.envs.user_code import split_name
+from jaxpoac.envs.base.options import split_options
+from jaxpoac.envs.tasks.table import TASKS, task_name
+from jaxpoac.envs.users.code import split_name
 from jaxpoac.formats.counts import parse_count
 from jaxpoac.formats.files import PathLike, naming
 from jaxpoac.formats.loading import scheme_of

@@ -15,12 +15,17 @@ import numpy as np
 from jaxpoac.core.errors import InputError
 from jaxpoac.core.pytrees import take
 from jaxpoac.exact.families import family_of
-from jaxpoac.formats import sweep_folders as folders
-from jaxpoac.formats.checkpoints import Checkpoint, load_checkpoint, save_checkpoint, versions_after
 from jaxpoac.formats.files import FileError, checksum, locked, remove_drafts, visible_files
-from jaxpoac.formats.policies import save_policy
-from jaxpoac.formats.runs import algorithm_record, check_run_folder
-from jaxpoac.formats.sweep_folders import BATCHES, CHECKPOINTS, MANIFEST_FILE, POLICIES, Row
+from jaxpoac.formats.policies.files import save_policy
+from jaxpoac.formats.runs import sweep_folders as folders
+from jaxpoac.formats.runs.checkpoints import (
+    Checkpoint,
+    load_checkpoint,
+    save_checkpoint,
+    versions_after,
+)
+from jaxpoac.formats.runs.folders import algorithm_record, check_run_folder
+from jaxpoac.formats.runs.sweep_folders import BATCHES, CHECKPOINTS, MANIFEST_FILE, POLICIES, Row
 from jaxpoac.learn.results import Result
 from jaxpoac.runs.curves import ValueCurves
 from jaxpoac.runs.experiment import Experiment

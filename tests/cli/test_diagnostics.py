@@ -6,7 +6,7 @@ import pytest
 
 import jaxpoac
 from jaxpoac.cli import inspect
-from jaxpoac.envs.vector_tasks import lqg
+from jaxpoac.envs.tasks.vectors import lqg
 from jaxpoac.models.lqg import make_lqg
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from jaxpoac.envs.tasks import TASKS
+from jaxpoac.envs.tasks.table import TASKS
 from jaxpoac.formats.loading import load
-from jaxpoac.formats.models import save_model
+from jaxpoac.formats.models.files import save_model
 from jaxpoac.models.tabular import Names
 
 GREENHOUSE = Path(__file__).parents[1] / "fixtures" / "greenhouse.POMDP"

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from jaxpoac.formats.loading import load
-from jaxpoac.formats.models import save_model
-from jaxpoac.formats.runs import read_record
-from jaxpoac.runs.batch import CompiledBatch
+from jaxpoac.formats.models.files import save_model
+from jaxpoac.formats.runs.folders import read_record
+from jaxpoac.runs.engines.batch import CompiledBatch
 from jaxpoac.runs.experiment import Settings
 from jaxpoac.runs.methods import prepare
 

@@ -97,7 +97,7 @@ def test_the_reader_gives_the_same_model_in_either_form(patrol_file, monkeypatch
     dense = jaxpoac.load(path)
     monkeypatch.setattr(sparse, "_SMALL_CELLS", 0)
     monkeypatch.setattr(sparse, "_SPARSE_SHARE", 1)
-    monkeypatch.setattr("jaxpoac.formats.writes._QUICK_CELLS", 0)
+    monkeypatch.setattr("jaxpoac.formats.models.writes._QUICK_CELLS", 0)
     other = jaxpoac.load(path)
     assert isinstance(other, SparseTabular)
     for field in ("transition", "emission", "reward", "start"):

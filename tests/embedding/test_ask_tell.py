@@ -5,9 +5,9 @@ import pytest
 
 import jaxpoac
 from jaxpoac import InputError, Status
-from jaxpoac.envs.outside import outside_env
+from jaxpoac.envs.users.outside import outside_env
 from jaxpoac.learn.collection.audit import audited
-from jaxpoac.learn.episodes import play
+from jaxpoac.learn.collection.episodes import play
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 KEY = jax.random.key(0)

@@ -7,9 +7,9 @@ import pytest
 import jaxpoac
 from jaxpoac import InputError
 from jaxpoac.core.extras import require
-from jaxpoac.envs.gymnasium import from_gymnasium
-from jaxpoac.envs.gymnasium_copies import Copies
-from jaxpoac.runs.gymnasium import run_gymnasium
+from jaxpoac.envs.gymnasium.adapter import from_gymnasium
+from jaxpoac.envs.gymnasium.copies import Copies
+from jaxpoac.runs.engines.gymnasium import run_gymnasium
 
 gymnasium = pytest.importorskip("gymnasium")
 

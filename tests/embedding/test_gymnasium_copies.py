@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import jaxpoac
 from jaxpoac import InputError, from_gymnasium
-from jaxpoac.envs.gymnasium_copies import Copies
+from jaxpoac.envs.gymnasium.copies import Copies
 from jaxpoac.exact import simulated_value
 
 gymnasium = pytest.importorskip("gymnasium")

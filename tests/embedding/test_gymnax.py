@@ -8,8 +8,8 @@ import pytest
 
 import jaxpoac
 from jaxpoac.core.errors import InputError
-from jaxpoac.envs.gymnax import from_gymnax, load_gymnax
-from jaxpoac.envs.gymnax_export import to_gymnax
+from jaxpoac.envs.gymnax.adapter import from_gymnax, load_gymnax
+from jaxpoac.envs.gymnax.export import to_gymnax
 
 KEY = jax.random.key(0)
 

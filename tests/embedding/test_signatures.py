@@ -6,7 +6,7 @@ import pytest
 
 import jaxpoac
 from jaxpoac import InputError
-from jaxpoac.learn.episodes import play
+from jaxpoac.learn.collection.episodes import play
 
 STATE = {"cell": jnp.int32(0)}
 

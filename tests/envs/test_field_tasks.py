@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from jaxpoac import InputError, exact, load
-from jaxpoac.envs.rocksample import Rover, on_map
+from jaxpoac.envs.tasks.rocksample import Rover, on_map
 from jaxpoac.exact.families import family_of
 
 KEY = jax.random.key(0)

@@ -134,7 +134,7 @@ def test_the_sweep_key_names_another_run_only_where_it_is_true():
     shared = {"env": "tiger", "method": "ppo"}
     spec = read_spec(shared | {"case": [{}, {"observe-reward": [False, True]}]})
     runs = [prepare(settings_of(point, 0, spec.folder)) for point in spec.points]
-    unset, off, on = (identity(run.settings) for run in runs)
+    unset, off, on = (identity(run) for run in runs)
     assert unset == off and on == off | {"observe_reward": True}
     assert [run.env.observations for run in runs] == [2, 2, (3,)]
     with pytest.raises(InputError, match="observe_reward must be true or false"):

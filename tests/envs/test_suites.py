@@ -327,7 +327,7 @@ def test_a_sweep_gives_options_to_a_suite_and_its_learner_traces():
     cases = [{"env": "navix:hall", "task.max_steps": 6}, {"env": "NAVIX:Hall:max_steps=6"}]
     spec = read_spec({"method": "ppo", "memory": 0, "case": cases})
     first, second = (prepare(settings_of(point, 0, spec.folder)) for point in spec.points)
-    assert first.env.horizon == 6 and identity(first.settings) == identity(second.settings)
+    assert first.env.horizon == 6 and identity(first) == identity(second)
     assert jax.tree.structure(first.env) == jax.tree.structure(second.env)
     record = jax.eval_shape(lambda: first.learner.step(first.learner.init(KEY))[1])
     assert "info/cell" in record.figures()

@@ -5,8 +5,8 @@ import pytest
 
 from jaxpoac.core.errors import InputError
 from jaxpoac.core.pytrees import stack
-from jaxpoac.envs.functions import make_env
-from jaxpoac.envs.locks import lock
+from jaxpoac.envs.tasks.locks import lock
+from jaxpoac.envs.users.functions import make_env
 from jaxpoac.models.tabular import Names, make_tabular
 
 EPISODES = 40_000

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from jaxpoac.core.errors import InputError
-from jaxpoac.envs.tasks import TASKS, parse_task
+from jaxpoac.envs.tasks.table import TASKS, parse_task
 from jaxpoac.formats.loading import load
 
 

@@ -10,6 +10,7 @@ import jaxpoac
 from jaxpoac import InputError, from_gymnasium, from_gymnax
 from jaxpoac.runs.experiment import Settings
 from jaxpoac.runs.identity import identity
+from jaxpoac.runs.methods import prepare
 
 gymnasium, gymnax = pytest.importorskip("gymnasium"), pytest.importorskip("gymnax")
 pytestmark = pytest.mark.usefixtures("quick_compilation")
@@ -78,5 +79,7 @@ def test_a_traced_limit_goes_unchecked():
 
 
 def test_only_a_raised_limit_renames_a_run():
-    short, long = (identity(Settings(f"gymnasium:{CAR}", horizon=steps)) for steps in (200, 230))
+    short, long = (
+        identity(prepare(Settings(f"gymnasium:{CAR}", horizon=steps))) for steps in (200, 230)
+    )
     assert long.keys() - short.keys() == {"time_limit"}

@@ -9,7 +9,7 @@ import pytest
 
 import jaxpoac
 from jaxpoac.envs.python import python_identity
-from jaxpoac.envs.user_imports import own_files
+from jaxpoac.envs.users.imports import own_files
 
 TASK = """
 import jaxpoac
@@ -75,7 +75,7 @@ def test_an_edit_changes_the_name_and_the_environment(module, write, monkeypatch
 
 def test_a_gymnasium_modules_imports_count(write, monkeypatch):
     pytest.importorskip("gymnasium")
-    from jaxpoac.envs.gymnasium import gymnasium_identity
+    from jaxpoac.envs.gymnasium.adapter import gymnasium_identity
 
     write({"own_task.py": "import own_config", "own_config.py": "PAY = 1"})
     before = gymnasium_identity("own_task:CartPole-v1", None)

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxpoac.core.errors import InputError
-from jaxpoac.envs.classics import t_maze, tiger
-from jaxpoac.envs.locks import cued_lock, lock
+from jaxpoac.envs.tasks.classics import t_maze, tiger
+from jaxpoac.envs.tasks.locks import cued_lock, lock
 from jaxpoac.exact import best_memory_policy, optimal_value, value
 from jaxpoac.exact.enumeration import better_policies
 from jaxpoac.exact.state_bound import StateBound

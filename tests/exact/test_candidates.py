@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from jaxpoac.core.errors import InputError
-from jaxpoac.envs.classics import random_pomdp, tiger
-from jaxpoac.envs.locks import cued_lock, lock
+from jaxpoac.envs.tasks.classics import random_pomdp, tiger
+from jaxpoac.envs.tasks.locks import cued_lock, lock
 from jaxpoac.exact import best_memory_policy, classes_from_models, model_variants, value
 from jaxpoac.models.tabular import make_tabular
 

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxpoac.core.errors import InputError
-from jaxpoac.envs.classics import tiger
-from jaxpoac.envs.functions import make_env
-from jaxpoac.envs.locks import lock
+from jaxpoac.envs.tasks.classics import tiger
+from jaxpoac.envs.tasks.locks import lock
+from jaxpoac.envs.users.functions import make_env
 from jaxpoac.exact import evaluation, occupancy, uniform_value, value
 from jaxpoac.memory.windows import Windows
 from jaxpoac.policies.base import Mixture

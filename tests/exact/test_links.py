@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxpoac.envs.classics import t_maze, tiger
-from jaxpoac.envs.locks import cued_lock, lock
+from jaxpoac.envs.tasks.classics import t_maze, tiger
+from jaxpoac.envs.tasks.locks import cued_lock, lock
 from jaxpoac.exact import best_memory_policy, link_functions, link_residual
 from jaxpoac.formats.loading import load
 from jaxpoac.models.tabular import make_tabular

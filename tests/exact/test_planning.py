@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxpoac.core.errors import InputError
-from jaxpoac.envs.classics import random_pomdp, tiger
-from jaxpoac.envs.locks import cued_lock, lock
+from jaxpoac.envs.tasks.classics import random_pomdp, tiger
+from jaxpoac.envs.tasks.locks import cued_lock, lock
 from jaxpoac.exact import best_memory_policy, optimal_value, uniform_value
 from jaxpoac.exact.alpha_vectors import back_up
 from jaxpoac.exact.belief_tree import BeliefTree

@@ -7,8 +7,8 @@ import pytest
 
 import jaxpoac
 from jaxpoac import InputError, Status, exact, provable
-from jaxpoac.learn.episodes import RoundPlan, play, probed_samples
-from jaxpoac.learn.finite.chain import Leaders
+from jaxpoac.learn.collection.episodes import RoundPlan, play, probed_samples
+from jaxpoac.learn.provable.finite.chain import Leaders
 from jaxpoac.learn.search import Measurement, Round
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")

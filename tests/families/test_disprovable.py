@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxpoac import InputError, Status, Transitions, exact
-from jaxpoac.envs import families
-from jaxpoac.learn.builders.public import disprovable
-from jaxpoac.learn.losses.discriminators import discriminator_losses
-from jaxpoac.learn.probes.scripted import estimation_table, make_probe
+from jaxpoac.envs.tasks import families
+from jaxpoac.learn.provable.losses.discriminators import discriminator_losses
+from jaxpoac.learn.provable.probes.scripted import estimation_table, make_probe
+from jaxpoac.learn.provable.public import disprovable
 from jaxpoac.memory.windows import Windows
 from jaxpoac.policies.futures import future_scripts
 

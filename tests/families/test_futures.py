@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from jaxpoac import InputError, Status, exact, provable
-from jaxpoac.envs import families
-from jaxpoac.envs.classics import tiger
+from jaxpoac.envs.tasks import families
+from jaxpoac.envs.tasks.classics import tiger
 from jaxpoac.models.psr import PSR
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 from jaxpoac import exact
-from jaxpoac.envs import families
+from jaxpoac.envs.tasks import families
 from jaxpoac.exact import core_tests
 from jaxpoac.exact.residuals import discriminators_from_models, window_values
-from jaxpoac.learn.episodes import RoundPlan, play
-from jaxpoac.learn.losses.probed import loss_sums
-from jaxpoac.learn.probes.scripted import estimation_table, importance_weights, make_probe
-from jaxpoac.learn.tallies import Tallies, tally
+from jaxpoac.learn.collection.episodes import RoundPlan, play
+from jaxpoac.learn.provable.losses.probed import loss_sums
+from jaxpoac.learn.provable.probes.scripted import estimation_table, importance_weights, make_probe
+from jaxpoac.learn.provable.tallies import Tallies, tally
 from jaxpoac.memory.windows import Windows
 from jaxpoac.models.psr import PSR
 from jaxpoac.models.tabular import make_tabular

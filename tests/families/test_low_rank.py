@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 
 from jaxpoac import InputError, exact
-from jaxpoac.envs import families
+from jaxpoac.envs.tasks import families
 from jaxpoac.exact.residuals import discriminators_from_models
-from jaxpoac.learn.builders.public import disprovable
+from jaxpoac.learn.provable.public import disprovable
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 

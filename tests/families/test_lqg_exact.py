@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxpoac import InputError, load, save_model
-from jaxpoac.envs.vector_tasks import lqg
+from jaxpoac.envs.tasks.vectors import lqg
 from jaxpoac.exact import lqg as exact
 from jaxpoac.exact.lqg_links import (
     classes_from_models,
@@ -18,7 +18,7 @@ from jaxpoac.exact.lqg_links import (
     smallest_future,
 )
 from jaxpoac.formats import archives
-from jaxpoac.formats import gains as files
+from jaxpoac.formats.policies import gains as files
 from jaxpoac.memory.vector_windows import VectorWindows
 from jaxpoac.models.lqg import LAYOUTS, make_lqg
 from jaxpoac.policies.base import Mixture

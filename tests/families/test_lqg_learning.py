@@ -8,11 +8,16 @@ import pytest
 import jaxpoac
 from jaxpoac import InputError, Status, provable
 from jaxpoac.core.trajectories import Trajectory
-from jaxpoac.envs.vector_tasks import lqg
+from jaxpoac.envs.tasks.vectors import lqg
 from jaxpoac.exact import lqg as exact
 from jaxpoac.exact.lqg_links import classes_from_models, link_functions, model_variants
-from jaxpoac.learn.episodes import RoundPlan, play
-from jaxpoac.learn.probes.design import DesignProbe, action_features, optimal_design, probed
+from jaxpoac.learn.collection.episodes import RoundPlan, play
+from jaxpoac.learn.provable.probes.design import (
+    DesignProbe,
+    action_features,
+    optimal_design,
+    probed,
+)
 from jaxpoac.policies.gains import LinearPolicy
 from jaxpoac.policies.quadratics import as_coefficients, as_form, products
 

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxpoac import InputError, Status, exact, provable
-from jaxpoac.envs import families
-from jaxpoac.envs.classics import random_pomdp, tiger
-from jaxpoac.envs.locks import lock
+from jaxpoac.envs.tasks import families
+from jaxpoac.envs.tasks.classics import random_pomdp, tiger
+from jaxpoac.envs.tasks.locks import lock
 from jaxpoac.exact import core_tests, to_psr
 from jaxpoac.models.psr import make_psr
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from jaxpoac import InputError
-from jaxpoac.envs.vector_tasks import hse, rich_lock
-from jaxpoac.formats.actors import actor_arrays, actor_from_arrays
+from jaxpoac.envs.tasks.vectors import hse, rich_lock
 from jaxpoac.formats.archives import read_arrays, write_arrays
+from jaxpoac.formats.policies.actors import actor_arrays, actor_from_arrays
 from jaxpoac.memory.vector_windows import VectorWindows
-from jaxpoac.policies.actors import ActorPolicy, DefaultActor, InputMap
-from jaxpoac.policies.modules import variable_shapes
+from jaxpoac.networks.actors import ActorPolicy, DefaultActor, InputMap
+from jaxpoac.networks.modules import variable_shapes
 
 ENV = hse(horizon=2)
 

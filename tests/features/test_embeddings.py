@@ -7,16 +7,16 @@ import pytest
 from scipy.special import ndtr
 
 from jaxpoac import InputError, exact
-from jaxpoac.envs.classics import tiger
-from jaxpoac.envs.vector_tasks import hse, rich_lock
+from jaxpoac.envs.tasks.classics import tiger
+from jaxpoac.envs.tasks.vectors import hse, rich_lock
 from jaxpoac.exact import embeddings
 from jaxpoac.exact.simulation import simulated_value
-from jaxpoac.learn.episodes import RoundPlan, play
-from jaxpoac.learn.losses.standalone import bellman_loss
-from jaxpoac.learn.probes.base import UniformProbe
+from jaxpoac.learn.collection.episodes import RoundPlan, play
+from jaxpoac.learn.collection.probes import UniformProbe
+from jaxpoac.learn.provable.losses.standalone import bellman_loss
 from jaxpoac.memory.vector_windows import VectorWindows
 from jaxpoac.memory.windows import Windows
-from jaxpoac.policies.actors import ActorPolicy
+from jaxpoac.networks.actors import ActorPolicy
 from jaxpoac.policies.base import Mixture
 from jaxpoac.policies.features import fourier_features
 from jaxpoac.policies.tables import TablePolicy

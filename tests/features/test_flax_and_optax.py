@@ -11,10 +11,10 @@ from flax import serialization
 import jaxpoac
 from jaxpoac import InputError, Population
 from jaxpoac.core.pytrees import named_leaves, pytree_dataclass, stack, take
-from jaxpoac.learn.neural.optimizers import ByStep
+from jaxpoac.learn.provable.features.optimizers import ByStep
 from jaxpoac.memory.vector_windows import VectorWindows
-from jaxpoac.policies.nnx import as_linen
-from jaxpoac.policies.populations import checked_population
+from jaxpoac.networks.nnx import as_linen
+from jaxpoac.networks.populations import checked_population
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 ENV = jaxpoac.load("rich-lock:horizon=2,actions=2,dimensions=3")

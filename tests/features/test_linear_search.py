@@ -8,11 +8,11 @@ import optax
 import pytest
 
 from jaxpoac import InputError, Status, exact, make_env, provable
-from jaxpoac.envs.locks import cued_lock
-from jaxpoac.envs.vector_tasks import hse, rich_lock
+from jaxpoac.envs.tasks.locks import cued_lock
+from jaxpoac.envs.tasks.vectors import hse, rich_lock
 from jaxpoac.exact import embeddings
 from jaxpoac.exact.simulation import simulated_value
-from jaxpoac.learn.neural import slots
+from jaxpoac.learn.provable.features import slots
 
 HSE = hse(horizon=8)
 

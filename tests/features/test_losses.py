@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxpoac import InputError, Transitions, bellman_errors
-from jaxpoac.learn.losses.standalone import bellman_loss, optimistic_value
-from jaxpoac.learn.neural.value import inverse_root
+from jaxpoac.learn.provable.features.value import inverse_root
+from jaxpoac.learn.provable.losses.standalone import bellman_loss, optimistic_value
 
 H, J, M, D, A = 3, 5, 12, 4, 3
 SEEDS = st.integers(0, 2**16)

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from jaxpoac import InputError, Status, provable
-from jaxpoac.envs.locks import lock
-from jaxpoac.envs.vector_tasks import rich_lock
+from jaxpoac.envs.tasks.locks import lock
+from jaxpoac.envs.tasks.vectors import rich_lock
 from jaxpoac.memory.vector_windows import VectorWindows, every_window
-from jaxpoac.policies.populations import Population
+from jaxpoac.networks.populations import Population
 
 ENV = rich_lock(horizon=4, noise=0.1)
 

@@ -12,7 +12,7 @@ import pytest
 
 import jaxpoac
 from jaxpoac.cli.main import main
-from jaxpoac.formats.checkpoints import load_checkpoint, save_checkpoint
+from jaxpoac.formats.runs.checkpoints import load_checkpoint, save_checkpoint
 from jaxpoac.runs.costs import state_shapes
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from jaxpoac.core.errors import InputError
 from jaxpoac.formats.files import atomic_write
 from jaxpoac.formats.loading import load
-from jaxpoac.formats.models import save_model
+from jaxpoac.formats.models.files import save_model
 from jaxpoac.models.tabular import Names, make_tabular
 
 OWN = {
@@ -103,7 +103,7 @@ def test_a_users_own_archive_loads(tmp_path):
     [
         ({"reward": None}, "lacks 'reward'"),
         ({"discout": 0.5}, "Did you mean 'discount'"),
-        ({"format_version": 4}, "format version 4.*Upgrade"),
+        ({"format_version": 5}, "format version 5.*Upgrade"),
         ({"horizon": [1, 2]}, "horizon must be a single value"),
         ({"horizon": np.nan}, "horizon must be a whole number"),
         ({"start": np.array([1, None])}, "not a readable"),

@@ -8,8 +8,8 @@ import pytest
 from jaxpoac.core.errors import InputError
 from jaxpoac.formats.files import checksum
 from jaxpoac.formats.loading import load
-from jaxpoac.formats.policies import load_policy, save_policy
-from jaxpoac.formats.runs import check_run_folder, save_run
+from jaxpoac.formats.policies.files import load_policy, save_policy
+from jaxpoac.formats.runs.folders import check_run_folder, save_run
 from jaxpoac.memory.windows import Windows
 from jaxpoac.policies.base import Mixture
 from jaxpoac.policies.tables import TablePolicy
@@ -29,7 +29,7 @@ def test_tables_and_mixtures_come_back_unchanged(tmp_path):
     np.testing.assert_array_equal(mixture.components.probs, STACKED, strict=True)
     with np.load(tmp_path / "table.npz") as raw:
         assert raw["action_names"].tolist() == ["listen", "open-left", "open-right"]
-        assert (raw["format_version"], raw["memory"], raw["probs"].shape) == (3, 1, (3, 12, 3))
+        assert (raw["format_version"], raw["memory"], raw["probs"].shape) == (4, 1, (3, 12, 3))
 
 
 def test_bare_probs_need_the_environment(tmp_path):
@@ -76,4 +76,4 @@ def test_a_run_is_strict_json_and_outlives_a_failed_overwrite(tmp_path):
         save_run(folder, dataclasses.replace(POLICY, probs=STACKED[0] * np.nan), {}, overwrite=True)
     record = json.loads(Path(folder, "run.json").read_text())
     assert record.pop("policy_checksum") == checksum(folder / "policy.npz")
-    assert record == {"format_version": 3, "rounds": {"value": [1.5, None, None]}}
+    assert record == {"format_version": 4, "rounds": {"value": [1.5, None, None]}}

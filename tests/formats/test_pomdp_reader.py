@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxpoac.core.errors import InputError
-from jaxpoac.formats import pomdp_rewards
 from jaxpoac.formats.loading import load
-from jaxpoac.formats.pomdp_reader import parse_pomdp
+from jaxpoac.formats.models import pomdp_rewards
+from jaxpoac.formats.models.pomdp_reader import parse_pomdp
 from jaxpoac.models.tabular import Names
 
 CLEAN = (Path(__file__).parents[1] / "fixtures" / "greenhouse.POMDP").read_text()
@@ -104,7 +104,7 @@ def test_without_observations_the_state_is_seen():
         (": * : * : * -0.5", "-0.5", "line 19: .*at least an action and a state"),
         ("* -0.5", "", "line 19: Expected a name"),
         ("dry moist", str(10**30), "GB, past the limit"),
-        ("# A plant", "# jaxpoac format=4\n#", "format version 4"),
+        ("# A plant", "# jaxpoac format=5\n#", "format version 5"),
     ],
 )
 def test_refusals_give_line_and_cause(old, new, message):

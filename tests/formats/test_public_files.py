@@ -5,7 +5,7 @@ import pytest
 
 from jaxpoac.core.errors import InputError
 from jaxpoac.formats.loading import load
-from jaxpoac.formats.models import save_model
+from jaxpoac.formats.models.files import save_model
 
 
 def uniform_value(model, horizon):

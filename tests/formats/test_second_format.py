@@ -11,7 +11,7 @@ import pytest
 
 from jaxpoac import exact, load, load_policy, make_env
 from jaxpoac.cli.main import main
-from jaxpoac.formats.checkpoints import load_checkpoint
+from jaxpoac.formats.runs.checkpoints import load_checkpoint
 from jaxpoac.runs.costs import state_shapes
 from jaxpoac.runs.experiment import Settings
 from jaxpoac.runs.methods import prepare

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from jaxpoac import load_policy
-from jaxpoac.formats.checkpoints import load_checkpoint
+from jaxpoac.formats.runs.checkpoints import load_checkpoint
 from jaxpoac.runs.costs import state_shapes
 from jaxpoac.runs.experiment import Settings
 from jaxpoac.runs.methods import prepare

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from jaxpoac.cli.main import main
-from jaxpoac.formats.models import save_model
+from jaxpoac.formats.models.files import save_model
 from jaxpoac.models.tabular import Names
 
 

@@ -9,7 +9,7 @@ import pytest
 import jaxpoac
 from jaxpoac.core.env import EndingEnv, Outcome
 from jaxpoac.core.pytrees import pytree_dataclass, static
-from jaxpoac.learn.episodes import play
+from jaxpoac.learn.collection.episodes import play
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 KEY, H = jax.random.key(0), 4

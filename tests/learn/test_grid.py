@@ -6,7 +6,7 @@ from scipy.stats import norm
 
 import jaxpoac
 from jaxpoac import InputError, Status, exact
-from jaxpoac.learn.episodes import RoundPlan, play, probed_samples
+from jaxpoac.learn.collection.episodes import RoundPlan, play, probed_samples
 from jaxpoac.learn.search import Measurement, Round
 
 HORIZON, CANDIDATES = 4, 8

@@ -6,7 +6,7 @@ import pytest
 
 import jaxpoac
 from jaxpoac import InputError, Status, exact
-from jaxpoac.learn.losses.radii import make_radius
+from jaxpoac.learn.provable.losses.radii import make_radius
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 CHANCES = np.array([0.5, 0.4999, 0.0001])
@@ -39,7 +39,7 @@ def test_bounds_on_the_reward_cover_a_penalty_that_was_never_seen():
 def test_the_proven_width_is_the_lesser_of_two_textbook_bounds():
     learner = jaxpoac.ucbvi(RARE.simulator(), steps=2_000, min_reward=-3000, max_reward=1)
     result = learner.run(jax.random.key(0))
-    count, span = learner.budget.race.measuring_rounds * learner.batch, 4 * 3001
+    count, span = learner.budget.halving.measuring_rounds * learner.batch, 4 * 3001
     # With this little variance, Bernstein's bound is all but its second term.
     half = span * min(np.sqrt(np.log(4 / 0.05) / 2 / count), 7 * np.log(8 / 0.05) / 3 / (count - 1))
     assert result.estimate - result.interval[0] == pytest.approx(half, rel=1e-3)

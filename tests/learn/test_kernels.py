@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 import jaxpoac
 from jaxpoac.core.arithmetic import sorted_add
 from jaxpoac.core.pytrees import take
-from jaxpoac.learn.losses import feasible
-from jaxpoac.learn.losses.bellman import residual_sums
-from jaxpoac.learn.tallies import tally
+from jaxpoac.learn.provable.losses import feasible
+from jaxpoac.learn.provable.losses.bellman import residual_sums
+from jaxpoac.learn.provable.tallies import tally
 from jaxpoac.memory.windows import Windows
 from jaxpoac.policies.tables import TablePolicy
 

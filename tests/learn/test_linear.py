@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 import jaxpoac
 from jaxpoac import Status, exact
 from jaxpoac.core.trajectories import Trajectory
-from jaxpoac.learn.tabular import operators, window_model
-from jaxpoac.learn.tabular.sketches import WholeMix
-from jaxpoac.learn.tabular.sweeps import sweep
-from jaxpoac.learn.tabular.window_model import Outcomes
+from jaxpoac.learn.provable.tabular import operators, window_model
+from jaxpoac.learn.provable.tabular.sketches import WholeMix
+from jaxpoac.learn.provable.tabular.sweeps import sweep
+from jaxpoac.learn.provable.tabular.window_model import Outcomes
 from jaxpoac.memory.windows import Windows
 from jaxpoac.policies.tables import TablePolicy
 

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 import jaxpoac
 from jaxpoac import InputError, Status, exact
-from jaxpoac.learn.budget import divide_budget
 from jaxpoac.learn.search import Measurement
-from jaxpoac.learn.selection.halving import Race, first_standings
+from jaxpoac.learn.selection.episode_budget import divide_budget
+from jaxpoac.learn.selection.halving import Halving, first_standings
 
 MODEL = jaxpoac.load("random:horizon=3")
 CLASSES = {"policies": np.full((1, 5, 3), 1 / 3), "critics": np.zeros((1, 5))}
@@ -96,13 +96,13 @@ def test_a_faulty_environment_stops_the_run_with_a_status(observation, reward, s
 @given(
     name=st.sampled_from(list(LEARNERS)),
     steps=st.integers(18, 10**4) | st.integers(18, 2**31 - 1),
-    race=st.booleans(),
+    halving=st.booleans(),
 )
 def test_a_budget_is_never_exceeded_and_mostly_used(name, steps, race):
     search = LEARNERS[name].search
     budget = divide_budget(search, 3, steps, None, None, race)
-    learning, racing = (9, 12) if name == "grid" else (3, 3)
-    used = budget.batch * (budget.learning_rounds * learning + budget.race.rounds * racing)
+    learning, evaluating = (9, 12) if name == "grid" else (3, 3)
+    used = budget.batch * (budget.learning_rounds * learning + budget.halving.rounds * evaluating)
     assert 0.6 * steps < used <= steps
 
 
@@ -115,7 +115,7 @@ def test_set_sizes_are_kept_or_refused():
 
 @given(st.permutations(range(4)), st.integers(7, 12))
 def test_the_race_ends_by_measuring_the_best_finalist(values, rounds):
-    race, standings = Race.within(rounds, 4), first_standings(4)
+    race, standings = Halving.within(rounds, 4), first_standings(4)
     played = []
     for index in range(rounds):
         played.append(values[standings.order[race.heat(index)[2]]])
@@ -129,7 +129,7 @@ def test_the_race_ends_by_measuring_the_best_finalist(values, rounds):
 
 @pytest.mark.parametrize(("lead", "winner"), [(0.4, 0), (0.6, 1)])
 def test_a_challenger_must_overcome_the_favourites_head_start(lead, winner):
-    race, standings = Race.within(3, 2), first_standings(2)
+    race, standings = Halving.within(3, 2), first_standings(2)
     for index, mean in enumerate([0.0, lead]):
         standings = race.record(standings, index, Measurement(mean, 0.5, np.array([-20, 20])))
     assert standings.order[0] == winner

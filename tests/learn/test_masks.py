@@ -12,8 +12,8 @@ from gymnasium import spaces
 
 import jaxpoac
 from jaxpoac import InputError, Status
-from jaxpoac.learn.episodes import play
-from jaxpoac.learn.neural.value import _importance
+from jaxpoac.learn.collection.episodes import play
+from jaxpoac.learn.provable.features.value import _importance
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 KEY, H = jax.random.key(0), 3

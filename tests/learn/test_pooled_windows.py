@@ -9,7 +9,7 @@ import pytest
 import jaxpoac
 from jaxpoac import exact
 from jaxpoac.cli.main import main
-from jaxpoac.learn.builders import windows
+from jaxpoac.learn.provable import for_windows as windows
 from jaxpoac.runs.costs import state_shapes
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")

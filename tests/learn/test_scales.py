@@ -7,9 +7,9 @@ import pytest
 from jax.tree_util import Partial
 
 import jaxpoac
-from jaxpoac.learn.endings import by_chance
-from jaxpoac.learn.neural import slots
-from jaxpoac.learn.neural.rewards import penalties
+from jaxpoac.learn.provable.endings import by_chance
+from jaxpoac.learn.provable.features import slots
+from jaxpoac.learn.provable.features.rewards import penalties
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 HORIZON = 4

@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxpoac.core.arithmetic import projections
-from jaxpoac.formats.first_checkpoints import _as_sums
-from jaxpoac.learn.tabular import operators, sharing
-from jaxpoac.learn.tabular.mixes import steady_mixes
-from jaxpoac.learn.tabular.sketches import SketchedMix, WholeMix, sketch_for
-from jaxpoac.learn.tabular.window_model import Outcomes, WindowModel
+from jaxpoac.formats.migrations.format_1 import _as_sums
+from jaxpoac.learn.provable.tabular import operators, sharing
+from jaxpoac.learn.provable.tabular.mixes import steady_mixes
+from jaxpoac.learn.provable.tabular.sketches import SketchedMix, WholeMix, sketch_for
+from jaxpoac.learn.provable.tabular.window_model import Outcomes, WindowModel
 from jaxpoac.memory.windows import Windows
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")

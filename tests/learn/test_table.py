@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import jaxpoac
-from jaxpoac.learn.builders.options import DEFAULTS
-from jaxpoac.learn.builders.table import RECIPES
+from jaxpoac.learn.provable.builder import RECIPES
+from jaxpoac.learn.provable.options import DEFAULTS
 
 LOCK = jaxpoac.load("lock:horizon=2,actions=2")
 
@@ -22,7 +22,7 @@ def test_a_builder_takes_the_settings_of_its_recipes_and_passes_each_on(method, 
     assert {item.name: item.default for item in arguments} == {
         name: usual[name] for name in settings
     }
-    monkeypatch.setattr("jaxpoac.learn.builders.public.build_learner", lambda *given: given[2])
+    monkeypatch.setattr("jaxpoac.learn.provable.public.build_learner", lambda *given: given[2])
     options = build(LOCK, **{name: name for name in settings})
     assert all(getattr(options, name) == name for name in settings)
 

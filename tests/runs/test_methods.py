@@ -1,6 +1,5 @@
 """Which method a run gets, and what it is called."""
 
-import dataclasses
 import logging
 import re
 from pathlib import Path
@@ -40,8 +39,13 @@ def test_the_commands_choose_a_method(settings, method):
 
 def test_saved_work_keeps_its_method_and_its_parts():
     settings = Settings(TIGER, horizon=20)
-    assert prepare(settings, Saved(lambda own: own.method == "provable")).settings.memory == 0
-    assert prepare(settings, Saved(lambda own: own.attention == "off")).settings.attention == "off"
+    assert (
+        prepare(settings, Saved(lambda own: own.settings.method == "provable")).settings.memory == 0
+    )
+    assert (
+        prepare(settings, Saved(lambda own: own.settings.attention == "off")).settings.attention
+        == "off"
+    )
     assert prepare(settings, Saved(lambda own: False)).settings.attention == "on"
 
 
@@ -64,10 +68,10 @@ def test_a_refusal_advises_no_budget_past_the_limit(build):
 
 @pytest.mark.parametrize("method", ["actor-critic", "ppo"])
 def test_a_setting_at_its_default_does_not_enter_a_runs_name(method):
-    usual = prepare(Settings("tiger", method=method, attention="off")).settings
+    usual = prepare(Settings("tiger", method=method, attention="off"))
     assert not identity(usual).keys() & defaults_of(method).keys()
-    assert usual.gae_lambda == defaults_of(method)["gae_lambda"]
-    assert identity(dataclasses.replace(usual, gae_lambda=0.5))["gae_lambda"] == 0.5
+    assert usual.settings.gae_lambda == defaults_of(method)["gae_lambda"]
+    assert identity(usual.having(gae_lambda=0.5))["gae_lambda"] == 0.5
 
 
 def test_a_batch_that_the_actor_critic_refuses_does_not_choose_a_method_without_memory():

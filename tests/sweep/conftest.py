@@ -7,7 +7,7 @@ import pytest
 
 from jaxpoac.cli.main import main
 from jaxpoac.formats.loading import load
-from jaxpoac.formats.models import save_model
+from jaxpoac.formats.models.files import save_model
 from jaxpoac.sweep import run_sweep
 
 # Nine runs of one shape, so that the tests share a compilation. The third setting fails.

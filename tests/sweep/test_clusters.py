@@ -11,7 +11,7 @@ import pytest
 
 import jaxpoac
 from jaxpoac.core.arithmetic import sum_by_cell
-from jaxpoac.runs import layout
+from jaxpoac.runs.engines import layout
 from jaxpoac.runs.termination import deferring_sigterm
 from jaxpoac.sweep import join_processes, load_sweep
 

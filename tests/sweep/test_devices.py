@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from jaxpoac.formats.policies import load_policy
+from jaxpoac.formats.policies.files import load_policy
 from jaxpoac.sweep import load_sweep
 
 

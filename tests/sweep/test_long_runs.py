@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 
 import jaxpoac
-from jaxpoac.formats.checkpoints import save_checkpoint
-from jaxpoac.formats.sweep_folders import CHECKPOINTS, batch_file
-from jaxpoac.learn.builders import actor_critic
+from jaxpoac.formats.runs.checkpoints import save_checkpoint
+from jaxpoac.formats.runs.sweep_folders import CHECKPOINTS, batch_file
+from jaxpoac.learn.actor_critic import builder as actor_critic
 from jaxpoac.learn.counters import WideCount
 from jaxpoac.learn.history import HistoryRows
 from jaxpoac.report.summaries import summarise
 from jaxpoac.runs import costs
-from jaxpoac.runs.batch import CompiledBatch
+from jaxpoac.runs.engines.batch import CompiledBatch
 from jaxpoac.runs.experiment import Saved, Settings
 from jaxpoac.runs.identity import digest, identity
 from jaxpoac.runs.methods import prepare
@@ -53,7 +53,7 @@ def test_a_run_counts_across_two_to_the_31_and_is_stored(tmp_path):
     (group,) = make_plan(read_spec(sweep), None, None).groups
     (run,), learner = group.runs, group.runs[0].experiment.learner
     budget, rows = learner.budget, HistoryRows.of(learner.budget)
-    each, start = budget.racers * 128, learner.rounds - 3 * rows.stride
+    each, start = budget.evaluated * 128, learner.rounds - 3 * rows.stride
     before = 2**31 - rows.stride * each - 1
     state = CompiledBatch(group.layout, [learner], [0]).state()
     counted = WideCount(np.zeros(1, np.uint32), np.uint32([before]))
@@ -93,7 +93,7 @@ def test_a_run_keeps_the_batch_that_an_accelerator_chose(on_a_card, tmp_path):
     given = Settings(**SMALL, steps=10**8)
     begun = on_a_card(lambda: prepare(given))
     assert (begun.settings.batch, prepare(given).settings.batch) == (256, 16)
-    name = digest(identity(begun.settings))
+    name = digest(identity(begun))
     state = jax.tree.map(
         lambda x: np.zeros((1, *x.shape), x.dtype), costs.state_shapes(begun.learner)
     )

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from jaxpoac.envs.user_code import find_module
-from jaxpoac.formats.sweep_folders import DIAGNOSTICS
+from jaxpoac.envs.users.code import find_module
+from jaxpoac.formats.runs.sweep_folders import DIAGNOSTICS
 from jaxpoac.sweep import load_sweep, preview_sweep, run_sweep, write_report
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
@@ -38,7 +38,7 @@ def test_a_sweep_resumes_records_diagnostics_and_reports_them(tmp_path):
 
     still, learning = (whole.curves[row["run"]] for row in whole.rows)
     assert whole.rows[0]["value"] < 0.6 and whole.rows[1]["value"] == 1
-    assert still["entropy"][:20] == pytest.approx(np.log(4)) and learning["entropy"][20] < 1
+    assert still["entropy"][:20] == pytest.approx(np.log(4)) and learning["entropy"][20] < 0.5
     assert still["approx_kl"][:20].max() < 1e-9 < learning["approx_kl"][:20].min()
     assert (still["episode_length"][:20] == 2).all() and records[1].keys() >= {*DIAGNOSTICS}
     assert "diagnostics.png" in [path.name for path in write_report(tmp_path / "whole").files]

@@ -14,6 +14,7 @@ import jaxpoac
 from jaxpoac import InputError
 from jaxpoac.runs.experiment import Settings
 from jaxpoac.runs.identity import identity
+from jaxpoac.runs.methods import prepare
 from jaxpoac.sweep import load_sweep, run_sweep
 from jaxpoac.sweep.spec import read_spec, settings_of
 
@@ -152,7 +153,7 @@ def test_options_keep_their_types_through_a_sweep(mine):
 
 def test_a_run_is_known_by_its_source_and_options_not_their_spelling(mine, tmp_path, monkeypatch):
     def known(env):
-        return identity(Settings(env, horizon=3))
+        return identity(prepare(Settings(env, horizon=3, method="ucbvi")))
 
     (tmp_path / "moved.py").write_text(CODE)
     first = known(f"python:{mine}:Cue:prize=2,label=a")

@@ -7,9 +7,10 @@ import pytest
 
 from jaxpoac.core import scopes
 from jaxpoac.learn.loop import Learner
-from jaxpoac.runs import costs, phases, scoped
+from jaxpoac.runs import costs
 from jaxpoac.runs.experiment import Settings
 from jaxpoac.runs.methods import prepare
+from jaxpoac.runs.profile import phases, scoped
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 

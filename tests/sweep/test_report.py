@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from jaxpoac.formats import sweep_folders as folders
+from jaxpoac.formats.runs import sweep_folders as folders
 from jaxpoac.report import figures, summaries
 from jaxpoac.report.aggregates import aggregate
 from jaxpoac.report.labels import short_names

@@ -13,10 +13,10 @@ from jaxpoac.core.errors import InputError
 from jaxpoac.exact.evaluation import value
 from jaxpoac.formats.files import locked
 from jaxpoac.formats.loading import load
-from jaxpoac.formats.models import save_model
-from jaxpoac.formats.policies import load_policy
-from jaxpoac.learn.builders.public import ucbvi
-from jaxpoac.runs import batch
+from jaxpoac.formats.models.files import save_model
+from jaxpoac.formats.policies.files import load_policy
+from jaxpoac.learn.provable.public import ucbvi
+from jaxpoac.runs.engines import batch
 from jaxpoac.sweep import load_sweep, preview_sweep, runner
 from jaxpoac.sweep.plan import make_plan
 from jaxpoac.sweep.spec import read_spec
@@ -57,7 +57,7 @@ def test_each_row_is_the_run_that_the_library_gives(undisturbed):
         np.testing.assert_array_equal(curve, result.history.measured_return)
     assert len({curves["measured_return"].tobytes() for curves in saved.curves.values()}) > 5
     (launch,) = saved.manifest["launches"]
-    assert saved.manifest["format_version"] == 3 and launch["versions"]["jax"] == jax.__version__
+    assert saved.manifest["format_version"] == 4 and launch["versions"]["jax"] == jax.__version__
 
 
 def test_a_failing_run_gets_its_status_and_spares_its_batch(undisturbed):

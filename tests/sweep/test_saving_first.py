@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from jaxpoac.runs.batch import CompiledBatch
+from jaxpoac.runs.engines.batch import CompiledBatch
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 

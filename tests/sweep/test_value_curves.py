@@ -6,7 +6,7 @@ import pytest
 
 import jaxpoac
 from jaxpoac.cli.main import main
-from jaxpoac.learn.budget import divide_budget
+from jaxpoac.learn.selection.episode_budget import divide_budget
 from jaxpoac.runs.experiment import Saved, Settings
 from jaxpoac.runs.methods import prepare
 from jaxpoac.sweep import load_sweep, run_sweep
@@ -47,7 +47,12 @@ def test_a_curve_holds_the_exact_value_of_stopping_there_across_a_resume(tmp_pat
 def test_saved_work_of_the_first_format_keeps_its_rounds():
     fresh = prepare(Settings("tiger"))
     # The release divides Tiger's default budget so.
-    kept = prepare(Settings("tiger"), Saved(lambda own: (own.batch, own.rounds) == (1052, 95)))
+    kept = prepare(
+        Settings("tiger"),
+        Saved(lambda own: (own.settings.batch, own.settings.rounds) == (1052, 95)),
+    )
     assert (kept.learner.batch, kept.learner.rounds) == (1052, 95) and fresh.learner.rounds > 300
-    old = divide_budget(fresh.learner.search, 10, 10**6, None, None, race=True, first_format=True)
+    old = divide_budget(
+        fresh.learner.search, 10, 10**6, None, None, halving=True, first_format=True
+    )
     assert kept.learner.budget == old

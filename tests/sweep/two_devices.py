@@ -8,7 +8,7 @@ import numpy as np
 
 import jaxpoac
 from jaxpoac.core.pytrees import named_leaves
-from jaxpoac.runs import scoped
+from jaxpoac.runs.profile import scoped
 
 jax.config.update("jax_disable_most_optimizations", True)
 ENV = jaxpoac.load("ending-t-maze:length=2,horizon=10")

@@ -12,13 +12,13 @@ from jaxpoac.core.env import MAX_HORIZON, EndingEnv, Info, Outcome, State
 from jaxpoac.core.errors import InputError, check_count, unknown_name
 from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.core.spaces import Space
-from jaxpoac.envs.declared import DeclaredEnv
-from jaxpoac.envs.functions import checked_declaration
-from jaxpoac.envs.hiding import View, hiding
-from jaxpoac.envs.infos import numbers_in
-from jaxpoac.envs.libraries import default_settings, naming_trace
-from jaxpoac.envs.observed_spaces import observed_space
-from jaxpoac.envs.signatures import change_fault
+from jaxpoac.envs.base.declared import DeclaredEnv
+from jaxpoac.envs.base.infos import numbers_in
+from jaxpoac.envs.base.libraries import default_settings, naming_trace
+from jaxpoac.envs.base.observed_spaces import observed_space
+from jaxpoac.envs.base.signatures import change_fault
+from jaxpoac.envs.users.functions import checked_declaration
+from jaxpoac.envs.wrappers.hiding import View, hiding
 
 
 class Game(NamedTuple):

@@ -10,11 +10,11 @@ from typing import Any
 import jax
 
 from jaxpoac.core.errors import InputError
-from jaxpoac.envs.hiding import parse_coordinates
-from jaxpoac.envs.libraries import building, default_settings
-from jaxpoac.envs.options import call_options, split_options
+from jaxpoac.envs.base.libraries import building, default_settings
+from jaxpoac.envs.base.options import call_options, split_options
 from jaxpoac.envs.suites import brax, craftax, jumanji, navix, pgx, xminigrid
 from jaxpoac.envs.suites.base import SuiteEnv, TracedGame, named, suite_env, traced
+from jaxpoac.envs.wrappers.hiding import parse_coordinates
 
 SUITES = {
     "brax": brax.SUITE,

@@ -1,9 +1,9 @@
 """Tasks too large to solve, whose reference is the measured value of a rule of thumb."""
 
 from jaxpoac.core.env import Env, horizon_of
-from jaxpoac.envs.battleship import Battleship
-from jaxpoac.envs.heuristics import LikeliestCell, NearestRock
-from jaxpoac.envs.rocksample import RockSample
+from jaxpoac.envs.tasks.battleship import Battleship
+from jaxpoac.envs.tasks.heuristics import LikeliestCell, NearestRock
+from jaxpoac.envs.tasks.rocksample import RockSample
 from jaxpoac.exact.families.base import Family, Model
 from jaxpoac.exact.simulation import simulated_value
 from jaxpoac.policies.base import Policy

@@ -3,8 +3,8 @@
 from typing import Any
 
 from jaxpoac.core.env import Env
-from jaxpoac.envs.battleship import Battleship
-from jaxpoac.envs.rocksample import RockSample
+from jaxpoac.envs.tasks.battleship import Battleship
+from jaxpoac.envs.tasks.rocksample import RockSample
 from jaxpoac.exact.families.base import Family
 from jaxpoac.exact.families.discrete import DiscreteFamily
 from jaxpoac.exact.families.embedded import EmbeddedFamily

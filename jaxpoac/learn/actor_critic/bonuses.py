@@ -4,11 +4,11 @@ import dataclasses
 from typing import Any, NamedTuple, Protocol
 
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxpoac.core.arithmetic import matmul
-from jaxpoac.learn.neural.value import inverse_root
+from jaxpoac.core.linalg import inverse_root
+from jaxpoac.core.projections import gaussian_planes
 
 _FEATURES = 64
 _LARGEST = 1e12
@@ -68,8 +68,8 @@ class EllipticalBonus:
         self, state: Ellipse, key: PRNGKeyArray, batch: BonusBatch
     ) -> tuple[Ellipse, Float[Array, "L N"]]:
         inputs = batch.next_inputs.reshape(batch.reward.size, -1)
-        planes = np.random.RandomState(0).normal(size=(inputs.shape[1], _FEATURES))
-        features = matmul(inputs, np.float32(planes / planes.size**0.5)).clip(0)
+        planes = gaussian_planes(inputs.shape[1], _FEATURES, inputs.shape[1] * _FEATURES)
+        features = matmul(inputs, planes).clip(0)
         features = jnp.pad(features, ((0, 0), (0, 1)), constant_values=1)
         seen = batch.next_memory[..., : self.observed].reshape(len(inputs), -1)
         squares = squared(seen)

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxpoac.core.arithmetic import matmul
+from jaxpoac.core.linalg import inverse_root
+from jaxpoac.core.projections import gaussian_planes
 from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.learn.actor_critic.bonuses import BonusBatch, squared
-from jaxpoac.learn.neural.value import inverse_root
 
 MOST_ELLIPSES = 128
 """Steps that lie this far apart share one."""
@@ -92,8 +92,8 @@ class Coverage:
     def _features(self, batch: BonusBatch) -> Float[Array, "L N F"]:
         seen = batch.next_inputs[..., : self.observed]
         if self.observed > _MOST_FEATURES:
-            planes = np.random.RandomState(1).normal(size=(self.observed, _MOST_FEATURES))
-            seen = matmul(seen, np.float32(planes[None] / self.observed**0.5))
+            planes = gaussian_planes(self.observed, _MOST_FEATURES, self.observed, seed=1)
+            seen = matmul(seen, planes[None])
         features = jnp.pad(seen, ((0, 0), (0, 0), (0, 1)), constant_values=1)
         return jnp.where(batch.ends[..., None], 0, features)
 

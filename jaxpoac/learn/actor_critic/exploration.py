@@ -12,7 +12,7 @@ from jaxpoac.learn.actor_critic.coverage import Coverage, Visits
 from jaxpoac.learn.actor_critic.finds import Finds, marks_of
 from jaxpoac.learn.actor_critic.gains import EARLIER, Gains, fading
 from jaxpoac.learn.actor_critic.heads import GREEDY, Heads
-from jaxpoac.learn.collection.streams import Rollout
+from jaxpoac.learn.collection.parallel_envs import Rollout
 
 _MEAN_BONUS = 0.03
 """In the unit of the rewards."""
@@ -35,12 +35,12 @@ class Exploration:
     bonus: Bonus | None = static()
     horizon: int = static()
 
-    def init(self, key: PRNGKeyArray, streams: int, heads: int) -> ExplorationState:
+    def init(self, key: PRNGKeyArray, envs: int, heads: int) -> ExplorationState:
         return ExplorationState(
             None if self.bonus is None else jax.tree.map(jnp.asarray, self.bonus.init(key)),
             None if self.coverage is None else self.coverage.init(),
-            Gains.blank(streams, heads),
-            Finds.blank(streams, self.horizon),
+            Gains.blank(envs, heads),
+            Finds.blank(envs, self.horizon),
         )
 
     def update(

@@ -30,8 +30,8 @@ class Finds(NamedTuple):
     """How many steps the find took, and what the last paid. Both are zero until there is one."""
 
     @classmethod
-    def blank(cls, streams: int, horizon: int) -> "Finds":
-        trails = jnp.zeros((min(horizon, _MOST_MARKS), streams), jnp.uint32)
+    def blank(cls, envs: int, horizon: int) -> "Finds":
+        trails = jnp.zeros((min(horizon, _MOST_MARKS), envs), jnp.uint32)
         return cls(jnp.float32(0), trails, trails[:, 0], jnp.int32(0), jnp.float32(0))
 
     @property
@@ -49,10 +49,10 @@ class Finds(NamedTuple):
         """The next state, and the round's prizes."""
         familiar = jnp.abs(reward).max(where=greedy[None], initial=_STILL_FAMILIAR * self.familiar)
         prizes = reward > _PRIZE_GAP * familiar
-        row, stream = jnp.unravel_index(reward.argmax(), reward.shape)
+        row, env = jnp.unravel_index(reward.argmax(), reward.shape)
         trails, length = jnp.concatenate([self.trails, marks]), len(self.path)
-        path = jax.lax.dynamic_slice_in_dim(trails[:, stream], row + 1, length)
-        found = Finds(familiar, trails[-length:], path, time[row, stream] + 1, reward[row, stream])
+        path = jax.lax.dynamic_slice_in_dim(trails[:, env], row + 1, length)
+        found = Finds(familiar, trails[-length:], path, time[row, env] + 1, reward[row, env])
         kept = self._replace(familiar=familiar, trails=found.trails)
         lesser = kept.unfamiliar & (found.prize < self.prize)
         return select(prizes.any() & ~lesser, found, kept), prizes

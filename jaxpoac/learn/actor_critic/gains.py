@@ -10,9 +10,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxpoac.core.pytrees import take
+from jaxpoac.core.trajectories import episode_sums
 from jaxpoac.learn.actor_critic.finds import Finds
 from jaxpoac.learn.actor_critic.heads import GREEDY, Heads
-from jaxpoac.learn.collection.streams import Rollout, episode_sums
+from jaxpoac.learn.collection.parallel_envs import Rollout
 from jaxpoac.learn.selection.scores import Scores
 
 RECENT, EARLIER = 12, 3
@@ -43,9 +44,9 @@ class Gains(NamedTuple):
     """From 0 to 1: how much of the last few rounds each head has been gaining."""
 
     @classmethod
-    def blank(cls, streams: int, heads: int) -> "Gains":
+    def blank(cls, envs: int, heads: int) -> "Gains":
         return cls(
-            jnp.zeros(streams, jnp.float32),
+            jnp.zeros(envs, jnp.float32),
             Scores(*jnp.zeros((3, 2, heads), jnp.float32)),
             jnp.zeros(2, jnp.float32),
             jnp.bool_(False),

@@ -55,13 +55,13 @@ class Heads(NamedTuple):
         return (self.share[GREEDY] < 1) & (progress < POLISHES)
 
     def assign(
-        self, streams: int, progress: Float[Array, ""], gaining: Float[Array, " K"]
+        self, envs: int, progress: Float[Array, ""], gaining: Float[Array, " K"]
     ) -> Int[Array, " N"]:
         """Each environment's head. The first environment is always the greedy head's."""
         boosts = jnp.where(~self.curious | (progress < POLISHES), self.boost, 0)
         shares = jnp.where(progress < self.until, self.share, 0) + gaining * boosts
         starts = (jnp.cumsum(shares) - shares) / shares.sum()
-        place = jnp.arange(streams, dtype=jnp.float32)[:, None] / streams
+        place = jnp.arange(envs, dtype=jnp.float32)[:, None] / envs
         return (place >= starts[None]).sum(axis=1, dtype=jnp.int32) - 1
 
     def at(self, progress: Float[Array, ""]) -> "Heads":

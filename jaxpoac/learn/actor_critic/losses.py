@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxpoac.learn.actor_critic.heads import GREEDY
-from jaxpoac.policies.distributions import Distribution, Likelihood
-from jaxpoac.policies.networks import Prediction
+from jaxpoac.networks.distributions import Distribution, Likelihood
+from jaxpoac.networks.network import Prediction
 
 _MOST_LOG_RATIO, _MOST_SURPLUS = 10, 3
 

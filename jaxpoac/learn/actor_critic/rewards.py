@@ -10,12 +10,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxpoac.core.trajectories import discounted_steps
+from jaxpoac.core.octaves import LOWEST_OCTAVE, OCTAVES, in_gap, octaves_reached, tail_sums
+from jaxpoac.core.trajectories import discounted_steps, episode_sums
 from jaxpoac.learn.actor_critic.heads import Heads
-from jaxpoac.learn.collection.streams import Rollout
+from jaxpoac.learn.collection.parallel_envs import Rollout
 
-OCTAVES = 256
-_LOWEST_OCTAVE = -128
 _GAP = 3
 """In octaves. Outliers are clipped at its far side."""
 _SLOWEST = 0.02
@@ -54,7 +53,7 @@ class RewardScale(NamedTuple):
     """The size of the head's rewards."""
 
     @classmethod
-    def blank(cls, streams: int, heads: int) -> "RewardScale":
+    def blank(cls, envs: int, heads: int) -> "RewardScale":
         zeros = jnp.zeros(heads, jnp.float32)
         return cls(
             jnp.float32(-jnp.inf),
@@ -62,7 +61,7 @@ class RewardScale(NamedTuple):
             jnp.zeros((heads, OCTAVES), jnp.float32),
             jnp.int32(2**30),
             jnp.int32(0),
-            jnp.zeros((streams, heads), jnp.float32),
+            jnp.zeros((envs, heads), jnp.float32),
             zeros,
             zeros,
         )
@@ -137,10 +136,10 @@ def _with_round(
     top = jnp.maximum(scale.top, reward.max())
     least = jnp.broadcast_to(reward[..., None], own.shape).min((0, 1), where=own, initial=jnp.inf)
     counts = jnp.zeros((own.shape[-1], OCTAVES + 1), jnp.int32)
-    counts = counts.at[rollout.policy.head[None], _octaves_reached(top - reward)].add(1)
-    deeper = jax.lax.cumsum(counts, axis=1, reverse=True).astype(jnp.float32)
+    counts = counts.at[rollout.policy.head[None], octaves_reached(top - reward)].add(1)
+    deeper = tail_sums(counts).astype(jnp.float32)
     # A new top deepens every earlier step by at least its rise.
-    risen = _octaves_reached(jnp.where(scale.top > -jnp.inf, top - scale.top, 0))
+    risen = octaves_reached(jnp.where(scale.top > -jnp.inf, top - scale.top, 0))
     earlier = jnp.where((jnp.arange(OCTAVES, dtype=jnp.int32) < risen)[None], 1, scale.deeper)
     change = jnp.where(deeper[:, :1] > 0, deeper[:, 1:] / deeper[:, :1] - earlier, 0)
     return scale._replace(
@@ -161,13 +160,11 @@ def _with_returns(
     own: Bool[Array, "L N K"],
     share: Float[Array, ""],
 ) -> RewardScale:
-    def add(running: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
-        return (jnp.where(step[0][:, None], 0, heads.gamma[None] * running) + step[1],) * 2
-
     # When a shift or an outlier is set aside, the sums that held it shrink with the peak.
     shrink = jnp.where(peak < scale.peak, peak / scale.peak, 1)
     first = scale.running * shrink[None]
-    running, sums = jax.lax.scan(add, first, (rollout.steps.ended[:-1], jnp.where(own, reward, 0)))
+    begins = rollout.steps.ended[:-1, :, None]
+    running, sums = episode_sums(first, begins, jnp.where(own, reward, 0), heads.gamma[None])
     # Dividing first keeps the squares of very large or very small rewards within float32.
     size = jnp.where(peak > 0, peak, 1)
     before = (scale.typical * shrink / size) ** 2
@@ -176,14 +173,9 @@ def _with_returns(
     return scale._replace(running=running, typical=size * jnp.sqrt(square), peak=peak)
 
 
-def _octaves_reached(depth: Float[Array, "..."]) -> Int[Array, "..."]:
-    """How many of the powers of two, from the lowest up, are at most `depth`."""
-    return jnp.where(depth > 0, jnp.frexp(depth)[1] - _LOWEST_OCTAVE, 0).astype(jnp.int32)
-
-
 def _bulk_depth(deeper: Float[Array, " OCTAVES"]) -> Float[Array, ""]:
     """The first power of two that most depths lie under and an empty gap follows, or infinity."""
-    under, in_gap = deeper[0] - deeper, deeper - jnp.pad(deeper[_GAP:], (0, _GAP))
-    parts = (deeper <= 0.5) & (under > 0.05 * deeper[0]) & (in_gap <= 0.01 * under)
-    depth = jnp.ldexp(jnp.float32(1), parts.argmax().astype(jnp.int32) + _LOWEST_OCTAVE)
+    under = deeper[0] - deeper
+    parts = (deeper <= 0.5) & (under > 0.05 * deeper[0]) & (in_gap(deeper, _GAP) <= 0.01 * under)
+    depth = jnp.ldexp(jnp.float32(1), parts.argmax().astype(jnp.int32) + LOWEST_OCTAVE)
     return jnp.where(parts.any(), depth, jnp.inf)

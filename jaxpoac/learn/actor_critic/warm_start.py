@@ -12,8 +12,8 @@ from jaxpoac.core.products import Product
 from jaxpoac.core.pytrees import first_difference, named_leaves
 from jaxpoac.core.settings import SETTINGS
 from jaxpoac.core.spaces import Space
-from jaxpoac.memory.scaling import Scaler
-from jaxpoac.policies.networks import NetworkPolicy, with_first_head
+from jaxpoac.networks.policy import NetworkPolicy, with_first_head
+from jaxpoac.networks.scaling import Scaler
 
 _SETTABLE = {*SETTINGS, "memory"}
 
@@ -51,7 +51,7 @@ def _described(policy: NetworkPolicy) -> dict[str, Any]:
         "observations": _comparable(unmasked(observations)),
         "actions": _comparable(policy.network.distribution.space),
         "action mask": observations.masked,
-        **policy.parts._asdict(),
+        **policy.architecture._asdict(),
         **{f"{name} of shape": leaf.shape for name, leaf in named_leaves(policy).items()},
     }
 

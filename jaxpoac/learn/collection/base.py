@@ -57,6 +57,9 @@ class Simulators(Protocol):
 
     def step(self, actions: Any, wanted: Bool[np.ndarray, " N"]) -> Outcome: ...
 
+    def allowed_actions(self, observation: Any) -> Any:
+        """Some legal action for each row."""
+
     def numbers(self, wanted: Bool[np.ndarray, " N"]) -> Float[np.ndarray, "wanted names"]:
         """Those of `info_names`, as the last step gave them."""
 

@@ -7,8 +7,9 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxpoac.core.pytrees import take
-from jaxpoac.learn.asking import Request
+from jaxpoac.learn.collection.asking import Request
 from jaxpoac.learn.collection.base import Simulators
+from jaxpoac.memory.rollout import host_rollout
 
 
 class Answer(NamedTuple):
@@ -23,7 +24,7 @@ class Answer(NamedTuple):
     truncated: Bool[np.ndarray, "L N"]
 
 
-def play_streams(
+def play_parallel(
     simulators: Simulators, request: Any, key: PRNGKeyArray, observation: Any
 ) -> dict[str, Any]:
     """An `Answer`, with the `info` of last steps, and the steps that simulators spent `idle`.
@@ -75,44 +76,23 @@ def _play_group(
     lengths: Int[np.ndarray, " N"],
     first: Any,
 ) -> Answer:
-    (carry, action), steps = _begin(request, group, first), request.steps
+    act, steps = jax.tree_util.Partial(_act, request, group), request.steps
+    blank = simulators.allowed_actions(first)
     flags = np.zeros((2, steps, len(group)), bool)
     rewards = np.zeros((steps, len(group)), np.float32)
-    played = Answer(_repeated(first, steps + 1), _repeated(action, steps), rewards, *flags)
+    played = Answer(_repeated(first, steps + 1), _repeated(blank, steps), rewards, *flags)
     later = played._replace(observations=take(played.observations, slice(1, None)))
-
-    wanted, columns = lengths > 0, jax.tree.leaves(later)
-    for step in range(steps if wanted.any() else 0):
-        action = jax.tree.map(np.asarray, action)
-        observation, *figures = outcome = simulators.step(action, wanted)
+    taken = host_rollout(request.memory, act, simulators.step, first, lengths)
+    for step, (action, (observation, *figures), _) in enumerate(taken):
         values = jax.tree.leaves((observation, action, figures))
-        for column, value in zip(columns, values, strict=True):
+        for column, value in zip(jax.tree.leaves(later), values, strict=True):
             column[step] = value
-        wanted = wanted & ~(outcome.terminated | outcome.truncated) & (step + 1 < lengths)
-        if not wanted.any():
-            break
-        carry, action = _go_on(request, group, np.int32(step + 1), carry, action, observation)
     return played
+
+
+def _act(request: Request, group: Int[Array, " N"], step: Int[Array, ""], carry: Any) -> Any:
+    return request.act(step, carry, group)
 
 
 def _repeated(tree: Any, count: int) -> Any:
     return jax.tree.map(lambda leaf: np.repeat(np.asarray(leaf)[None], count, axis=0), tree)
-
-
-@jax.jit
-def _begin(request: Request, group: Int[Array, " N"], observation: Any) -> tuple[Any, Any]:
-    carry = jax.vmap(request.memory.first)(observation)
-    return carry, request.act(np.int32(0), carry, group)
-
-
-@jax.jit
-def _go_on(
-    request: Request,
-    group: Int[Array, " N"],
-    step: Int[Array, ""],
-    carry: Any,
-    action: Any,
-    observation: Any,
-) -> tuple[Any, Any]:
-    carry = jax.vmap(request.memory.advance)(carry, action, observation)
-    return carry, request.act(step, carry, group)

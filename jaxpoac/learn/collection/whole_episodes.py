@@ -10,11 +10,11 @@ from jaxtyping import Array, Int, PRNGKeyArray
 from jaxpoac.core.env import Env
 from jaxpoac.core.pytrees import pytree_dataclass, select_rows, static, take
 from jaxpoac.core.trajectories import Trajectory
-from jaxpoac.learn.asking import Request, told_episodes
+from jaxpoac.learn.collection.asking import Request, told_episodes
 from jaxpoac.learn.collection.base import Assignment, Played, Simulators
+from jaxpoac.learn.collection.episodes import RoundPlan, play
 from jaxpoac.learn.collection.outside import play_episodes
-from jaxpoac.learn.episodes import RoundPlan, play
-from jaxpoac.learn.probes.base import Probe
+from jaxpoac.learn.collection.probes import Probe
 from jaxpoac.policies.base import Policy
 
 

@@ -15,11 +15,11 @@ class Choice(NamedTuple):
     policy: Any
     estimate: Estimate
     winner: Int[Array, ""]
-    finalists: tuple[str, ...]
+    candidates: tuple[str, ...]
 
 
 class Selection(Protocol):
-    """A pytree. It says who plays each round, and spends the last rounds on the finalists."""
+    """A pytree. It says who plays each round, and spends the last rounds on the candidates."""
 
     @property
     def budget(self) -> Any:

@@ -10,32 +10,32 @@ from jaxpoac.learn.search import Measurement
 
 class Standings(NamedTuple):
     order: Int[Array, " F"]
-    """The finalists, leader first."""
+    """The candidates, leader first."""
     total: Float[Array, " F"]
 
 
-class Race(NamedTuple):
-    """In heat k the best `widths[k]` finalists play one round each.
+class Halving(NamedTuple):
+    """In stage k the best `widths[k]` candidates play one round each.
 
-    All of a heat's rounds share their random numbers, so that luck cancels between similar
-    policies. Heats of width one choose nothing, which leaves their measurement unbiased.
+    All of a stage's rounds share their random numbers, so that luck cancels between similar
+    policies. Stages of width one choose nothing, which leaves their measurement unbiased.
     """
 
     widths: tuple[int, ...]
     repeats: int = 1
-    """Where rounds are small, each heat is played this many times."""
+    """Where rounds are small, each stage is played this many times."""
 
     @classmethod
-    def within(cls, rounds: int, finalists: int, repeats: int = 1) -> "Race":
-        """The widest race that fits in `rounds`. Spare rounds repeat the narrow heats."""
+    def within(cls, rounds: int, candidates: int, repeats: int = 1) -> "Halving":
+        """The widest schedule that fits in `rounds`. Spare rounds repeat the narrow stages."""
         if repeats > 1:
-            once = cls.within(rounds // repeats, finalists).widths
+            once = cls.within(rounds // repeats, candidates).widths
             return cls((*sorted(once * repeats, reverse=True), *[1] * (rounds % repeats)), repeats)
-        while finalists and 2 * finalists - 1 > rounds:
-            finalists //= 2
-        widths = [finalists >> halvings for halvings in range(finalists.bit_length())]
+        while candidates and 2 * candidates - 1 > rounds:
+            candidates //= 2
+        widths = [candidates >> halvings for halvings in range(candidates.bit_length())]
         while spare := rounds - sum(widths):
-            widths += [2] * (finalists > 1 and spare > 2) + [1]
+            widths += [2] * (candidates > 1 and spare > 2) + [1]
         return cls(tuple(sorted(widths, reverse=True)))
 
     @property
@@ -46,16 +46,16 @@ class Race(NamedTuple):
     def measuring_rounds(self) -> int:
         return self.widths.count(1)
 
-    def heat(self, index: Int[Array, ""]) -> tuple[Int[Array, ""], Int[Array, ""], Int[Array, ""]]:
-        """Which heat round `index` belongs to, the heat's width, and the round's place in it."""
+    def stage(self, index: Int[Array, ""]) -> tuple[Array, Array, Array]:
+        """Which stage round `index` belongs to, the stage's width, and the round's place in it."""
         rows = [(k, width, place) for k, width in enumerate(self.widths) for place in range(width)]
-        heat, width, place = jnp.array(rows or [(0, 1, 0)], jnp.int32).at[index].get(mode="clip")
-        return heat, width, place
+        stage, width, place = jnp.array(rows or [(0, 1, 0)], jnp.int32).at[index].get(mode="clip")
+        return stage, width, place
 
     def record(
         self, standings: Standings, index: Int[Array, ""], returns: Measurement
     ) -> Standings:
-        _, width, place = self.heat(index)
+        _, width, place = self.stage(index)
         order = standings.order
         # All the earlier data speaks for the search's favourite, who plays first.
         error = returns.standard_error * self.repeats**0.5
@@ -69,5 +69,5 @@ class Race(NamedTuple):
         return Standings(jnp.where(place == width - 1, ranked, order), total)
 
 
-def first_standings(finalists: int) -> Standings:
-    return Standings(jnp.arange(finalists, dtype=jnp.int32), jnp.zeros(finalists, jnp.float32))
+def first_standings(candidates: int) -> Standings:
+    return Standings(jnp.arange(candidates, dtype=jnp.int32), jnp.zeros(candidates, jnp.float32))

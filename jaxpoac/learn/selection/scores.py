@@ -1,4 +1,4 @@
-"""The returns of the episodes that streams finish, and the choice that rests on them."""
+"""The returns of finished episodes, and the choice that rests on them."""
 
 from typing import NamedTuple
 

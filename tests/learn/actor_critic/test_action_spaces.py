@@ -15,7 +15,7 @@ from jaxpoac.core.foreign_spaces import convert_space
 from jaxpoac.core.products import MultiDiscrete
 from jaxpoac.core.spaces import Box, Discrete
 from jaxpoac.exact.playing import components_of, largest_group
-from jaxpoac.policies.distributions import distribution_for, has_wide_bounds
+from jaxpoac.networks.distributions import distribution_for, has_wide_bounds
 
 KEY = jax.random.key(0)
 MIXED = convert_space({"force": Box((2,), (-2.0,), (2.0,)), "tool": (3, Box((1,), (0.0,), (1.0,)))})

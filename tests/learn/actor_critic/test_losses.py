@@ -6,8 +6,8 @@ import pytest
 
 from jaxpoac.core.spaces import Discrete
 from jaxpoac.learn.actor_critic import losses
-from jaxpoac.policies.distributions import Categorical
-from jaxpoac.policies.networks import Prediction, of_head
+from jaxpoac.networks.distributions import Categorical
+from jaxpoac.networks.network import Prediction, of_head
 
 LN2, LN3, LN4 = np.log([2, 3, 4])
 CHOICE = Categorical(Discrete(2), False)

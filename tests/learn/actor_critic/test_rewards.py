@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from jaxpoac.core.trajectories import Trajectory
 from jaxpoac.learn.actor_critic.heads import exploring_heads
 from jaxpoac.learn.actor_critic.rewards import RewardScale, forgiving, scaled_rewards
-from jaxpoac.learn.collection.streams import Rollout
+from jaxpoac.learn.collection.parallel_envs import Rollout
 
-STEPS, STREAMS = 10, 60
+STEPS, STREAMS = 10, 600
 HEAD = np.arange(STREAMS) % 3
 
 
@@ -47,7 +47,8 @@ def test_a_shift_or_a_penalty_leaves_the_optimistic_head_its_signal(shift, penal
     rewards = np.asarray(seen(reward, np.full(STREAMS, STEPS), 1.0)[1])
     (exact, tempered), levels = rewards[..., :2].T, [each == kind.T for each in range(3)]
     best, usual, worst = (tempered[level].mean() for level in levels)
-    assert best - usual > 0.01 and usual >= worst - 1e-6 and worst > -4
+    # The least gap is 0.022 in expectation. Only 20 episodes for each head left it at 0.0197.
+    assert best - usual > 0.02 and usual >= worst - 1e-6 and worst > -4
     # The greedy head keeps the true proportions.
     best, usual, worst = (np.float64(exact[level][0]) for level in levels)
     assert usual - worst == pytest.approx(penalty * (best - usual), rel=1e-3)

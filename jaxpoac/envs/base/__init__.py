@@ -1,0 +1,1 @@
+"""What every source of environments shares: declared sizes, options, and checks by tracing."""

@@ -1,0 +1,1 @@
+"""The adapters from gymnax and to it."""

@@ -1,0 +1,1 @@
+"""Environments and callbacks that users write."""

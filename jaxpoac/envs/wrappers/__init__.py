@@ -1,0 +1,1 @@
+"""Changes to what an environment shows, or to how its episodes are drawn."""

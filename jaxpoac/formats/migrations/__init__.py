@@ -1,0 +1,1 @@
+"""What each older format stored, in today's names and meanings."""

@@ -1,0 +1,1 @@
+"""What runs and sweeps store."""

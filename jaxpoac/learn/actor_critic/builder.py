@@ -1,0 +1,250 @@
+"""Building the actor-critic and PPO from the same parts."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jaxpoac.core.checks import checked_delta, checked_setting, nonnegative
+from jaxpoac.core.devices import accelerator_room, check_fits_device
+from jaxpoac.core.env import Env, check_env, discount_of, known_discount, simulator_with_horizon
+from jaxpoac.core.errors import InputError, choice, if_in_reach
+from jaxpoac.core.pytrees import ByIdentity
+from jaxpoac.core.settings import DELTA, OPTIMISM, STEPS, defaults_of
+from jaxpoac.core.sharding import Devices
+from jaxpoac.core.spaces import MAX_COUNT
+from jaxpoac.learn.actor_critic.bonuses import EllipticalBonus
+from jaxpoac.learn.actor_critic.coverage import Coverage
+from jaxpoac.learn.actor_critic.default_parts import architecture_for
+from jaxpoac.learn.actor_critic.exploration import Exploration
+from jaxpoac.learn.actor_critic.heads import Heads, exploring_heads, plain_head
+from jaxpoac.learn.actor_critic.losses import ALL_TERMS, PPO_TERMS, LossTerm, LossWeights
+from jaxpoac.learn.actor_critic.optimizers import DefaultOptimizer, OwnOptimizer
+from jaxpoac.learn.actor_critic.own_parts import CheckedBonus, check_modules, check_terms
+from jaxpoac.learn.actor_critic.round_sizes import (
+    check_divides,
+    round_fits,
+    round_needs,
+    usual_minibatches,
+)
+from jaxpoac.learn.actor_critic.update import ActorCritic, Sizes
+from jaxpoac.learn.collection.parallel_envs import ParallelEnvs
+from jaxpoac.learn.loop import Learner
+from jaxpoac.learn.selection.parallel_budget import Rounds, check_steps, default_batch
+from jaxpoac.learn.selection.side_by_side import SideBySide
+from jaxpoac.networks.architecture import DEFAULT_ACTOR, Architecture
+from jaxpoac.networks.assembly import Assembled, assemble, with_last_action
+from jaxpoac.networks.modules import traced
+from jaxpoac.networks.optimizers import checked_optimizer
+from jaxpoac.networks.reader import Reader
+
+_IMITATION_MARGIN = 2
+_MOST_RATE_GAIN = 2
+
+
+@dataclasses.dataclass(frozen=True)
+class _Method:
+    """How the two methods differ, besides their heads and the defaults of their settings."""
+
+    candidates: tuple[str, ...]
+    terms: tuple[LossTerm, ...]
+    batch: int
+    learning_rate: float
+    advantage_floor: float
+    most_hazard: float
+    muon: bool
+    heads: int
+
+
+_METHODS = {
+    "actor-critic": _Method(
+        ("greedy", "greedy-likeliest", "optimistic", "optimistic-likeliest"),
+        ALL_TERMS,
+        batch=64,
+        learning_rate=2e-3,
+        advantage_floor=0.1,
+        most_hazard=0.05,
+        muon=True,
+        heads=3,
+    ),
+    "ppo": _Method(
+        ("greedy", "greedy-likeliest"),
+        PPO_TERMS,
+        batch=16,
+        learning_rate=1e-3,
+        advantage_floor=1e-8,
+        most_hazard=0.0,
+        muon=False,
+        heads=1,
+    ),
+}
+
+
+def build_learner(
+    name: str,
+    env: Env,
+    *,
+    memory: Any,
+    steps: int = STEPS,
+    optimism: Any = OPTIMISM,
+    delta: Any = DELTA,
+    batch: int | None = None,
+    devices: int | None = None,
+    actor: Any = None,
+    optimizer: Any = None,
+    bonus: Any = "elliptical",
+    losses: Any = (),
+    **given: Any,
+) -> Learner:
+    """The method of this `name`, from the arguments of its public function."""
+    check_env(env)
+    method, env, settings = _METHODS[name], simulator_with_horizon(env), _checked(name, given)
+    if optimizer is not None:
+        for idle in ("learning_rate", "max_grad_norm"):
+            if given.get(idle) is not None:
+                raise InputError(f"`{idle}` has no effect with `optimizer`. Set it there.")
+    heads = _heads(method, env, settings, optimism, bonus)
+    length, epochs = settings["rollout_length"], settings["epochs"]
+    steps, shared = check_steps(steps), _devices(env, devices)
+    reader, network, architecture = _network(method, env, memory, actor, settings)
+    check_modules(reader, network)
+    if batch is None:
+        # A simulator outside JAX is as slow beside an accelerator as anywhere.
+        room = accelerator_room() if env.runs_in_jax else None
+        fits = functools.partial(round_fits, reader, architecture.width, length)
+        batch = default_batch(method.batch, steps, length, shared.count, room, fits)
+    budget = _rounds(method, env, length).divide(steps, batch, shared.count)
+    widening = max(budget.batch / method.batch, 1)
+    minibatches = settings["minibatches"] or usual_minibatches(budget.batch, widening)
+    check_divides(minibatches, budget.batch, length, reader.needs_order)
+    for need in round_needs(reader, architecture.width, length, budget.batch):
+        check_fits_device(*need)
+
+    if (updates := budget.learning_rounds * epochs * minibatches) > MAX_COUNT:
+        raise InputError(
+            f"That is {updates:,} gradient steps, and Optax counts up to {MAX_COUNT:,}. "
+            "Raise `batch` and keep `minibatches`, or lower `steps`."
+        )
+    if optimizer is None:
+        if (rate := settings["learning_rate"]) is None:
+            rate = jnp.float32(method.learning_rate * min(widening**0.25, _MOST_RATE_GAIN))
+        optimizer = DefaultOptimizer(rate, settings["max_grad_norm"], updates, method.muon)
+    else:
+        optimizer = OwnOptimizer(checked_optimizer(optimizer))
+    zero = jnp.float32(0)
+    weights = LossWeights(
+        settings["clip_eps"],
+        settings["value_coef"],
+        heads.first_entropy,
+        settings.get("imitation_coef", zero),
+        settings.get("auxiliary_coef", zero),
+    )
+    # Dropping episodes at the discount's rate gives each step the weight that it deserves.
+    hazard = jnp.minimum(1 - discount_of(env), method.most_hazard)
+    exploration = _exploration(bonus, reader, env.horizon, hazard) if method.heads > 1 else None
+    search = ActorCritic(
+        reader,
+        heads,
+        weights,
+        jnp.float32(method.advantage_floor),
+        jnp.float32(_IMITATION_MARGIN),
+        optimizer,
+        exploration,
+        network,
+        (*method.terms, *check_terms(losses)),
+        architecture,
+        Sizes(budget.batch, epochs, minibatches, env.horizon, shared),
+        name,
+        method.candidates,
+    )
+    envs = ParallelEnvs(
+        discount_of(env), hazard, budget.batch, length, budget.reach, budget.fades, shared
+    )
+    learner = Learner(
+        env,
+        search,
+        envs,
+        SideBySide(discount_of(env), budget),
+        checked_delta(delta),
+        shared,
+        steps > MAX_COUNT,
+    )
+    if exploration and isinstance(exploration.bonus, CheckedBonus):
+        jax.eval_shape(
+            lambda: _first_round(dataclasses.replace(search, terms=method.terms), learner)
+        )
+    if losses:
+        traced("losses", lambda: _first_round(search, learner))
+    return learner
+
+
+def fitting_batch(env: Env, steps: int, batches: Sequence[int], memory: Any) -> int | None:
+    """The first of `batches` with which the actor-critic's defaults suit `steps` and the memory."""
+    method, env = _METHODS["actor-critic"], simulator_with_horizon(env)
+    settings = _checked("actor-critic", {})
+    length = settings["rollout_length"]
+    paid = [batch for batch in batches if _rounds(method, env, length).pays(steps, batch)]
+    built: Any = paid and if_in_reach(lambda: _network(method, env, memory, None, settings))
+    fitting = (
+        batch for batch in paid if round_fits(built.reader, settings["width"], length, batch)
+    )
+    return next(fitting, None) if built else None
+
+
+def _checked(name: str, given: dict[str, Any]) -> dict[str, Any]:
+    usual = defaults_of(name)
+    return {
+        key: checked_setting(key, usual[key] if given.get(key) is None else given[key])
+        for key in usual
+    }
+
+
+def _heads(method: _Method, env: Env, settings: dict[str, Any], optimism: Any, bonus: Any) -> Heads:
+    rates = discount_of(env), settings["gamma"], settings["gae_lambda"], settings["entropy_coef"]
+    if method.heads == 1:
+        return plain_head(*rates)
+    heads = exploring_heads(*rates, nonnegative("optimism", optimism))
+    return (
+        heads._replace(boost=jnp.where(heads.curious, 0, heads.boost)) if bonus is None else heads
+    )
+
+
+def _network(
+    method: _Method, env: Env, memory: Any, actor: Any, settings: dict[str, Any]
+) -> Assembled:
+    explores, memory = method.heads > 1, 0 if memory is None else memory
+    given = Architecture(
+        memory=memory if explores else with_last_action(memory),
+        actor=DEFAULT_ACTOR if actor is None else actor,
+        heads=method.heads,
+        auxiliary=explores,
+        **{name: settings[name] for name in Architecture._fields if name in settings},
+    )
+    return assemble(env.observation_space, env.action_space, architecture_for(env, given, explores))
+
+
+def _rounds(method: _Method, env: Env, length: int) -> Rounds:
+    return Rounds(length, len(method.candidates), env.horizon, known_discount(env))
+
+
+def _first_round(search: ActorCritic, learner: Learner) -> Any:
+    learner = dataclasses.replace(learner, search=search)
+    return learner.step(learner.init(jax.random.key(0)))
+
+
+def _exploration(given: Any, reader: Reader, horizon: int, hazard: Any) -> Exploration:
+    if isinstance(given, str):
+        choice("bonus", given, ("elliptical",))
+        observed = reader.fixed.observations.width
+        return Exploration(Coverage(hazard, observed, horizon), EllipticalBonus(observed), horizon)
+    return Exploration(None, None if given is None else CheckedBonus(ByIdentity(given)), horizon)
+
+
+def _devices(env: Env, count: int | None) -> Devices:
+    devices = Devices.first(count)
+    if devices.members and jax.process_count() > 1 and not env.runs_in_jax:
+        raise InputError("`devices` can span processes only if the environment runs in JAX.")
+    return devices

@@ -1,1 +1,0 @@
-"""Checking a user's arguments, and putting a learner together from them."""

@@ -1,0 +1,329 @@
+"""Parallel environments that play episodes back to back, across rounds."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
+
+from jaxpoac.core import scopes
+from jaxpoac.core.env import Env, Outcome
+from jaxpoac.core.errors import InputError
+from jaxpoac.core.pytrees import pytree_dataclass, select, select_rows, static, take
+from jaxpoac.core.sharding import Devices
+from jaxpoac.core.spaces import Box, Discrete
+from jaxpoac.core.trajectories import Trajectory, episode_sums
+from jaxpoac.learn.collection.base import Assignment, Played, Simulators
+from jaxpoac.learn.collection.outside import play_parallel
+from jaxpoac.networks.reader import Reading
+
+_RESETS_PER_ENV = 2
+
+
+class Cursor(NamedTuple):
+    """What each environment's policy last saw, and what it did."""
+
+    carry: Reading
+    action: Any
+    time: Int[Array, " N"]
+    """The step of its episode at which each environment acted."""
+
+
+class ActorState(NamedTuple):
+    """Where the environments stand between rounds."""
+
+    simulators: Any
+    """Their states and observations. None for simulators outside JAX."""
+    cursor: Cursor
+    ended: Bool[Array, " N"]
+    restart: Bool[Array, ""]
+    earned: Float[Array, " N"]
+    """The return so far of each environment's episode."""
+
+
+class Rollout(NamedTuple):
+    """A round's steps, in which the row after an end is the next episode's first."""
+
+    steps: Trajectory
+    time: Int[Array, "L N"]
+    cut: Bool[Array, "L N"]
+    """The steps after which we dropped an episode whose value goes on."""
+    start: Cursor
+    policy: Any
+
+    @property
+    def ends(self) -> Bool[Array, "L N"]:
+        """The steps after which nothing more could be earned."""
+        return self.steps.ended[1:] & ~self.cut
+
+
+@pytree_dataclass
+class ParallelRequest:
+    """A round's work: environment i is wanted for `length[i]` steps, which is all or none."""
+
+    key: PRNGKeyArray
+    policy: Any
+    cursor: Cursor
+    ended: Bool[Array, " N"]
+    """Which environments begin the round with a new episode."""
+    restart: Bool[Array, ""]
+    """Whether every simulator must be reset before the round."""
+    length: Int[Array, " N"]
+    cuts: Bool[Array, "L N"]
+    """The steps after which an episode is dropped at random."""
+    measures: Bool[Array, ""]
+    """Whether the episodes must be independent of each other."""
+    reach: int = static()
+
+    @property
+    def steps(self) -> int:
+        return len(self.cuts)
+
+    @property
+    def streams(self) -> int:
+        return len(self.length)
+
+    @jax.jit
+    def act(
+        self,
+        step: Int[ArrayLike, ""],
+        cursor: Cursor,
+        observation: Any,
+        ended: Bool[ArrayLike, " N"],
+    ) -> tuple[Cursor, Any, Bool[Array, " N"]]:
+        """The next cursor, the actions, and which episodes must stop once they have been taken.
+
+        Where `ended` is set, `observation` is the first of a new episode.
+        """
+        cursor = self.see(cursor, observation, ended)
+        with jax.named_scope(scopes.ACTING):
+            action = self.policy.act(jax.random.fold_in(self.key, step), step, cursor.carry)
+        return cursor._replace(action=action), action, self.stops(step, cursor)
+
+    @jax.named_scope(scopes.MEMORY)
+    def see(self, cursor: Cursor, observation: Any, ended: Any) -> Cursor:
+        ended = jnp.asarray(ended, bool)
+        carry = self.policy.memory.step(cursor.carry, cursor.action, observation, ended)
+        return Cursor(carry, cursor.action, jnp.where(ended, 0, cursor.time + 1))
+
+    def stops(self, step: Int[ArrayLike, ""], cursor: Cursor) -> Bool[Array, " N"]:
+        return (cursor.time + 1 >= self.reach) | self.cuts[step]
+
+
+@pytree_dataclass
+class ParallelEnvs:
+    discount: Float[Array, ""]
+    hazard: Float[Array, ""]
+    """The probability that a learning round drops an episode after each step."""
+    count: int = static()
+    length: int = static()
+    """Steps of each environment in a round."""
+    reach: int = static()
+    """The step at which every episode stops."""
+    fades: bool = static()
+    """Whether `reach` is only where the discount has made rewards negligible, and no horizon."""
+    devices: Devices = static(default=Devices())
+
+    def init(self, env: Env, key: PRNGKeyArray, policy: Any) -> ActorState:
+        first = policy.memory.first(env.observation_space.blank())
+        cursor = Cursor(first, env.action_space.blank(), jnp.int32(0))
+        return ActorState(
+            self._blank_simulators(env, key) if env.runs_in_jax else None,
+            jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (self.count, *leaf.shape)), cursor),
+            ended=jnp.ones(self.count, bool),
+            restart=jnp.bool_(True),
+            earned=jnp.zeros(self.count, jnp.float32),
+        )
+
+    def request(self, env: Env, state: ActorState, assignment: Assignment) -> ParallelRequest:
+        restart, (key, cut_key) = (
+            state.restart | assignment.afresh,
+            jax.random.split(assignment.key),
+        )
+        wanted = jnp.arange(self.count, dtype=jnp.int32) < assignment.rows
+        draws = jax.random.uniform(cut_key, (self.length, self.count), jnp.float32)
+        return ParallelRequest(
+            key,
+            assignment.policy,
+            state.cursor,
+            state.ended | restart,
+            restart,
+            jnp.where(wanted, self.length, 0).astype(jnp.int32),
+            draws < jnp.where(assignment.measures, 0, self.hazard),
+            assignment.measures,
+            self.reach,
+        )
+
+    def play(self, env: Env, state: ActorState, request: ParallelRequest) -> Played:
+        count, like = self.count, state.simulators
+        keys = jax.random.split(jax.random.fold_in(request.key, request.steps), 3)
+        # Resets can cost far more than steps, so a learning round draws from a pool of them.
+        with jax.named_scope(scopes.ENVIRONMENT):
+            pool = _like(like, env.reset_batch(keys[0], _RESETS_PER_ENV * count))
+            # Every device gets the whole pool, so that none waits for another during the steps.
+            pool = self.devices.whole(self.devices.divided(pool))
+
+        # Within the loop, each of these would be a loop of its own on a CPU.
+        fold = jax.vmap(jax.random.fold_in, (None, 0))
+        steps, pooled = jnp.arange(self.length, dtype=jnp.int32), _RESETS_PER_ENV * count
+        start_keys, step_keys = fold(keys[1], steps), fold(keys[2], steps)
+        places = jax.vmap(lambda key: jax.random.randint(key, (count,), 0, pooled))(start_keys)
+
+        def starts(step: Int[Array, ""]) -> Any:
+            def drawn() -> Any:
+                return take(pool, self.devices.divided(places[step]))
+
+            def fresh() -> Any:
+                return _like(like, env.reset_batch(start_keys[step], count))
+
+            return self.devices.divided(jax.lax.cond(request.measures, fresh, drawn))
+
+        def move(step: Array, states: Any, cursor: Cursor, observation: Any, ended: Array) -> tuple:
+            cursor, action, stop = request.act(step, cursor, observation, ended)
+            with jax.named_scope(scopes.ENVIRONMENT):
+                states, outcome, info = env.play_batch_with_info(step_keys[step], states, action)
+                over = stop | outcome.terminated | outcome.truncated
+                states, observation = select_rows(over, starts(step), (states, outcome.observation))
+            return states, cursor, outcome._replace(observation=observation), info
+
+        first = select(request.restart, take(pool, slice(count)), state.simulators)
+        return self._record(state, request, move, *first)
+
+    def replay(
+        self, env: Env, state: ActorState, request: ParallelRequest, *arrays: Any, **flags: Any
+    ) -> Played:
+        axes = {"steps": self.length, "streams": self.count}
+        longer = {"steps + 1": self.length + 1, "streams": self.count}
+        observations = env.observation_space.check("observations", arrays[0], longer)
+        actions = env.action_space.check("actions", arrays[1], axes)
+        never = np.zeros((self.length, self.count), bool)
+        flags = {
+            name: Discrete(2).check(name, never if given is None else given, axes) != 0
+            for name, given in flags.items()
+        }
+        rewards = Box(()).check("rewards", arrays[2], axes)
+        played, valid = self._replay(env, state, request, observations, actions, rewards, flags)
+        if not isinstance(valid, jax.core.Tracer) and not np.all(valid):
+            place = np.argwhere(~valid)[0].tolist()
+            raise InputError(f"actions{place} is not an action that was allowed there.")
+        return played._replace(unasked=~valid)
+
+    def given_actions(self, env: Env, request: ParallelRequest, steps: Trajectory) -> Any:
+        def given(cursor: Cursor, step: Int[Array, ""]) -> tuple[Cursor, Any]:
+            observation, ended, told = take((steps.observation, steps.ended, steps.action), step)
+            cursor, action, _ = request.act(step, cursor, observation, ended)
+            return cursor._replace(action=told), action
+
+        return jax.lax.scan(given, request.cursor, jnp.arange(request.steps, dtype=jnp.int32))[1]
+
+    def restart(self, state: ActorState) -> ActorState:
+        return state._replace(restart=jnp.ones_like(state.restart))
+
+    def copies(self, env: Env, most: int) -> tuple[int, int]:
+        return self.count, self.count
+
+    def drive(
+        self, request: ParallelRequest, simulators: Simulators, key: PRNGKeyArray, observation: Any
+    ) -> tuple[dict[str, Any], Any]:
+        answer = play_parallel(simulators, request, key, observation)
+        return answer, take(answer["observations"], -1)
+
+    @jax.jit
+    def _replay(
+        self,
+        env: Env,
+        state: ActorState,
+        request: ParallelRequest,
+        observations: Any,
+        actions: Any,
+        rewards: Float[Array, "L N"],
+        flags: dict[str, Bool[Array, "L N"]],
+    ) -> tuple[Played, Bool[Array, "L N"]]:
+        # To the search, an idle step is an episode that is cut at once, and so has no advantage.
+        idle = flags.get("idle", jnp.zeros_like(request.cuts))
+        request = dataclasses.replace(request, cuts=request.cuts | idle)
+        later = take(observations, slice(1, None))
+        outcomes = Outcome(later, rewards, flags["terminated"], flags["truncated"])
+
+        def move(step: Array, _: None, cursor: Cursor, observation: Any, ended: Array) -> tuple:
+            cursor = request.see(cursor, observation, ended)._replace(action=take(actions, step))
+            return None, cursor, take(outcomes, step), {}
+
+        played = self._record(state, request, move, None, take(observations, 0))
+        played = played._replace(
+            taken=played.taken & ~idle,
+            whole=played.whole & ~idle,
+            evidence=played.evidence._replace(cut=played.evidence.cut | idle),
+        )
+        valid = env.action_space.contains_finite(actions)
+        if (legal := played.steps.carry.legal) is not None:
+            index = env.action_space.index(actions)[..., None]
+            valid &= jnp.take_along_axis(legal[:-1], index, -1)[..., 0]
+        after = played.state._replace(simulators=state.simulators)
+        return played._replace(state=after), valid | ~played.taken
+
+    def _record(
+        self,
+        state: ActorState,
+        request: ParallelRequest,
+        move: Callable[..., tuple],
+        states: Any,
+        first: Any,
+    ) -> Played:
+        def advance(now: tuple, step: Int[Array, ""]) -> tuple[tuple, tuple]:
+            states, cursor, outcome, info = move(step, *now)
+            ended = request.stops(step, cursor) | outcome.terminated | outcome.truncated
+            row = cursor.carry.shown(), cursor.action, cursor.time, outcome, ended, info
+            return self.devices.divided(((states, cursor, outcome.observation, ended), row))
+
+        start = self.devices.divided((states, request.cursor, first, request.ended))
+        last, rows = jax.lax.scan(advance, start, jnp.arange(request.steps, dtype=jnp.int32))
+        states, cursor, observation, ended = last
+        seen, action, time, outcome, ends, info = self.devices.divided(rows, axis=1)
+        steps = Trajectory(
+            _joined(take(first, None), outcome.observation),
+            _joined(seen, take(request.see(cursor, observation, ended).carry.shown(), None)),
+            action,
+            outcome.reward,
+            _joined(request.ended[None], ends),
+            _joined(request.ended[None], ends & ~outcome.terminated),
+        )
+        earned, returns = self._returns(state.earned, request, steps, time)
+        after = ActorState((states, observation), cursor, ended, jnp.bool_(False), earned)
+
+        at_reach = time + 1 >= self.reach
+        stopped = at_reach & (time > 0) if self.fades else jnp.zeros_like(at_reach)
+        cut = jnp.where(at_reach, stopped, request.cuts & ~outcome.truncated) & ~outcome.terminated
+        taken = jnp.broadcast_to((request.length > 0)[None], time.shape)
+        rollout = Rollout(steps, time, cut, request.cursor, request.policy)
+        return Played(after, steps, taken, returns, ends & taken, rollout, info)
+
+    def _returns(
+        self, earned: Float[Array, " N"], request: ParallelRequest, steps: Trajectory, time: Array
+    ) -> tuple[Float[Array, " N"], Float[Array, "L N"]]:
+        """What each episode has earned by the round's end, and by each of its steps."""
+        # Dividing by the probability of not having been dropped keeps the returns unbiased.
+        kept = jnp.where(request.measures, 1, 1 - self.hazard)
+        weights = (self.discount / kept) ** time.astype(jnp.float32)
+        return episode_sums(earned, steps.ended[:-1], weights * steps.reward)
+
+    def _blank_simulators(self, env: Env, key: PRNGKeyArray) -> Any:
+        """Zeros in the dtypes that a step leaves, which Python numbers in a first state lack."""
+
+        def stepped() -> Any:
+            states, observation = env.reset_batch(key, self.count)
+            action = jax.vmap(env.action_space.blank, axis_size=self.count)()
+            return env.play_batch(key, states, action)[0], observation
+
+        return jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), jax.eval_shape(stepped))
+
+
+def _joined(head: Any, tail: Any) -> Any:
+    return jax.tree.map(lambda *parts: jnp.concatenate(parts), head, tail)
+
+
+def _like(like: Any, tree: Any) -> Any:
+    return jax.tree.map(lambda model, leaf: leaf.astype(model.dtype), like, tree)

@@ -1,0 +1,1 @@
+"""What any deep learner would use: encoders, trained memories, trunks and distributions."""

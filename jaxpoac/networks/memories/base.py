@@ -1,0 +1,86 @@
+"""What a trained memory offers. A new one subclasses `TrainedMemory`, and is listed in `table`."""
+
+import abc
+import dataclasses
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from jaxpoac.core.pytrees import select
+from jaxpoac.networks.modules import Variables
+
+
+class Recall(NamedTuple):
+    """A trained memory's carry."""
+
+    state: Any
+    event: Any
+    output: Float[Array, "*batch F"]
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainedMemory(abc.ABC):
+    """At each step it reads the scaled vector of the fixed memory, and an *event*.
+
+    An event is data that no parameter shapes, so a round records it for training.
+    """
+
+    inputs: int
+    """The length of the vector. Its first `observed` entries are the encoded observation."""
+    observed: int
+    acted: int
+    """The length of an encoded action."""
+    width: int
+    reach: int
+
+    name: ClassVar[str]
+    """Of its variables and its carry, in stored files."""
+    reaches_heads: ClassVar[bool] = False
+    """Whether its output goes to the heads as well as to the trunk."""
+
+    @abc.abstractmethod
+    def init(self, key: PRNGKeyArray) -> Variables:
+        """Its `params` are trained. Every memory gets the same key."""
+
+    @abc.abstractmethod
+    def first(self) -> Any:
+        """The state before an episode's first step."""
+
+    @abc.abstractmethod
+    def step(
+        self, variables: Variables, state: Any, event: Any, scaled: Float[Array, " D"]
+    ) -> tuple[Any, Float[Array, " F"]]:
+        """The next state and the output, for one episode."""
+
+    def first_event(self) -> Any:
+        return jnp.zeros(self.acted, jnp.float32)
+
+    def event(
+        self, before: Any, vector: Float[Array, " D"], scaled: Array, action: Float[Array, " A"]
+    ) -> Any:
+        """By default, the action that led to this step."""
+        return action
+
+    def unroll(
+        self,
+        variables: Variables,
+        states: Any,
+        events: Any,
+        scaled: Float[Array, "L N D"],
+        begins: Bool[Array, "L N"],
+    ) -> Float[Array, "L N F"]:
+        """The outputs of `step`, from N `states` that reset where an episode `begins`."""
+
+        def advance(state: Any, row: tuple[Any, Array, Array]) -> tuple[Any, Array]:
+            return self.step(variables, select(row[2], self.first(), state), *row[:2])
+
+        def one(state: Any, rows: tuple) -> Float[Array, "L F"]:
+            return jax.lax.scan(advance, state, rows)[1]
+
+        return jax.vmap(one, (0, 1), 1)(states, (events, scaled, begins))
+
+    def round_bytes(self, length: int, batch: int) -> int:
+        """What training on a round takes, where that could outgrow the round's own steps."""
+        return 0

@@ -1,0 +1,1 @@
+"""The ways to play a batch of runs: compiled, over several devices, or stepped by the host."""

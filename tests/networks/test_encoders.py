@@ -1,0 +1,40 @@
+import jax
+import numpy as np
+import pytest
+
+import jaxpoac
+from jaxpoac.core.foreign_spaces import convert_space
+from jaxpoac.core.spaces import Box
+from jaxpoac.networks.encoders import ConvEncoder, has_image
+
+
+@pytest.mark.parametrize(
+    ("space", "size"),
+    [
+        (Box((84, 84, 3), pixels=True), 64),
+        (Box((4, 84, 84)), 64),
+        (Box((3, 60, 80)), 64),
+        (Box((210, 5), pixels=True), 64),
+        (convert_space({"image": (7, 7, 3), "heading": 4}), 68),
+    ],
+)
+def test_an_image_of_any_layout_becomes_features(space, size):
+    found = jax.eval_shape(ConvEncoder(space).init_with_output, jax.random.key(0), space.blank())
+    assert has_image(space) and found[0].shape == (size,)
+
+
+@pytest.mark.parametrize("shape", [(100,), (20, 20), (3, 3, 8)])
+def test_other_boxes_are_no_images(shape):
+    assert not has_image(Box(shape))
+
+
+def test_the_images_own_scale_does_not_matter():
+    encoder, image = ConvEncoder(Box((6, 6, 2))), np.random.default_rng(0).random((6, 6, 2))
+    features = jax.jit(lambda image: encoder.init_with_output(jax.random.key(0), image)[0])
+    np.testing.assert_allclose(features(255 * image), features(image), atol=1e-4)
+
+
+@pytest.mark.parametrize(("actions", "encoder"), [(36, "flat"), (6, "conv")])
+def test_a_board_is_left_to_the_records(actions, encoder):
+    env = jaxpoac.outside_env(horizon=9, actions=actions, observations=(6, 6, 2))
+    assert jaxpoac.actor_critic(env).search.architecture.encoder == encoder
