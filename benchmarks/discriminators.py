@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.timing import best_seconds
 from jaxpoac.core.trajectories import Transitions
-from jaxpoac.learn.losses.discriminators import discriminator_losses
+from jaxpoac.learn.provable.losses.discriminators import discriminator_losses
 
 WINDOWS, ACTIONS, SAMPLES = 48, 3, 4096
 

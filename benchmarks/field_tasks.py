@@ -16,7 +16,7 @@ from benchmarks import pobax
 from benchmarks.timing import in_turns
 from jaxpoac.core.masks import choices, uniform_legal
 from jaxpoac.core.pytrees import select_rows
-from jaxpoac.envs.rocksample import on_map
+from jaxpoac.envs.tasks.rocksample import on_map
 
 
 def ours(name: str):

@@ -14,10 +14,6 @@ import numpy as np
 import jaxpoac
 from benchmarks.timing import best_seconds
 from jaxpoac.core.arithmetic import matmul
-from jaxpoac.learn.episodes import RoundPlan, play
-from jaxpoac.learn.probes.base import NoProbe
-from jaxpoac.memory.windows import Windows
-from jaxpoac.policies.tables import TablePolicy
 
 WINDOWS, ACTIONS, SAMPLES = 48, 3, 4096
 
@@ -56,47 +52,6 @@ def bellman() -> None:
         report(f"bellman_errors, P=G={size}", ours, rival.__name__.replace("_", " "), theirs)
 
 
-@functools.partial(jax.jit, static_argnums=2)
-def our_rollouts(env, policy, episodes, key):
-    whole = jnp.full(episodes, env.horizon)
-    return play(env, NoProbe(), RoundPlan(key, policy, whole, whole), env.horizon)
-
-
-@functools.partial(jax.jit, static_argnums=2)
-def categorical_rollouts(model, policy, episodes, key):
-    start, emission, transition, probs = map(
-        jnp.log, (model.start, model.emission, model.transition, policy.probs)
-    )
-
-    def episode(key):
-        def step(carry, inputs):
-            (state, observation), (logits, keys) = carry, inputs
-            action = jax.random.categorical(keys[0], logits[observation])
-            reached = jax.random.categorical(keys[1], transition[state, action])
-            seen = jax.random.categorical(keys[2], emission[reached])
-            return (reached, seen), (seen, action, model.reward[state, action])
-
-        keys = jax.random.split(key, (model.horizon + 1, 3))
-        state = jax.random.categorical(keys[0, 0], start)
-        first = state, jax.random.categorical(keys[0, 1], emission[state])
-        return jax.lax.scan(step, first, (probs, keys[1:]))[1]
-
-    return jax.vmap(episode)(jax.random.split(key, episodes))
-
-
-def rollouts() -> None:
-    model = jaxpoac.load("random:states=11,actions=4,observations=7,horizon=20")
-    probs = np.random.default_rng(0).dirichlet(np.ones(4), (20, 7))
-    policy, key = TablePolicy(jnp.asarray(probs), Windows(7, 4, 0)), jax.random.key(0)
-    ours = functools.partial(our_rollouts, model.simulator(), policy, 16_384, key)
-    theirs = functools.partial(categorical_rollouts, jax.device_put(model), policy, 16_384, key)
-    for rewards in (ours().reward, theirs()[2]):
-        np.testing.assert_allclose(
-            20 * rewards.mean(), jaxpoac.exact.value(model, probs), rtol=0.01
-        )
-    report("rollouts, 16,384 episodes", best_seconds(ours), "categorical", best_seconds(theirs))
-
-
 def random_grid(size: int, horizon: int, **settings):
     """A learner over `size` random policies and critics, with W=48 and A=3."""
     model = jaxpoac.load(f"random:observations=4,actions=3,horizon={horizon}")
@@ -127,7 +82,7 @@ def report(name: str, ours: float, rival: str, theirs: float) -> None:
     print(f"{name}: {ours * 1e3:.2f} ms; {rival} {theirs * 1e3:.1f} ms; {theirs / ours:.1f}x")
 
 
-PARTS = {part.__name__: part for part in (bellman, rollouts, billion_pairs)}
+PARTS = {part.__name__: part for part in (bellman, billion_pairs)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from jaxpoac.runs import phases
+from jaxpoac.runs.profile import phases
 
 
 def in_turns(*functions: Callable[[], object], turns: int = 3) -> list[float]:

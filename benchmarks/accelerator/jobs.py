@@ -19,11 +19,11 @@ from benchmarks.grid_speed import share_of_product
 from benchmarks.timing import best_seconds
 from jaxpoac.core.pytrees import take
 from jaxpoac.learn.counters import WideCount
-from jaxpoac.runs.batch import CompiledBatch
+from jaxpoac.runs.engines.batch import CompiledBatch
+from jaxpoac.runs.engines.layout import lay_out, on_host
 from jaxpoac.runs.experiment import Settings
-from jaxpoac.runs.layout import lay_out, on_host
 from jaxpoac.runs.methods import prepare
-from jaxpoac.runs.timers import CompiledTimer
+from jaxpoac.runs.profile.timers import CompiledTimer
 
 SIZES = {"usual": {}, "smallest": {"width": 8, "rollout_length": 8, "epochs": 1}}
 

@@ -11,7 +11,7 @@ import jaxpoac
 from benchmarks.accelerator.records import PRECISIONS
 from benchmarks.timing import best_seconds
 from jaxpoac.core.settings import defaults_of
-from jaxpoac.runs.layout import lay_out, on_host
+from jaxpoac.runs.engines.layout import lay_out, on_host
 
 BATCHES = {"actor_critic": 64, "ppo": 16}
 """Those of a CPU, since here the seeds fill the device."""

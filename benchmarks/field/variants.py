@@ -14,8 +14,8 @@ import jaxpoac
 from benchmarks.field import probed_ucbvi
 from benchmarks.field.tasks import TASKS
 from jaxpoac.core.pytrees import pytree_dataclass
-from jaxpoac.learn.tabular.sketches import SketchedMix
-from jaxpoac.learn.tabular.ucbvi import UCBVI
+from jaxpoac.learn.provable.tabular.sketches import SketchedMix
+from jaxpoac.learn.provable.tabular.ucbvi import UCBVI
 
 _CURVE_POINTS = 40
 _POBAX = {"learning_rate": 2.5e-3, "gae_lambda": 0.7, "rollout_length": 128, "epochs": 4}

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from matplotlib.path import Path
 
 from benchmarks import geometry_spread
-from benchmarks.geometry_membership import random_tables
 from jaxpoac import geometry
 from jaxpoac.core.errors import InputError
 from jaxpoac.geometry import certify
 from jaxpoac.geometry.bellman import in_float64
 from jaxpoac.geometry.outline import outline
 from jaxpoac.models.tabular import make_tabular
+from tests.geometry.references import random_tables
 
 KEY = jax.random.key(0)
 seeds = st.integers(0, 2**32 - 1)

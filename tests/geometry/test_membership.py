@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.geometry_membership import highs_residuals, mixed_points, random_tables
 from jaxpoac import geometry
 from jaxpoac.core.errors import InputError
+from tests.geometry.references import highs_residuals, mixed_points, random_tables
 
 seeds = st.integers(0, 2**32 - 1)
 

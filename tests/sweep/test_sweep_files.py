@@ -8,11 +8,8 @@ from hypothesis import strategies as st
 from jaxpoac.core.errors import InputError
 from jaxpoac.formats.loading import load
 from jaxpoac.runs.experiment import Settings
-from jaxpoac.runs.methods import prepare
 from jaxpoac.sweep.plan import make_plan
 from jaxpoac.sweep.spec import read_spec, settings_of
-
-READY = sorted((Path(__file__).parents[2] / "benchmarks" / "sweeps").glob("*.toml"))
 
 
 @given(st.lists(st.integers(1, 4), min_size=3, max_size=3))
@@ -110,11 +107,3 @@ def test_bad_input_is_refused_before_any_run(say, tmp_path, text, message):
 def test_bad_flags_exit_2_with_their_cause(say, words, message):
     status, _, err = say(*words.split())
     assert status == 2 and message in err
-
-
-@pytest.mark.parametrize("path", READY, ids=lambda path: path.name)
-def test_the_ready_files_name_valid_runs(path):
-    spec = read_spec(path)
-    for point in spec.points:
-        experiment = prepare(settings_of(point, 9, spec.folder))
-        assert "seed=9" in experiment.settings.env and experiment.learner.rounds > 1

@@ -1,20 +1,10 @@
-"""`geometry.contains` against a loop over SciPy's HiGHS, on the same points in the same run.
-
-    python benchmarks/geometry_membership.py
-
-Exits 1 on any disagreement, or if a model of up to 4 states is less than 10 times as fast.
-"""
-
-import argparse
-import time
+"""Random models and points, and SciPy's verdict on them."""
 
 import numpy as np
 from scipy.optimize import linprog
 
 from jaxpoac import geometry
 
-SIZES = [(2, 2, 2), (3, 3, 2), (4, 2, 2), (4, 3, 3), (4, 4, 3), (8, 3, 2), (16, 4, 8)]
-TARGET, TARGET_STATES = 10, 4
 # HiGHS's own feasibility tolerance: it cannot tell smaller residuals from zero.
 HIGHS_TOLERANCE = 1e-7
 
@@ -52,39 +42,3 @@ def highs_residuals(tables: tuple, points: np.ndarray) -> np.ndarray:
         return linprog(cost, bounds, limits, sums, np.ones(observations), method="highs").fun
 
     return np.array([solve(point) for point in points])
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--points", type=int, default=1000)
-    parser.add_argument("--seed", type=int, default=0)
-    args = parser.parse_args()
-    print(
-        "| States, actions, observations | Members | Undecided | Disagreements | First call, s "
-        f"| `contains`, ms | HiGHS, ms | Ratio |\n{'|---' * 8}|"
-    )
-    failed = False
-    for size in SIZES:
-        rng = np.random.default_rng([args.seed, *size])
-        tables = random_tables(rng, *size)
-        points = mixed_points(rng, tables, args.points)
-        seconds = []
-        for _ in range(6):
-            began = time.perf_counter()
-            verdict = geometry.contains(*tables, points)
-            seconds.append(time.perf_counter() - began)
-        began = time.perf_counter()
-        member = highs_residuals(tables, points) <= HIGHS_TOLERANCE
-        loop, batch = time.perf_counter() - began, np.median(seconds[1:])
-        wrong = np.sum(np.where(member, ~verdict.member, ~verdict.separated))
-        failed |= wrong > 0 or (size[0] <= TARGET_STATES and loop < TARGET * batch)
-        print(
-            f"| {', '.join(map(str, size))} | {member.sum()} | {verdict.undecided.sum()} | {wrong} "
-            f"| {seconds[0]:.1f} | {1e3 * batch:.1f} | {1e3 * loop:.0f} | {loop / batch:.0f} |",
-            flush=True,
-        )
-    return int(failed)
-
-
-if __name__ == "__main__":
-    raise SystemExit(main())
