@@ -48,7 +48,7 @@ def run(flags: argparse.Namespace) -> Report:
     # The actor-critic's memory is no window.
     memory = cast(Any, single).windows.memory if isinstance(single, WindowPolicy) else None
     if model.horizon != horizon:
-        model = load(flags.env, horizon=horizon or faded_horizon(model))
+        model = load(flags.env, horizon=horizon or faded_horizon(model.discount))
     model = observing_reward(model, observes)
 
     saved = []

@@ -55,6 +55,11 @@ class Env(abc.ABC):
         return False
 
     @property
+    def value_note(self) -> str | None:
+        """A sentence to show beside a value, if that is not what a reader would take it for."""
+        return None
+
+    @property
     @abc.abstractmethod
     def actions(self) -> Sizes: ...
 
@@ -180,16 +185,18 @@ def fading_steps(discount: float) -> float:
 def simulator_with_horizon(env: Env) -> Env:
     """`env.simulator()`. If it is endless, its episodes stop once rewards are negligible."""
     simulator: Any = env.simulator()
-    return (
-        dataclasses.replace(simulator, horizon=faded_horizon(env)) if is_endless(env) else simulator
-    )
+    if not is_endless(env):
+        return simulator
+    return dataclasses.replace(simulator, horizon=faded_horizon(env.discount))
 
 
-def faded_horizon(env: Env) -> int:
-    """The horizon that stands in for none."""
-    if (steps := fading_steps(float(env.discount))) > MAX_HORIZON:
+def faded_horizon(discount: Any, lack: str = "This environment has no time limit") -> int:
+    """The horizon that stands in for none. Without a discount, the refusal names the `lack`."""
+    if isinstance(discount, jax.core.Tracer) or discount == 1:
+        raise InputError(f"{lack}. Pass `horizon`.")
+    if (steps := fading_steps(float(discount))) > MAX_HORIZON:
         raise InputError(
-            f"With no horizon and a discount of {float(env.discount):.10g}, an episode would take "
+            f"With no horizon and a discount of {float(discount):.10g}, an episode would take "
             f"{steps:,} steps; the limit is {MAX_HORIZON:,}. Pass `horizon`."
         )
     return int(steps)

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxpoac.core.errors import InputError, check_count
 from jaxpoac.core.masks import MaskField
-from jaxpoac.core.products import MASK_FIELD, MultiDiscrete, Product
+from jaxpoac.core.products import MASK_FIELD, MultiDiscrete, Product, by_sorted_keys
 from jaxpoac.core.spaces import Box, Discrete, Space, as_space
 
 _log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ def convert_space(space: Any, field: str = "space") -> Space:
     composite = type(space).__name__ != "OneOf" and hasattr(space, "spaces")
     parts = space.spaces if composite else space
     if isinstance(parts, Mapping):
-        return _product({key: parts[key] for key in sorted(parts)}, field)
+        return _product(by_sorted_keys(parts), field)
     if isinstance(parts, tuple | list) and not all(isinstance(p, numbers.Real) for p in parts):
         return _product(dict(enumerate(parts)), field)
     if is_counted(space):

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxpoac.core.errors import InputError
-from jaxpoac.core.spaces import MAX_COUNT, Space, flattened
+from jaxpoac.core.spaces import MAX_COUNT, Box, Space, flattened
 
 MASK_FIELD = "action_mask"
 _MASK_ADVICE = (
@@ -157,10 +157,56 @@ def has_real_part(space: Space) -> bool:
     return space.count is None and not isinstance(space, MultiDiscrete)
 
 
+def array_fields(
+    space: Space, value: Any, name: str = "observation"
+) -> Iterator[tuple[str, Space, Any]]:
+    """The name, the space and the value of each array in a member."""
+    # A space with a mask function holds the plain one.
+    if not isinstance(space := getattr(space, "space", space), Product):
+        yield name, space, value
+        return
+    for key, part in zip(space.keys, space.parts, strict=True):
+        yield from array_fields(part, field_of(value, key), f"{name}[{key!r}]")
+
+
+def origins_of(space: Space) -> list[Float[np.ndarray, " K"]]:
+    """For each of `array_fields`. One zero stands for none."""
+    if isinstance(space, Product):
+        return [origin for part in space.parts for origin in origins_of(part)]
+    return [np.array(getattr(space, "origin", ()) or [0.0])]
+
+
+def with_origins(space: Space, origins: Iterable[Float[np.ndarray, " K"]] = ()) -> Any:
+    """The inverse of `origins_of`. By default no box keeps its origin."""
+    origins = iter(origins)
+    if isinstance(space, Product):
+        parts = tuple(with_origins(part, origins) for part in space.parts)
+        return dataclasses.replace(space, parts=parts)
+    own = next(origins, np.zeros(1))
+    flat = tuple(own.tolist()) if own.any() else ()
+    return dataclasses.replace(space, origin=flat) if isinstance(space, Box) else space
+
+
+def by_sorted_keys(fields: Mapping[Any, Any]) -> dict[Any, Any]:
+    """JAX sorts a dict's keys, so those that have no order, such as an enum's, become text."""
+    try:
+        return {key: fields[key] for key in sorted(fields)}
+    except TypeError:
+        if len(named := {str(key): fields[key] for key in fields}) < len(fields):
+            raise InputError(f"The keys {[*fields]} have no order, and two read alike.") from None
+        return dict(sorted(named.items()))
+
+
+def own_key(values: Any, key: Any) -> Any:
+    """The key of `values` that `by_sorted_keys` calls `key`."""
+    renamed = isinstance(values, Mapping) and key not in values
+    return next((own for own in values if str(own) == key), key) if renamed else key
+
+
 def field_of(values: Any, key: Any, name: str = "The value") -> Any:
     try:
         by_item = isinstance(values, Mapping) or isinstance(key, int)
-        return values[key] if by_item else getattr(values, key)
+        return values[own_key(values, key)] if by_item else getattr(values, key)
     except (AttributeError, LookupError, TypeError):
         problem = f"{name}, a {type(values).__name__}, has no field {key!r}."
         raise InputError(f"{problem} {_MASK_ADVICE}" if key == MASK_FIELD else problem) from None

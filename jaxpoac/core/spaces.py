@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxpoac.core.errors import InputError, check_count
+from jaxpoac.core.origins import refuse_offsets
 
 Sizes = int | tuple[int, ...]
 """A space as users write it: a count of discrete values, or the shape of a real array."""
@@ -93,7 +94,10 @@ class Space(abc.ABC):
         if not is_real(array.dtype, whole=counted):
             wanted = "integers" if counted else "real numbers"
             raise InputError(f"{field} has dtype {array.dtype}; expected {wanted}.")
-        if counted and not np.can_cast(array.dtype, np.int32):
+        if isinstance(self, Box) and field.startswith("observations"):
+            if isinstance(array, np.ndarray) and not self.origin:
+                refuse_offsets(f"{field}[:, :]", array, entry)
+        elif counted and not np.can_cast(array.dtype, np.int32):
             # The cast alone would wrap 2³² round to 0, which is a member.
             least = max(np.iinfo(array.dtype).min, -MAX_COUNT)
             array = array.clip(least, MAX_COUNT)
@@ -145,6 +149,8 @@ class Box(Space):
     """Each bound is flat, or one number for every entry."""
     pixels: bool = False
     """Whether entries run from 0 to 255. They are then encoded from 0 to 1."""
+    origin: tuple[float, ...] = ()
+    """Flat, or empty for zeros. `cast` measures readings from it, before it rounds them."""
 
     count = None
 
@@ -165,7 +171,15 @@ class Box(Space):
         return jnp.zeros(self.shape, jnp.float32)
 
     def cast(self, values: ArrayLike) -> Float[Array, "..."]:
-        return jnp.asarray(values, jnp.float32)
+        if not self.origin:
+            return jnp.asarray(values, jnp.float32)
+        given = values if isinstance(values, jax.Array) else np.asarray(values)
+        origin = np.broadcast_to(np.reshape(self.origin, self.shape), given.shape)
+        if given.dtype != np.float32:
+            return jnp.asarray(given - origin, jnp.float32)
+        # These have been cast already, unless the caller has rounded a reading itself.
+        shifted = given - origin.astype(np.float32)
+        return jnp.where(abs(shifted) < np.float32(abs(origin) / 128), shifted, given)
 
     def contains(self, values: Any) -> Bool[Array, "*batch"]:
         flat = flattened(self.cast(values), self.shape)

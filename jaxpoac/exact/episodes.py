@@ -79,6 +79,7 @@ def play(
     whole: Any = None
     lengths, terminated = np.zeros(episodes, np.int32), np.zeros(episodes, bool)
     for rows, group in _groups(env, policy, episodes, seed):
+        playing.refuse_faults(group.status)
         lengths[rows], terminated[rows] = group.lengths[: len(rows)], group.terminated[: len(rows)]
         parts = _by_episode(group, lengths[rows])
         if whole is None:

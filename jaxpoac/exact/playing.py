@@ -11,14 +11,20 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from jaxpoac.core.env import Env, horizon_of
 from jaxpoac.core.errors import InputError
+from jaxpoac.core.products import origins_of, with_origins
 from jaxpoac.core.pytrees import take
+from jaxpoac.core.spaces import Space
+from jaxpoac.core.status import Status
+from jaxpoac.core.stored_spaces import check_same_space
 from jaxpoac.envs.gymnasium.copies import Copies
+from jaxpoac.memory.beliefs import Beliefs
 from jaxpoac.memory.rollout import Position, host_rollout, move
 from jaxpoac.memory.translated import is_plain
+from jaxpoac.memory.vector_windows import VectorWindows
 from jaxpoac.memory.windows import Windows
 from jaxpoac.policies.base import Mixture, Policy, WindowPolicy
 from jaxpoac.policies.translated import TranslatedPolicy, in_spaces
@@ -43,6 +49,8 @@ class PlayedGroup(NamedTuple):
     lengths: Int[Array | np.ndarray, " N"]
     terminated: Bool[Array | np.ndarray, " N"]
     recording: Recording | None
+    status: Int[ArrayLike, ""]
+    """For `refuse_faults`. After a fault the rewards are NaN, so that no value can rest on them."""
 
 
 def components_of(env: Env, policy: Policy | Mixture | None) -> tuple[Any, int]:
@@ -58,18 +66,50 @@ def components_of(env: Env, policy: Policy | Mixture | None) -> tuple[Any, int]:
         raise InputError(
             f"A policy needs a `memory` and an `act`, and this {type(policy).__name__} lacks one."
         )
-    if not isinstance(components, WindowPolicy) or isinstance(components, TranslatedPolicy):
-        return components, count
-    if not is_plain(env.observation_space, env.action_space):
-        return in_spaces(components, env.observation_space, env.action_space), count
-    windows, wanted = components.memory, (env.observations, env.actions)
-    # A table would clip an index that is out of range, and act on.
-    if isinstance(windows, Windows) and (own := (windows.observations, windows.actions)) != wanted:
-        raise InputError(
-            f"The policy's observations and actions have sizes {own}, but the environment's "
-            f"have {wanted}."
-        )
+    spaces = with_origins(env.observation_space), env.action_space
+    if own := _spaces_of(components):
+        for field, *pair in zip(("observations", "actions"), own, spaces, strict=True):
+            check_same_space(field, *pair)
+    elif isinstance(components, WindowPolicy) and not is_plain(*spaces):
+        return in_spaces(components, *spaces), count
+    elif isinstance(memory := components.memory, Windows | VectorWindows | Beliefs):
+        # A table would clip an index that is out of range, and act on.
+        sizes, wanted = (memory.observations, memory.actions), (env.observations, env.actions)
+        if sizes != wanted:
+            raise InputError(
+                f"The policy's observations and actions have sizes {sizes}, but the environment's "
+                f"have {wanted}."
+            )
     return components, count
+
+
+def _spaces_of(policy: Any) -> tuple[Space, ...]:
+    """Those of its observations and actions, if it knows more than their sizes."""
+    memory = policy.memory
+    if isinstance(policy, TranslatedPolicy):
+        return memory.observation_space, memory.action_space
+    # Naming a network's class would load Flax.
+    return (
+        (memory.observations, memory.distribution.space) if hasattr(memory, "distribution") else ()
+    )
+
+
+def refuse_faults(status: Int[ArrayLike, "..."]) -> None:
+    """From the `status` of any number of groups."""
+    if code := int(np.max(status)):
+        raise InputError(Status(code).explanation.replace(", and the run stopped", ""))
+
+
+@functools.partial(jax.jit, static_argnums=0, inline=True)
+def _fault(
+    space: Space, observation: Any, seen: Bool[Array, " N"], acts: Bool[Array, " N"]
+) -> Int[Array, ""]:
+    """The status that observations deserve, where they are `seen`, or an action must follow."""
+    status = jnp.int32(Status.INVALID_OBSERVATION) * (seen & ~space.contains(observation)).any()
+    if (legal := space.legal(observation)) is None:
+        return status
+    stuck = jnp.int32(Status.NO_LEGAL_ACTION) * (acts & ~legal.any(axis=-1)).any()
+    return jnp.maximum(status, stuck)
 
 
 def step_bytes(env: Env) -> int:
@@ -93,25 +133,29 @@ def play_in_jax(
 ) -> PlayedGroup:
     reset_key, key = jax.random.split(key)
     states, first = env.reset_batch(reset_key, episodes)
-    memory, never = policy.memory, jnp.zeros(episodes, bool)
+    memory, space, never = policy.memory, env.observation_space, jnp.zeros(episodes, bool)
 
     def advance(now: Any, step: Int[Array, ""]) -> tuple[Any, Any]:
-        states, position, lengths = now
+        states, position, lengths, status = now
         act_key, step_key = jax.random.split(jax.random.fold_in(key, step))
         action = policy.act(act_key, step, position.carry)
         states, outcome = env.play_batch(step_key, states, action)
-        lengths = jnp.where(position.ended, lengths, step + 1)
+        live = ~position.ended
+        lengths = jnp.where(live, step + 1, lengths)
         position, reward = move(memory, position, action, outcome, env.can_end)
         kept = (action, position.observation) if record else None
-        return (states, position, lengths), (reward, kept)
+        acts = ~position.ended & (step + 1 < horizon_of(env))
+        status = jnp.maximum(status, _fault(space, position.observation, live, acts))
+        return (states, position, lengths, status), (reward, kept)
 
     position = Position(first, jax.vmap(memory.first)(first), never, never)
-    start = states, position, jnp.zeros(episodes, jnp.int32)
+    start = states, position, jnp.zeros(episodes, jnp.int32), _fault(space, first, ~never, ~never)
     scan: Any = _scan_while_live if env.can_end else jax.lax.scan
     steps = jnp.arange(horizon_of(env), dtype=jnp.int32)
-    (_, last, lengths), (rewards, kept) = scan(advance, start, steps)
+    (_, last, lengths, status), (rewards, kept) = scan(advance, start, steps)
+    rewards = jnp.where(status > 0, jnp.nan, rewards)
     recording = Recording(first, *kept) if record else None
-    return PlayedGroup(rewards, lengths, last.ended & ~last.truncated, recording)
+    return PlayedGroup(rewards, lengths, last.ended & ~last.truncated, recording, status)
 
 
 def play_on_host(
@@ -120,7 +164,11 @@ def play_on_host(
     """`episodes` is at most the number of copies. Each gets a seed of its own from `key`."""
     act_key, reset_key = jax.random.split(key)
     seeds = np.asarray(jax.random.bits(reset_key, (episodes,), np.uint32))
-    first = copies.reset(np.ones(episodes, bool), seeds.tolist())
+    space, every = copies.observation_space, np.ones(episodes, bool)
+    # A policy measures readings from the origins that it learned with, and a user's own from zero.
+    copies.origins = origins_of((*_spaces_of(policy), with_origins(space))[0])
+    first = copies.reset(every, seeds.tolist())
+    refuse_faults(_fault(space, first, every, every))
     act, limits = jax.tree_util.Partial(_act, policy, act_key), np.full(episodes, horizon)
     lengths, terminated = np.zeros(episodes, np.int32), np.zeros(episodes, bool)
     rewards, kept = [], []
@@ -129,11 +177,13 @@ def play_on_host(
         if record:
             kept.append((action, outcome.observation))
         lengths += live
+        acts = live & ~(outcome.terminated | outcome.truncated) & (lengths < horizon)
+        refuse_faults(_fault(space, outcome.observation, live, acts))
         terminated |= live & outcome.terminated
     recording = None
     if record:
         recording = Recording(first, *jax.tree.map(lambda *rows: np.stack(rows), *kept))
-    return PlayedGroup(np.stack(rewards), lengths, terminated, recording)
+    return PlayedGroup(np.stack(rewards), lengths, terminated, recording, 0)
 
 
 def _act(policy: Any, key: PRNGKeyArray, step: Int[Array, ""], carry: Any) -> Any:

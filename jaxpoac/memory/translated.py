@@ -71,7 +71,7 @@ class TranslatedWindows:
 
 def is_plain(*spaces: Space) -> bool:
     """Whether windows take the members of these spaces as they are."""
-    return all(isinstance(space, Discrete | Box) for space in spaces)
+    return all(isinstance(x, Discrete) or (isinstance(x, Box) and not x.origin) for x in spaces)
 
 
 def vector_sizes(observations: Space) -> Sizes:

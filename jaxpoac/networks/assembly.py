@@ -113,8 +113,8 @@ def _encoder(given: Any, observations: Space) -> tuple[Any, Space]:
             return None, observations
         if not has_image(observations):
             raise InputError(
-                "`encoder='conv'` needs an image: a box of three axes, or of pixels on two, at "
-                "least 5 high and wide."
+                "`encoder='conv'` needs an image: a box of three or four axes, or of pixels on "
+                "two, at least 5 high and wide."
             )
         given = ConvEncoder(observations)
     if not isinstance(encoder := as_linen(given), nn.Module):

@@ -1,14 +1,12 @@
 """The convolutional encoder, and which observations are images."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxpoac.core.masks import unmasked
-from jaxpoac.core.products import Product, field_of
+from jaxpoac.core.products import array_fields
 from jaxpoac.core.spaces import Box, Space
 
 _FEATURES, _CHANNELS = 64, 16
@@ -16,14 +14,14 @@ _LEAST_SIDE, _SMALL_SIDE, _LARGE_SIDE = 5, 12, 48
 
 
 def is_image(space: Space) -> bool:
-    """A box of three axes, with channels first or last, or of pixels on two."""
-    if not isinstance(space, Box) or len(space.shape) not in (3, 3 - space.pixels):
+    """A box of three axes, with channels first or last, a stack of those, or pixels on two axes."""
+    if not isinstance(space, Box) or len(space.shape) not in (3, 4, 3 - space.pixels):
         return False
-    return min(_sides(space.shape)) >= _LEAST_SIDE
+    return min(space.shape[axis] for axis in _sides(space.shape)) >= _LEAST_SIDE
 
 
 def has_image(space: Space) -> bool:
-    return any(is_image(part) for part, _ in _leaves(space, space.blank()))
+    return any(is_image(part) for _, part, _ in array_fields(space, space.blank()))
 
 
 class ConvEncoder(nn.Module):
@@ -33,17 +31,21 @@ class ConvEncoder(nn.Module):
 
     @nn.compact
     def __call__(self, observation: Any) -> Float[Array, " F"]:
+        fields = [field[1:] for field in array_fields(self.observations, observation)]
+        # Stored policies read a stack flat if a single image stands beside it.
+        axes = 3 if any(is_image(part) and value.ndim < 4 for part, value in fields) else 4
         return jnp.concatenate(
             [
-                self._features(part, value) if is_image(part) else part.encode(value)
-                for part, value in _leaves(self.observations, observation)
+                self._features(part, value)
+                if is_image(part) and value.ndim <= axes
+                else part.encode(value)
+                for part, value in fields
             ]
         )
 
     def _features(self, space: Any, value: Array) -> Float[Array, " 64"]:
-        image = jnp.atleast_3d(space.encode(value).reshape(space.shape))
-        if _sides(space.shape) != space.shape[:2]:
-            image = jnp.moveaxis(image, 0, -1)
+        image = jnp.moveaxis(space.encode(value).reshape(space.shape), _sides(space.shape), (0, 1))
+        image = image.reshape(*image.shape[:2], -1)
         while (side := max(image.shape[:2])) > _SMALL_SIDE:
             image = self._layer(image, *(4, 4) if side > _LARGE_SIDE else (3, 2))
         image = self._layer(image, 3, 1)
@@ -70,14 +72,10 @@ class ConvEncoder(nn.Module):
         return nn.relu(nn.LayerNorm(1e-12, reduction_axes=(0, 1, 2))(maps))
 
 
-def _sides(shape: tuple[int, ...]) -> tuple[int, ...]:
-    """The channels come first if that axis is the shorter end, and unlike its neighbour."""
-    return shape[1:] if len(shape) == 3 and shape[1] != shape[0] < shape[2] else shape[:2]
-
-
-def _leaves(space: Space, value: Any) -> Iterator[tuple[Space, Any]]:
-    if not isinstance(space := unmasked(space), Product):
-        yield space, value
-        return
-    for key, part in zip(space.keys, space.parts, strict=True):
-        yield from _leaves(part, field_of(value, key))
+def _sides(shape: tuple[int, ...]) -> tuple[int, int]:
+    """The axes of the height and the width. All others are channels."""
+    if len(shape) == 4:
+        first = max((1, 2, 0), key=lambda i: (min(shape[i : i + 2]), shape[i] == shape[i + 1]))
+        return first, first + 1
+    # The channels come first if that axis is the shorter end, and unlike its neighbour.
+    return (1, 2) if len(shape) == 3 and shape[1] != shape[0] < shape[2] else (0, 1)

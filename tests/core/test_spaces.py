@@ -12,7 +12,7 @@ from jaxpoac import InputError
 from jaxpoac.core.foreign_spaces import convert_space
 from jaxpoac.core.masks import Masked
 from jaxpoac.core.spaces import Box, Discrete
-from jaxpoac.formats.policies.spaces import space_from_json, space_to_json
+from jaxpoac.core.stored_spaces import space_from_json, space_to_json
 
 NESTED = spaces.Dict(
     cards=spaces.Tuple([spaces.Discrete(3), spaces.MultiBinary((1, 2))]),

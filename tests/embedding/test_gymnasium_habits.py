@@ -11,8 +11,8 @@ import pytest
 
 import jaxpoac
 from jaxpoac import InputError, from_gymnasium
+from jaxpoac.core.stored_spaces import space_from_json, space_to_json
 from jaxpoac.envs.gymnasium.copies import Copies
-from jaxpoac.formats.policies.spaces import space_from_json, space_to_json
 
 gymnasium = pytest.importorskip("gymnasium")
 spaces, wrappers = gymnasium.spaces, gymnasium.wrappers

@@ -63,8 +63,8 @@ def timed(now, limit, show):
 
 
 def symbolic(now):
-    """navix declares 9 values, and shows its player as 10."""
-    return jnp.array([[[10, now.cell, 0]]], jnp.uint8)
+    """navix declares 9 values, and shows its player as 10, and a locked door's state as 254."""
+    return jnp.array([[[10, now.cell, 254]]], jnp.uint8)
 
 
 def categorical_first_person(now):
@@ -331,3 +331,8 @@ def test_a_sweep_gives_options_to_a_suite_and_its_learner_traces():
     assert jax.tree.structure(first.env) == jax.tree.structure(second.env)
     record = jax.eval_shape(lambda: first.learner.step(first.learner.init(KEY))[1])
     assert "info/cell" in record.figures()
+
+
+def test_the_locked_door_of_navix_gets_the_code_for_locked():
+    seen = jaxpoac.play(jaxpoac.load("navix:Hall"), None, episodes=2).observations
+    assert seen[0, 0].tolist() == [[[10, 0, 2]]]

@@ -14,6 +14,8 @@ from jaxpoac.networks.encoders import ConvEncoder, has_image
         (Box((84, 84, 3), pixels=True), 64),
         (Box((4, 84, 84)), 64),
         (Box((3, 60, 80)), 64),
+        (Box((4, 84, 84, 1), pixels=True), 64),
+        (convert_space({"image": (7, 7, 3), "stack": (2, 5, 5, 1)}), 114),
         (Box((210, 5), pixels=True), 64),
         (convert_space({"image": (7, 7, 3), "heading": 4}), 68),
     ],
@@ -23,9 +25,19 @@ def test_an_image_of_any_layout_becomes_features(space, size):
     assert has_image(space) and found[0].shape == (size,)
 
 
-@pytest.mark.parametrize("shape", [(100,), (20, 20), (3, 3, 8)])
+@pytest.mark.parametrize("shape", [(100,), (20, 20), (3, 3, 8), (4, 3, 3, 8)])
 def test_other_boxes_are_no_images(shape):
     assert not has_image(Box(shape))
+
+
+@pytest.mark.parametrize("axes", [(0, 1, 2, 3), (0, 3, 1, 2), (1, 2, 0, 3)])
+def test_stacked_frames_are_read_as_channels(axes):
+    frames = np.random.default_rng(0).random((2, 9, 10, 3))
+    found, wanted = (
+        jax.jit(ConvEncoder(Box(x.shape)).init_with_output)(jax.random.key(0), x)[0]
+        for x in (frames.transpose(axes), np.concatenate(frames, axis=-1))
+    )
+    np.testing.assert_allclose(found, wanted, atol=1e-4)
 
 
 def test_the_images_own_scale_does_not_matter():

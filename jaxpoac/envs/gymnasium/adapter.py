@@ -6,19 +6,22 @@ from typing import Any, cast
 
 import numpy as np
 
-from jaxpoac.core.env import MAX_HORIZON
+from jaxpoac.core.checks import checked_discount
+from jaxpoac.core.env import MAX_HORIZON, faded_horizon
 from jaxpoac.core.errors import InputError, check_count
 from jaxpoac.core.extras import require
 from jaxpoac.core.foreign_spaces import convert_space
 from jaxpoac.core.masks import OBSERVATION_FIELD, MaskField
-from jaxpoac.core.products import MASK_FIELD, Product
+from jaxpoac.core.products import MASK_FIELD, Product, by_sorted_keys
 from jaxpoac.core.spaces import Discrete, Space
 from jaxpoac.envs.base.options import call_options, split_options
 from jaxpoac.envs.gymnasium import sources
 from jaxpoac.envs.gymnasium.checks import check_usable
+from jaxpoac.envs.gymnasium.clipping import clipping_note
 from jaxpoac.envs.gymnasium.env import GymnasiumEnv, nests_under_mask, renumbered, spaces_of
 from jaxpoac.envs.gymnasium.infos import found_info_names
 from jaxpoac.envs.gymnasium.masks import READINGS, first_mask, mask_field
+from jaxpoac.envs.gymnasium.origins import with_found_origins
 from jaxpoac.envs.users.code import blaming, current_module, source_digest
 from jaxpoac.envs.users.functions import checked_declaration
 from jaxpoac.envs.wrappers.hiding import hiding, parse_coordinates
@@ -48,8 +51,13 @@ def from_gymnasium(
     """An ID, an environment to copy, a function that makes one, or a vector environment.
 
     `Discrete` spaces are renumbered from 0, unless they are parts of a larger one. `Box`
-    observations become float32. `Box` actions are clipped to their bounds, and rounded if the box
-    holds integers. Text fields are left out, with a notice.
+    observations become float32. Where that would blur a reading, such as a clock's, an offset is
+    subtracted first; a few short episodes are tried to find it. `Box` actions are clipped to their
+    bounds, and rounded if the box holds integers. Text fields are left out, with a notice. Keys
+    that cannot be sorted, such as an enum's, go by their `str`.
+
+    Each seeded reset also seeds any generator of NumPy or `random` that a copy holds. Each copy's
+    `RecordVideo` gets a name of its own.
 
     A mask in `info["action_mask"]`, or else from an `action_masks()` method, becomes a field: an
     observation that was no `Dict` becomes `{"observation": ..., "action_mask": ...}`, which is what
@@ -69,8 +77,9 @@ def from_gymnasium(
             names what a copy cannot have of its own, such as a handle on a physics engine; a
             function avoids that. A vector environment's copies that are not in use keep stepping,
             and those steps are not counted.
-        horizon: Defaults to the environment's time limit. A longer one raises the limit that the ID
-            was registered with. Past any other limit, or a vector environment's, it is refused.
+        horizon: Defaults to the environment's time limit or, with none, to where `discount` has
+            fallen to 10⁻⁶. A longer one raises the limit that the ID was registered with. Past any
+            other limit, or a vector environment's, it is refused.
         discount: The weight of each step's reward against the last one's.
         hide: Flat coordinates to drop from the observation.
         action_mask: Whether to honour a mask from `info` or from the method. For actions with
@@ -84,7 +93,7 @@ def from_gymnasium(
         info_names: The numbers of `info` that `actor_critic` and `ppo` record, as they stand at an
             episode's last step. One in a nested dict is named `outer/inner`. By default they are
             found here, by playing one episode for at most 256 steps, or a vector environment for
-            one step. Give the names, or `()`, and no step is played.
+            one step. Give the names, or `()`, and no step is played for them.
 
     Examples:
         >>> pole = jaxpoac.from_gymnasium("CartPole-v1", hide=[1, 3])
@@ -103,9 +112,9 @@ def from_gymnasium(
         if subprocesses:
             _check_suits_subprocesses(source, env)
         if horizon is None and (horizon := sources.time_limit(env)) is None:
-            raise InputError("This Gymnasium environment has no time limit. Pass `horizon`.")
+            horizon = faded_horizon(checked_discount(discount))
         horizon = check_count("horizon", horizon, maximum=MAX_HORIZON)
-        reaching = sources.reaching(source, env, horizon)
+        reaching, clipping = sources.reaching(source, env, horizon), clipping_note(env)
         given_actions, given_observations = spaces_of(env)
         actions = _space("actions", given_actions)
         observations = _space("observations", given_observations)
@@ -123,7 +132,9 @@ def from_gymnasium(
     if isinstance(source, gymnasium.Env) and not sources.is_vector(source):
         sources.warn_of_shared_parts(source)
     declaration = checked_declaration(discount, horizon, actions, observations)
-    made = GymnasiumEnv(*declaration, reaching, mask_source, view, subprocesses)
+    made = with_found_origins(
+        GymnasiumEnv(*declaration, reaching, mask_source, view, subprocesses, clipping)
+    )
     if info_names is None:
         info_names = found_info_names(made)
     names = (info_names,) if isinstance(info_names, str) else tuple(map(str, info_names))
@@ -186,9 +197,8 @@ def _with_mask(observations: Any, given: Any, mask: MaskField) -> Product:
     parts: dict[str, Space] = {OBSERVATION_FIELD: observations}
     if not nests_under_mask(given):
         parts = dict(zip(observations.keys, observations.parts, strict=True))
-    parts[MASK_FIELD] = mask
-    keys = tuple(sorted(parts))
-    return Product(keys, tuple(parts[key] for key in keys))
+    parts = by_sorted_keys(parts | {MASK_FIELD: mask})
+    return Product(tuple(parts), tuple(parts.values()))
 
 
 def _check_suits_subprocesses(source: Any, env: Any) -> None:

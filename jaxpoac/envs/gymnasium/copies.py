@@ -1,5 +1,6 @@
 """Copies of a Gymnasium environment, stepped side by side. Nothing here knows of a learner."""
 
+import collections
 import contextlib
 import functools
 import math
@@ -12,7 +13,7 @@ from jaxtyping import Bool, Float
 
 from jaxpoac.core.env import Outcome
 from jaxpoac.core.errors import InputError
-from jaxpoac.core.products import MASK_FIELD
+from jaxpoac.core.products import MASK_FIELD, by_sorted_keys, origins_of, own_key
 from jaxpoac.core.spaces import MAX_COUNT, Space
 from jaxpoac.envs.gymnasium import sources
 from jaxpoac.envs.gymnasium.env import GymnasiumEnv, nests_under_mask, renumbered, spaces_of
@@ -32,10 +33,11 @@ class Copies(contextlib.ExitStack):
     """`count` copies, or as many as a user's vector environment has. Close them after use.
 
     `wanted[N]` picks among the first N copies, and the answer has a row for each of those N, in
-    fresh NumPy arrays. Nothing resets by itself: reset a copy whose episode has ended.
+    fresh NumPy arrays. Nothing resets by itself: reset a copy whose episode has ended. Those of
+    a `trial` record no video.
     """
 
-    def __init__(self, env: GymnasiumEnv, count: int) -> None:
+    def __init__(self, env: GymnasiumEnv, count: int, trial: bool = False) -> None:
         from jaxpoac.envs.gymnasium import groups
         from jaxpoac.envs.gymnasium.vectors import Borrowed
 
@@ -48,7 +50,8 @@ class Copies(contextlib.ExitStack):
             blanks, self._structure = jax.tree.flatten(env.own_observations.blank())
             self._kept = None if env.view is None else list(env.view.kept)
             self._dtypes = [blank.dtype for blank in blanks]
-            self._fields, layout = _layout(env, observations)
+            self.fields, layout = _layout(env, observations)
+            self.origins = origins_of(env.own_observations)
             self._borrowed: Borrowed | None = None
             self._group: groups.CopyGroup | groups.GroupsInSubprocesses
             if sources.is_vector(given):
@@ -61,10 +64,11 @@ class Copies(contextlib.ExitStack):
                         source, layout, count, env.subprocesses
                     )
                 else:
-                    self._group = groups.CopyGroup(env.source, layout, count)
+                    self._group = groups.CopyGroup(env.source, layout, count, None if trial else 0)
                 stack.callback(self._group.close)
             self.enter_context(stack.pop_all())
         self.count: int = count
+        self.observation_space = env.observation_space
         self.borrowed, self.info_names = self._borrowed is not None, env.info_names
         self._last_rewards = np.zeros(count, np.float32)
         self.idle = np.zeros(count, bool) if self._borrowed is None else self._borrowed.idle
@@ -121,16 +125,30 @@ class Copies(contextlib.ExitStack):
         own = observation[0] if self._env.shows_reward else observation
         return _allowed(self._env.own_observations, self._env.action_space, own)
 
+    def readings(self) -> list[np.ndarray]:
+        """The arrays of the last observations, in float64 where that may say more."""
+        arrays = [self._values(field, self._rows) for field in self.fields]
+        with np.errstate(over="ignore"):
+            return [
+                x.astype(np.float64 if field.wide or (x != np.float32(x)).any() else np.float32)
+                for field, x in zip(self.fields, arrays, strict=True)
+            ]
+
+    def _values(self, field: RowField, rows: Rows) -> np.ndarray:
+        hides = self._kept and field.root == "observation"
+        return rows[:, field.columns][:, self._kept] if hides else field.within(rows)
+
     def _shown(self, rows: Rows) -> Any:
+        self._rows = rows
         own = self._observations(rows)
         return (own, self._last_rewards[: len(rows)].copy()) if self._env.shows_reward else own
 
     def _observations(self, rows: Rows) -> Any:
         leaves = []
-        for field, dtype in zip(self._fields, self._dtypes, strict=True):
-            values = field.within(rows)
-            if self._kept and dtype == np.float32:
-                values = rows[:, field.columns][:, self._kept]
+        for field, dtype, origin in zip(self.fields, self._dtypes, self.origins, strict=False):
+            values = self._values(field, rows)
+            if origin.any():
+                values = values - origin.reshape(values.shape[1:])
             if dtype == np.int32:
                 if (broken := values != np.rint(values)).any():
                     raise InputError(
@@ -166,7 +184,12 @@ def _layout(env: GymnasiumEnv, given: Any) -> tuple[list[RowField], RowLayout]:
             fields.append(mask := RowField(*place, shape, columns))
         else:
             keys = keys[1:] if env.mask_source and nests_under_mask(given) else keys
-            fields.append(RowField("observation", keys, shape, columns))
+            part, path = given, []
+            for key in keys:
+                path.append(own_key(part.spaces, key))
+                part = part[path[-1]]
+            kinds = not np.can_cast(part.dtype, np.float32), part.dtype.kind in "iu"
+            fields.append(RowField("observation", tuple(path), shape, columns, *kinds))
     observed = tuple(field for field in fields if field is not mask)
     return fields, RowLayout(observed, mask, stop - REWARD, env.mask_source is None)
 
@@ -175,7 +198,11 @@ def _native(space: Any, actions: Any, top: bool = True) -> Any:
     """A batch of the learner's actions as members of Gymnasium's space."""
     if hasattr(space, "spaces"):
         if hasattr(space, "keys"):
-            return {key: _native(part, actions[key], False) for key, part in space.items()}
+            # JAX would try to sort the keys of a plain dict.
+            return collections.OrderedDict(
+                (own_key(space.spaces, name), _native(part, actions[name], False))
+                for name, part in by_sorted_keys(space.spaces).items()
+            )
         return tuple(_native(part, actions[key], False) for key, part in enumerate(space))
     values = np.asarray(actions)
     if top and renumbered(space):

@@ -22,7 +22,12 @@ class GymnasiumEnv(EndingOutsideEnv):
     view: View | None = static()
     """What is left of an observation that has hidden coordinates."""
     subprocesses: int = static()
+    clipping: str | None = static()
     shows_reward: bool = static(default=False)
+
+    @property
+    def value_note(self) -> str | None:
+        return self.clipping
 
     @property
     def own_observations(self) -> Space:

@@ -12,6 +12,7 @@ import numpy as np
 
 from jaxpoac.core.errors import InputError
 from jaxpoac.envs.gymnasium import sources
+from jaxpoac.envs.gymnasium.generators import OwnGenerators
 from jaxpoac.envs.gymnasium.rows import (
     MASK_KEY,
     MASK_METHOD,
@@ -30,11 +31,14 @@ _REALS, _FLAGS = (float, int, np.floating, np.integer), (bool, np.bool_)
 
 
 class CopyGroup:
-    """Its rows are overwritten by each call."""
+    """Its rows are overwritten by each call. Its copies are numbered from `first`, if at all."""
 
-    def __init__(self, source: Any, layout: RowLayout, count: int) -> None:
+    def __init__(self, source: Any, layout: RowLayout, count: int, first: int | None) -> None:
         self._envs, self._layout = [sources.make(source) for _ in range(count)], layout
         sources.check_distinct(self._envs)
+        self._generators = OwnGenerators(self._envs)
+        for place, env in enumerate(self._envs):
+            _name_videos(env, None if first is None else first + place)
         self.rows = np.zeros((count, layout.width))
         self.infos: list[Any] = [{}] * count
         """Of each copy's last step."""
@@ -44,6 +48,7 @@ class CopyGroup:
         ]
 
     def reset(self, seeds: Seeds) -> Rows:
+        self._generators.seed(seeds)
         for number, seed in seeds.items():
             observation, info = first_shown(self._envs[number], seed)
             self._write(number, observation)
@@ -137,7 +142,7 @@ class _Block(gymnasium.Env):
     """A group as one environment. It never tells of an end, so nothing resets it unasked."""
 
     def __init__(self, source: Any, layout: RowLayout, count: int, first: int) -> None:
-        self.group, self.own = CopyGroup(source, layout, count), range(first, first + count)
+        self.group, self.own = CopyGroup(source, layout, count, first), range(first, first + count)
         shape = self.group.rows.shape
         self.observation_space = gymnasium.spaces.Box(-math.inf, math.inf, shape, np.float64)
         # A stand-in: a vector environment hands each block its entry of a list, whatever it holds.
@@ -164,6 +169,15 @@ def first_shown(env: Any, seed: int | None) -> tuple[Any, Any]:
     if not isinstance(shown, tuple) or len(shown) != 2 or not isinstance(shown[1], dict):
         raise InputError(_OLD_API)
     return shown
+
+
+def _name_videos(env: Any, number: int | None) -> None:
+    """Copies would write over each other's files. One with no number records nothing."""
+    for layer in sources.layers(env):
+        if isinstance(layer, gymnasium.wrappers.RecordVideo) and number is None:
+            layer.episode_trigger = layer.step_trigger = None
+        elif isinstance(layer, gymnasium.wrappers.RecordVideo) and number:
+            layer.name_prefix += f"-copy-{number}"
 
 
 def _check_outputs(outputs: Any) -> None:

@@ -14,7 +14,7 @@ _MOST_STEPS = 256
 def found_info_names(env: GymnasiumEnv) -> tuple[str, ...]:
     """Those of an episode's first step and its last, where some give their summary."""
     one = np.ones(1, bool)
-    with Copies(dataclasses.replace(env, subprocesses=0), 1) as copies:
+    with Copies(dataclasses.replace(env, subprocesses=0), 1, trial=True) as copies:
         observation, names = copies.reset(one, [0]), set[str]()
         # A user's vector environment may be recording its episodes, so it plays none.
         steps = 1 if copies.borrowed else min(env.horizon, _MOST_STEPS)

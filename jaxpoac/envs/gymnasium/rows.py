@@ -31,6 +31,9 @@ class RowField(NamedTuple):
     keys: tuple[Any, ...]
     shape: tuple[int, ...]
     columns: slice
+    wide: bool = False
+    """Whether its space declares a dtype that float32 cannot hold."""
+    integers: bool = False
 
     @property
     def name(self) -> str:
@@ -89,7 +92,10 @@ def named_numbers(info: Any, names: Sequence[str]) -> list[float]:
 def mask_parts(mask: Any) -> list[np.ndarray]:
     """The vectors of one copy's mask. A tuple, a dict or a matrix has one for each entry."""
     if isinstance(mask, Mapping):
-        mask = [mask[key] for key in sorted(mask)]
+        try:
+            mask = [mask[key] for key in sorted(mask)]
+        except TypeError:
+            mask = [mask[key] for key in sorted(mask, key=str)]
     nested = Mapping | Sequence | np.ndarray
     if isinstance(mask, np.ndarray) and mask.ndim < 2 and mask.dtype != object:
         return [mask]

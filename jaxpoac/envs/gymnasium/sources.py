@@ -5,6 +5,7 @@ import copy
 import dataclasses
 import inspect
 import logging
+import pickle
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -53,29 +54,42 @@ class WithRegistration:
     """A source for a new process, which lacks what this one registered as it ran."""
 
     source: Any
-    spec: Any
+    pickled: dict[str, bytes]
+    own: str | None
+    """The ID to register first. The others may import much, so they wait until one is missed."""
 
     def __call__(self) -> Any:
-        require("gymnasium", "gymnasium").registry[self.spec.id] = self.spec
+        gymnasium = require("gymnasium", "gymnasium")
         with warnings.catch_warnings():
             # The source may import a module that registers the same ID.
             warnings.filterwarnings("ignore", ".*Overriding environment")
+            if self.own in self.pickled:
+                gymnasium.registry[self.own] = pickle.loads(self.pickled[self.own])
+            with contextlib.suppress(gymnasium.error.Error, InputError):
+                return make(self.source)
+            for name in self.pickled.keys() - gymnasium.registry.keys():
+                # Most are not needed, and a needed one that fails is named by `make`.
+                with contextlib.suppress(Exception):
+                    gymnasium.registry[name] = pickle.loads(self.pickled[name])
             return make(self.source)
 
 
 def portable(source: Any, env: Any) -> Any:
     """`source`, which made `env`, for a subprocess."""
-    gymnasium = require("gymnasium", "gymnasium")
-    spec = gymnasium.registry.get(getattr(env.unwrapped.spec, "id", None))
+    gymnasium, pickled = require("gymnasium", "gymnasium"), {}
+    for name, spec in gymnasium.registry.items():
+        with contextlib.suppress(AttributeError, pickle.PicklingError, *_UNCOPYABLE):
+            if str(spec.entry_point).startswith("__main__:"):
+                build = gymnasium.envs.registration.load_env_creator(spec.entry_point)
+                spec = dataclasses.replace(spec, entry_point=build)
+            pickled[name] = require("cloudpickle", "gymnasium").dumps(spec)
     inner = source.source if isinstance(source, Prolonged) else source
     # These run the user's module, and a subprocess cannot unpickle its classes before that.
-    names_module = isinstance(inner, Registered) and ":" in inner.name
-    if spec is None or names_module or isinstance(inner, UserCall):
-        return source
-    if str(spec.entry_point).startswith("__main__:"):
-        build = gymnasium.envs.registration.load_env_creator(spec.entry_point)
-        spec = dataclasses.replace(spec, entry_point=build)
-    return WithRegistration(source, spec)
+    runs_module = isinstance(inner, UserCall) or (
+        isinstance(inner, Registered) and ":" in inner.name
+    )
+    own = None if runs_module else getattr(env.unwrapped.spec, "id", None)
+    return WithRegistration(source, pickled, own)
 
 
 def is_vector(env: Any) -> bool:

@@ -6,11 +6,12 @@ from typing import Any
 
 import jax
 import numpy as np
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from jaxtyping import Bool
 
 from jaxpoac.core.errors import InputError
 from jaxpoac.envs.gymnasium import resets
+from jaxpoac.envs.gymnasium.generators import OwnGenerators
 from jaxpoac.envs.gymnasium.rows import MASK_KEY, MASK_METHOD, REWARD, RowLayout, Rows, Seeds
 from jaxpoac.envs.gymnasium.sources import layers
 
@@ -42,6 +43,7 @@ class Borrowed:
         self._shown, self._actual, self._first = np.zeros((3, self.count, layout.width))
         self.idle, self._in_use = np.zeros((2, self.count), bool)
         self._info: Any = {}
+        self._generators = OwnGenerators(base.envs if isinstance(base, SyncVectorEnv) else [])
         self._spent = np.zeros(self.count, bool)
         """Copies whose episode has ended, and which nothing has reset yet."""
         self._fresh = np.zeros(self.count, bool)
@@ -118,16 +120,21 @@ class Borrowed:
     def _reset_all(self, seeds: Seeds) -> None:
         each = list(itertools.islice(itertools.cycle(seeds.values()), self.count))
         self._spent, self._fresh = np.zeros(self.count, bool), np.ones(self.count, bool)
+        self._generators.seed(dict(enumerate(each)))
         self._write(*resets.reset_all(self._vector, each), self._fresh)
 
     def _reset_some(self, chosen: Bool[np.ndarray, " count"], seeds: Seeds) -> None:
         self._spent, self._fresh = self._spent & ~chosen, self._fresh | chosen
+        self._generators.seed(seeds)
         self._write(*resets.reset_some(self._vector, chosen, seeds), chosen)
 
     def _write(self, observation: Any, info: Any, chosen: Bool[np.ndarray, " count"]) -> None:
         """After a partial reset, some kinds answer for every copy, and some for the `chosen`."""
         numbers = np.flatnonzero(chosen)
-        whole = np.shape(jax.tree.leaves(observation)[0])[:1] != (len(numbers),) or chosen.all()
+        first = observation
+        while isinstance(first, Mapping | tuple):
+            first = next(iter(first.values() if isinstance(first, Mapping) else first))
+        whole = np.shape(first)[:1] != (len(numbers),) or chosen.all()
         for field in self._layout.observed:
             values = field.read(observation, (self.count if whole else len(numbers),))
             field.within(self._actual)[numbers] = values[numbers] if whole else values

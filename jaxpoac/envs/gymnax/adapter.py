@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
-from jaxpoac.core.env import MAX_HORIZON, EndingEnv, Env, Info, Outcome, State
+from jaxpoac.core.env import MAX_HORIZON, EndingEnv, Env, Info, Outcome, State, faded_horizon
 from jaxpoac.core.errors import InputError, check_count, unknown_name
 from jaxpoac.core.extras import require
 from jaxpoac.core.foreign_spaces import convert_space
@@ -20,6 +20,7 @@ from jaxpoac.core.spaces import Discrete, Space
 from jaxpoac.envs.base.declared import DeclaredEnv
 from jaxpoac.envs.base.libraries import building, default_settings, naming_trace
 from jaxpoac.envs.base.observed_spaces import observed_space
+from jaxpoac.envs.base.offsets import check_offsets
 from jaxpoac.envs.base.options import parse_options
 from jaxpoac.envs.base.signatures import change_fault
 from jaxpoac.envs.gymnax.limits import LIMIT, limit_refusal, params_reaching, time_limit
@@ -136,8 +137,8 @@ def from_gymnax(
         env: From gymnax 1.x or 0.0.9, and not already batched.
         params: They stay inputs of the compiled program, unless the environment needs them static.
         horizon: Defaults to the length of an episode if neither chance nor any action changes that,
-            and otherwise to `max_steps_in_episode`. A longer horizon raises that limit if it is
-            the default one, and is refused otherwise.
+            and otherwise to `max_steps_in_episode`, or to where a discount has fallen to 10⁻⁶. A
+            longer horizon raises that limit if it is the default one, and is refused otherwise.
         discount: The weight of each step's reward against the last one's.
         action_mask: From one observation to a boolean for each action, true where it is legal.
         hide: Flat coordinates to drop from the observation. `action_mask` still sees them, and the
@@ -179,16 +180,22 @@ def from_gymnax(
     factor, steps, _, observations = checked_declaration(
         discount, stated, actions, observations, action_mask
     )
-    view = None
+
+    def step(key: PRNGKeyArray, state: State) -> tuple[State, Any]:
+        later, outcome, *_ = advance(env, key, state, actions.blank(), narrow, jnp.int32(1))
+        return later, outcome.observation
+
+    view, narrow = None, _narrowed(params)
     if hide is not None:
         view, observations = hiding(observations, hide, actions)
+    else:
+        with default_settings():
+            check_offsets(observations, first, lambda key: begin(env, key, narrow)[::-1], step)
     own = inputs, env, fixed, view, params is not given
     held = GymnaxEnv(factor, steps, actions, observations, *own, info_names=names)
     if (horizon := horizon or _fixed_length(held) or time_limit(params)) is None:
-        raise InputError(
-            f"Episodes of {name} have no fixed length, and no {LIMIT} that is known to be at most "
-            f"{MAX_HORIZON:,}. Pass `horizon`."
-        )
+        lack = f"no fixed length, and no {LIMIT} that is known to be at most {MAX_HORIZON:,}"
+        horizon = faded_horizon(factor, f"Episodes of {name} have {lack}")
     return observing_reward(dataclasses.replace(held, horizon=horizon), observe_reward)
 
 

@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, UInt32
 
-from jaxpoac.core.env import MAX_HORIZON, EndingEnv, Info, Outcome, State
+from jaxpoac.core.checks import checked_discount
+from jaxpoac.core.env import MAX_HORIZON, EndingEnv, Info, Outcome, State, faded_horizon
 from jaxpoac.core.errors import InputError, check_count, unknown_name
 from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.core.spaces import Space
@@ -111,7 +112,7 @@ def suite_env(
     hide: Iterable[int] | None = None,
 ) -> SuiteEnv:
     if horizon is None and (horizon := build(None).game.limit) is None:
-        raise InputError(f"{name} has no time limit. Pass `horizon`.")
+        horizon = faded_horizon(checked_discount(discount), f"{name} has no time limit")
     own = build(check_count("horizon", horizon, maximum=MAX_HORIZON))
     spaces = own.game.actions, own.observations
     discount, horizon, actions, seen = checked_declaration(discount, horizon, *spaces)

@@ -21,6 +21,8 @@ _HOMES = {
 }
 _TAGS, _COLOURS, _STATES = 11, 6, 4
 _WALL, _OFF_THE_GRID = -1, 100
+_LOCKED, _WRAPPED_LOCKED = 2, 254
+"""In navix 0.7.4, the state of KeyCorridor's locked door comes out as -2, in a byte."""
 
 
 def _make(name: str, **options: Any) -> Game:
@@ -36,6 +38,8 @@ def _make(name: str, **options: Any) -> Game:
 
     def shown(now: Any) -> Any:
         seen = now.observation
+        if "symbolic" in kind:
+            return jnp.where(seen == _WRAPPED_LOCKED, _LOCKED, seen)
         return jnp.where(seen == _OFF_THE_GRID, _WALL, seen) if "categorical" in kind else seen
 
     def reset(key: Any) -> tuple[Any, Any]:

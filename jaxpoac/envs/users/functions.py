@@ -16,6 +16,7 @@ from jaxpoac.core.pytrees import pytree_dataclass
 from jaxpoac.core.spaces import Space
 from jaxpoac.envs.base.declared import DeclaredEnv
 from jaxpoac.envs.base.observed_spaces import in_types_of
+from jaxpoac.envs.base.offsets import check_offsets
 from jaxpoac.envs.base.signatures import check_mask, check_signatures, interchangeable, split_info
 from jaxpoac.envs.wrappers.observed_rewards import observing_reward
 
@@ -113,6 +114,9 @@ def make_env(
     found = if_in_reach(lambda: check_signatures(*functions, actions, seen))
     example, ends, names = found or (None, False, ())
     seen = in_types_of(seen, example)
+    if found:
+        reset, step = functions
+        check_offsets(seen, example, reset, lambda *given: step(*given, actions.blank())[:2])
     declaration = checked_declaration(discount, horizon, actions, seen, action_mask)
     env = (EndingFunctionEnv if ends else FunctionEnv)(*declaration, *functions, info_names=names)
     return observing_reward(env, observe_reward)

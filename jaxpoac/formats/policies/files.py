@@ -8,6 +8,7 @@ import numpy as np
 from jaxpoac.core.checks import check_distributions, check_shape, finite_array
 from jaxpoac.core.env import Env
 from jaxpoac.core.errors import InputError, unknown_name
+from jaxpoac.core.products import with_origins
 from jaxpoac.exact.families import family_of
 from jaxpoac.formats import archives
 from jaxpoac.formats.archives import Arrays
@@ -158,8 +159,10 @@ def load_policy(
             policy = belief_from_arrays(arrays, env) if belief else _table(arrays, env, batch, kind)
             if env is not None:
                 _check_name_order(archives.stored_names(arrays), family_of(env).names)
-        if env is not None and not is_plain(env.observation_space, env.action_space):
-            spaces = env.observation_space, env.action_space
+        if env is not None and not is_plain(
+            seen := with_origins(env.observation_space), env.action_space
+        ):
+            spaces = seen, env.action_space
         if spaces and kind in ("stationary", "belief"):
             raise InputError(f"A {kind} policy needs counted observations and actions, unmasked.")
         if spaces:

@@ -10,10 +10,10 @@ from jaxpoac.core.checks import checked_setting, finite_array
 from jaxpoac.core.env import Env
 from jaxpoac.core.errors import InputError, check_count
 from jaxpoac.core.pytrees import named_leaves
+from jaxpoac.core.stored_spaces import space_to_json
 from jaxpoac.formats import archives
 from jaxpoac.formats.archives import Arrays
 from jaxpoac.formats.migrations.format_2 import network_from_format_2
-from jaxpoac.formats.policies.spaces import space_to_json
 from jaxpoac.formats.policies.translated import pop_spaces
 from jaxpoac.networks.architecture import DEFAULT_ACTOR, OWN, Architecture
 from jaxpoac.networks.assembly import assemble, with_last_action

@@ -4,9 +4,9 @@ from jaxpoac.core.env import Env
 from jaxpoac.core.errors import if_in_reach
 from jaxpoac.core.masks import beside_mask
 from jaxpoac.core.spaces import Discrete, Space
+from jaxpoac.core.stored_spaces import space_from_json, space_to_json
 from jaxpoac.formats import archives
 from jaxpoac.formats.archives import Arrays
-from jaxpoac.formats.policies.spaces import space_from_json, space_to_json
 from jaxpoac.memory.translated import TranslatedWindows, is_plain
 
 _FIELDS = {"observation_space": "observations", "action_space": "actions"}

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 from jaxpoac.core import scopes
 from jaxpoac.core.env import Env, Outcome
 from jaxpoac.core.errors import InputError
+from jaxpoac.core.products import origins_of
 from jaxpoac.core.pytrees import pytree_dataclass, select, select_rows, static, take
 from jaxpoac.core.sharding import Devices
 from jaxpoac.core.spaces import Box, Discrete
@@ -86,7 +87,6 @@ class ParallelRequest:
     def streams(self) -> int:
         return len(self.length)
 
-    @jax.jit
     def act(
         self,
         step: Int[ArrayLike, ""],
@@ -98,6 +98,14 @@ class ParallelRequest:
 
         Where `ended` is set, `observation` is the first of a new episode.
         """
+        space = cast(Any, self.policy.memory).observations
+        if any(origin.any() for origin in origins_of(space)):
+            # `jit` would round a reading before it had been measured from its origin.
+            observation = space.cast(observation)
+        return self._act(step, cursor, observation, ended)
+
+    @jax.jit
+    def _act(self, step: Any, cursor: Cursor, observation: Any, ended: Any) -> tuple:
         cursor = self.see(cursor, observation, ended)
         with jax.named_scope(scopes.ACTING):
             action = self.policy.act(jax.random.fold_in(self.key, step), step, cursor.carry)

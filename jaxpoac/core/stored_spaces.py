@@ -6,7 +6,7 @@ from typing import Any
 
 from jaxpoac.core.errors import InputError, check_count
 from jaxpoac.core.masks import EntryMasks, Masked, MaskField
-from jaxpoac.core.products import MultiDiscrete, Product
+from jaxpoac.core.products import MultiDiscrete, Product, origins_of, with_origins
 from jaxpoac.core.spaces import MAX_COUNT, Box, Discrete, Space
 
 
@@ -15,7 +15,7 @@ def space_to_json(space: Space) -> str:
 
 
 def space_from_json(text: str, field: str, current: Space | None = None) -> Space:
-    """The stored space. `current` is the environment's: it must agree, and is then returned."""
+    """The stored space. `current` is the environment's: it must agree, and lends its code."""
     try:
         stored = _built(json.loads(text))
     except (LookupError, RecursionError, TypeError, ValueError) as error:
@@ -27,22 +27,29 @@ def space_from_json(text: str, field: str, current: Space | None = None) -> Spac
                 "Pass the environment: load_policy(path, env)."
             )
         return stored
-    if _described(current) != _described(stored):
+    check_same_space(field, stored, current)
+    return with_origins(current, origins_of(stored))
+
+
+def check_same_space(field: str, own: Space, current: Space) -> None:
+    """A policy's `own` against the environment's. A policy brings its origins with it."""
+    own, current = with_origins(own), with_origins(current)
+    if own != current and _described(own) != _described(current):
         raise InputError(
-            f"The policy is for {field} {space_to_json(stored)}, "
+            f"The policy is for {field} {space_to_json(own)}, "
             f"but the environment has {space_to_json(current)}."
         )
-    return current
 
 
 def _described(space: Space) -> dict[str, Any]:
     match space:
         case Discrete(n):
             return {"kind": "discrete", "n": n}
-        case Box(shape, low, high, pixels):
+        case Box(shape, low, high, pixels, origin):
             # JSON has no infinity.
             low_, high_ = ([x if math.isfinite(x) else None for x in b] for b in (low, high))
-            return {"kind": "box", "shape": shape, "low": low_, "high": high_, "pixels": pixels}
+            box = {"kind": "box", "shape": shape, "low": low_, "high": high_, "pixels": pixels}
+            return box | ({"origin": origin} if origin else {})
         case MultiDiscrete(counts, starts, shape):
             return {"kind": "multi-discrete", "counts": counts, "starts": starts, "shape": shape}
         case Product(keys, parts):
@@ -68,7 +75,10 @@ def _built(stored: dict[str, Any]) -> Space:
             return Discrete(check_count("n", stored["n"]))
         case "box":
             bounds = bound("low", -math.inf), bound("high", math.inf)
-            return Box(whole("shape"), *bounds, bool(stored["pixels"]))
+            shape, origin = whole("shape"), tuple(map(float, stored.get("origin", ())))
+            if origin and (len(origin) != math.prod(shape) or not math.isfinite(sum(origin))):
+                raise ValueError("its origin is not a finite number for each entry.")
+            return Box(shape, *bounds, bool(stored["pixels"]), origin)
         case "multi-discrete":
             counts, starts, shape = whole("counts"), whole("starts", -MAX_COUNT), whole("shape")
             if not len(counts) == len(starts) == math.prod(shape):
