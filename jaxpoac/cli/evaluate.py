@@ -23,6 +23,7 @@ from jaxpoac.formats.runs.folders import policy_file
 from jaxpoac.formats.runs.sweep_folders import MANIFEST_FILE, POLICIES
 from jaxpoac.policies.base import Mixture, WindowPolicy
 from jaxpoac.policies.beliefs import BeliefPolicy
+from jaxpoac.policies.graphs import GraphPolicy
 from jaxpoac.policies.tables import StationaryPolicy
 from jaxpoac.runs.outcomes import baseline_value, exact_value
 
@@ -103,7 +104,7 @@ def _horizon(policy: Any, model: Env, flags: argparse.Namespace) -> int | None:
     wanted = None if flags.horizon == "none" else model.horizon
     if wanted is None and flags.horizon is not None and not model.discount < 1:
         raise InputError("--horizon none needs a discount below 1, and this environment's is 1.")
-    if isinstance(policy, _STATIONARY):
+    if isinstance(policy, _STATIONARY) or (isinstance(policy, GraphPolicy) and not policy.horizon):
         return None if is_endless(model) else wanted
     # A default horizon is no wish of the user's, so the policy's takes its place.
     built = is_task(flags.env) or scheme_of(flags.env) is not None
@@ -111,7 +112,8 @@ def _horizon(policy: Any, model: Env, flags: argparse.Namespace) -> int | None:
     stated = flags.horizon is not None or not (model.horizon is None or by_default)
     if not isinstance(policy, WindowPolicy):
         # Trained with no horizon, a network has played until the discount had faded.
-        endless = model.horizon is None and policy.horizon == fading_steps(float(model.discount))
+        faded = policy.horizon == fading_steps(float(model.discount))
+        endless = model.horizon is None and faded and not isinstance(policy, GraphPolicy)
         return wanted if stated or endless else policy.horizon
     # Tables and gains are [...,H,_,_]; an actor says its own horizon.
     own = getattr(policy, "horizon", None) or jax.tree.leaves(policy)[0].shape[-3]

@@ -52,11 +52,9 @@ def _check(flags: argparse.Namespace, bounds: bool) -> None:
     if flags.out is None:
         if flags.overwrite:
             raise InputError("--overwrite has no effect without --out.")
-    elif bounds or flags.memory is not None:
+    else:
         suffixes = (".npz", *vector_files.SUFFIXES * bounds)
         check_output_file("--out", Path(flags.out), suffixes, flags.overwrite)
-    else:
-        raise InputError("With a horizon, --out needs --memory: the optimum comes with no policy.")
 
 
 def _bounds(model: Env, flags: argparse.Namespace) -> _Answer:
@@ -75,9 +73,12 @@ def _bounds(model: Env, flags: argparse.Namespace) -> _Answer:
 
 
 def _optimum(model: Env, flags: argparse.Namespace) -> _Answer:
-    value, method = optimal_value(model)
+    if flags.out is None:
+        (value, method), policy = optimal_value(model), None
+    else:
+        (value, method), policy = family_of(model).optimal_policy(effort=1.0)
     row = "Optimal value", f"{figure(value)} (over all histories; {method})"
-    return {"optimal_value": value, "method": method}, [row], None
+    return {"optimal_value": value, "method": method}, [row], policy
 
 
 def _best_window(model: Env, flags: argparse.Namespace) -> _Answer:

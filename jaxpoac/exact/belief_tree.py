@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from jaxpoac.exact.graphs import StepPlan
 from jaxpoac.exact.work import product_work
 from jaxpoac.models.dynamics import Dynamics
 
@@ -19,6 +20,7 @@ class _Layer(NamedTuple):
     source: Int[np.ndarray, " E"]
     chance: Float[np.ndarray, " E"]
     target: Int[np.ndarray, " E"]
+    observation: Int[np.ndarray, " E"]
 
 
 class BeliefTree:
@@ -30,7 +32,8 @@ class BeliefTree:
         self._stored_bytes = 0
         self._salt = np.random.default_rng(0).integers(2**64, size=model.states, dtype=np.uint64)
         joint = model.first_emission().T * model.start
-        joint = joint[joint.any(axis=1)]
+        self._first_observations = np.flatnonzero(joint.any(axis=1))
+        joint = joint[self._first_observations]
         self._first_chance = joint.sum(axis=1)
         self._first_target = self._settle(joint / self._first_chance[:, None])
 
@@ -62,15 +65,38 @@ class BeliefTree:
         children = moved[action, belief] * emission[action, :, observation]
         children /= chance[:, None]
         target = self._settle(children, self.depth + 1)
-        self._layers.append(_Layer(rewards, belief * model.actions + action, chance, target))
+        source, seen = belief * model.actions + action, observation.astype(np.int32)
+        self._layers.append(_Layer(rewards, source, chance, target, seen))
         self._stored_bytes += sum(table.nbytes for table in self._layers[-1])
 
     def root_value(self, values: Float[np.ndarray, " N"]) -> float:
         """The optimal value, given the optimal value of each of `beliefs`."""
-        for rewards, source, chance, target in reversed(self._layers):
-            future = np.bincount(source, chance * values[target], rewards.size)
-            values = (rewards + self.model.discount * future.reshape(rewards.shape)).max(axis=1)
+        for layer in reversed(self._layers):
+            values = self._action_values(layer, values).max(axis=1)
         return float(self._first_chance @ values[self._first_target])
+
+    def plans(
+        self, values: Float[np.ndarray, " N"]
+    ) -> tuple[Int[np.ndarray, " O"], list[StepPlan]]:
+        """The belief after each first observation, and how to earn `root_value` up to `depth`."""
+        model, plans = self.model, list[StepPlan]()
+        for layer in reversed(self._layers):
+            worth = self._action_values(layer, values)
+            values, actions = worth.max(axis=1), worth.argmax(axis=1)
+            belief, action = np.divmod(layer.source, model.actions)
+            taken, links = (
+                action == actions[belief],
+                np.zeros((len(values), model.observations), int),
+            )
+            links[belief[taken], layer.observation[taken]] = layer.target[taken]
+            plans.insert(0, StepPlan(actions, links))
+        first = np.zeros(model.observations, int)
+        first[self._first_observations] = self._first_target
+        return first, plans
+
+    def _action_values(self, layer: _Layer, later: np.ndarray) -> Float[np.ndarray, "N A"]:
+        future = np.bincount(layer.source, layer.chance * later[layer.target], layer.rewards.size)
+        return layer.rewards + self.model.discount * future.reshape(layer.rewards.shape)
 
     def _settle(self, beliefs: Float[np.ndarray, "E S"], step: int = 0) -> Int[np.ndarray, " E"]:
         """Keep the distinct beliefs, count their branches, and return where each one went."""

@@ -27,6 +27,7 @@ from jaxpoac.memory.translated import is_plain
 from jaxpoac.memory.vector_windows import VectorWindows
 from jaxpoac.memory.windows import Windows
 from jaxpoac.policies.base import Mixture, Policy, WindowPolicy
+from jaxpoac.policies.graphs import GraphPolicy
 from jaxpoac.policies.translated import TranslatedPolicy, in_spaces
 from jaxpoac.policies.uniform import UniformPolicy
 
@@ -72,7 +73,7 @@ def components_of(env: Env, policy: Policy | Mixture | None) -> tuple[Any, int]:
             check_same_space(field, *pair)
     elif isinstance(components, WindowPolicy) and not is_plain(*spaces):
         return in_spaces(components, *spaces), count
-    elif isinstance(memory := components.memory, Windows | VectorWindows | Beliefs):
+    elif isinstance(memory := components.memory, Windows | VectorWindows | Beliefs | GraphPolicy):
         # A table would clip an index that is out of range, and act on.
         sizes, wanted = (memory.observations, memory.actions), (env.observations, env.actions)
         if sizes != wanted:

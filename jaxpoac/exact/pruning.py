@@ -1,7 +1,7 @@
 """Removal of the alpha vectors that are best at no belief."""
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from jaxpoac.exact.work import WorkLimit, product_work
 
@@ -11,8 +11,8 @@ the best there, and of that best. A tolerance shared by all would grow with any 
 _CHUNK_ENTRIES = 2**19
 
 
-def prune(vectors: Float[np.ndarray, "N S"], limit: WorkLimit) -> Float[np.ndarray, "n S"]:
-    """A subset with the same upper envelope over beliefs."""
+def prune(vectors: Float[np.ndarray, "N S"], limit: WorkLimit) -> Int[np.ndarray, " n"]:
+    """The places of a subset with the same upper envelope over beliefs."""
     limit.spend(50_000 + 20 * vectors.size)
     top = vectors.max(axis=0)
     # What the safest vector beats everywhere must not set the scale.
@@ -20,7 +20,7 @@ def prune(vectors: Float[np.ndarray, "N S"], limit: WorkLimit) -> Float[np.ndarr
     stays = (vectors > vectors[safest]).any(axis=1)
     stays[safest] = True
     if len(vectors := vectors[stays]) == 1:
-        return vectors
+        return np.flatnonzero(stays)
     spread = np.ptp(vectors, axis=0)
     scaled = (vectors - top)[:, spread > 0] / spread.max()
     noise = _ROUNDING * np.abs(top)[spread > 0] / spread.max()
@@ -38,7 +38,7 @@ def prune(vectors: Float[np.ndarray, "N S"], limit: WorkLimit) -> Float[np.ndarr
             limit.spend(product_work(len(witnesses), scaled.shape[1], len(pending)))
             winners = np.unique((witnesses @ scaled[pending].T).argmax(axis=1))
             kept, pending = np.append(kept, pending[winners]), np.delete(pending, winners)
-    return vectors[kept]
+    return np.flatnonzero(stays)[kept]
 
 
 def _play(

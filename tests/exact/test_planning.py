@@ -29,7 +29,7 @@ def test_both_methods_and_every_meeting_point_match_recursion(oracle, seed, size
     assert optimal_value(model).value == expected
     vectors = [np.zeros((1, model.states))]
     for step in reversed(range(horizon)):
-        vectors.insert(0, back_up(model, step, vectors[0], WorkLimit(np.inf)))
+        vectors.insert(0, back_up(model, step, vectors[0], WorkLimit(np.inf))[0])
     tree = BeliefTree(model)
     for at_step in vectors:
         assert tree.root_value((tree.beliefs @ at_step.T).max(axis=1)) == expected
@@ -62,7 +62,7 @@ def test_relabelling_and_rescaling_change_nothing(oracle, seed, kind):
 def test_pruning_keeps_the_envelope_and_little_else(seed, states, with_ties):
     rng = np.random.default_rng(seed)
     vectors = rng.integers(3, size=(40, states)) if with_ties else rng.normal(size=(40, states))
-    kept = prune(vectors.astype(float), WorkLimit(np.inf))
+    kept = vectors[prune(vectors.astype(float), WorkLimit(np.inf))]
 
     def margin(vector, rivals):
         """The most by which `vector` beats all rivals at one belief."""
@@ -84,7 +84,7 @@ def test_long_locks_are_solved(model):
 def test_a_long_tiger_agrees_between_the_two_methods():
     model, vectors = tiger(20), np.zeros((1, 2))
     for step in reversed(range(20)):
-        vectors = back_up(model, step, vectors, WorkLimit(np.inf))
+        vectors, _ = back_up(model, step, vectors, WorkLimit(np.inf))
     assert optimal_value(model) == (pytest.approx((vectors @ model.start).max()), "belief tree")
 
 

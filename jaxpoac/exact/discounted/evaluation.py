@@ -28,7 +28,7 @@ def endless_value(model: Env, policy: StationaryPolicy) -> float:
         return mixed(chain.pulled(0, chain.before_observing(1, values.reshape(shape))))
 
     reward = mixed(np.broadcast_to(rewards, (1, chain.kept, *rewards.shape)))
-    return float(_solved(ahead, reward, chain.model.discount) @ chain.first().ravel())
+    return float(solved(ahead, reward, chain.model.discount) @ chain.first().ravel())
 
 
 def endless_uniform_value(model: Env) -> float:
@@ -37,10 +37,10 @@ def endless_uniform_value(model: Env) -> float:
     def ahead(values: Vector) -> Vector:
         return (model.moves @ values).reshape(model.actions, -1).mean(axis=0)
 
-    return float(_solved(ahead, model.reward.mean(axis=1), model.discount) @ model.start)
+    return float(solved(ahead, model.reward.mean(axis=1), model.discount) @ model.start)
 
 
-def _solved(ahead: Callable[[Vector], Vector], reward: Vector, discount: float) -> Vector:
+def solved(ahead: Callable[[Vector], Vector], reward: Vector, discount: float) -> Vector:
     """`v = reward + discount * ahead(v)`. The residual bounds the error."""
     system = LinearOperator((len(reward),) * 2, lambda v: v - discount * ahead(v), dtype=float)
     values, accuracy = np.zeros_like(reward), max(_ACCURACY * (1 - discount), 1e-14)

@@ -32,6 +32,10 @@ def discounted_form(model: Env) -> SparseTabular:
         raise InputError("With no horizon, the discount must be below 1. Pass `horizon`.")
     if not np.abs(sparse.reward).max() < 1e150:
         raise InputError("With no horizon, rewards must be smaller than 1e150.")
+    return with_whole_rows(sparse)
+
+
+def with_whole_rows(sparse: SparseTabular) -> SparseTabular:
     moves, signals = (
         csr_array(diags_array(1 / rows.sum(axis=1)) @ rows).sorted_indices()
         for rows in (sparse.moves, sparse.signals)

@@ -89,6 +89,10 @@ class Family(Generic[Model]):
     def optimal_value(self, effort: float) -> Optimum:
         raise self._lacks("known optimum")
 
+    def optimal_policy(self, effort: float) -> tuple[Optimum, Any]:
+        """The optimum, and a policy that earns it."""
+        raise self._lacks("known optimal policy")
+
     def best_memory_policy(self, memory: int, **search: Any) -> MemoryOptimum:
         """`search` holds `starts`, `seed` and `certify`, which a family may ignore."""
         raise self._lacks("known best policy")

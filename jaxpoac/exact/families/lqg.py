@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxpoac.core.env import Env
+from jaxpoac.core.env import Env, horizon_of
 from jaxpoac.core.errors import InputError
 from jaxpoac.core.rows import figure
 from jaxpoac.core.spaces import Box
@@ -38,6 +38,12 @@ class LQGFamily(Family[LQG]):
 
     def optimal_value(self, effort: float) -> Optimum:
         return lqg.optimal_value(self.model)
+
+    def optimal_policy(self, effort: float) -> tuple[Optimum, Any]:
+        found = self.best_memory_policy(horizon_of(self.model) - 1)
+        if not found.certified:
+            raise InputError("No gains were found that meet the optimum. Pass `memory`.")
+        return self.optimal_value(effort), found.policy
 
     def best_memory_policy(self, memory: int, **search: Any) -> MemoryOptimum:
         return lqg.best_memory_policy(self.model, memory)

@@ -15,6 +15,7 @@ from jaxpoac.formats.archives import Arrays
 from jaxpoac.formats.files import PathLike, naming
 from jaxpoac.formats.policies.beliefs import belief_arrays, belief_from_arrays
 from jaxpoac.formats.policies.gains import linear_policy_arrays, linear_policy_from_arrays
+from jaxpoac.formats.policies.graphs import graph_arrays, graph_from_arrays, holds_graph, read_graph
 from jaxpoac.formats.policies.translated import pop_spaces, space_arrays
 from jaxpoac.formats.policies.vectors import (
     holds_vectors,
@@ -28,13 +29,14 @@ from jaxpoac.models.tabular import Names
 from jaxpoac.policies.base import Mixture, Policy
 from jaxpoac.policies.beliefs import BeliefPolicy
 from jaxpoac.policies.gains import LinearPolicy
+from jaxpoac.policies.graphs import GraphPolicy
 from jaxpoac.policies.tables import StationaryPolicy, TablePolicy
 from jaxpoac.policies.translated import TranslatedPolicy, in_spaces
 
 _WINDOW_KEYS = ("observations", "actions", "memory")
 _KINDS = (
     *("table", "mixture", "linear", "linear-mixture", "actor", "actor-mixture"),
-    *("network", "stationary", "belief"),
+    *("network", "stationary", "belief", "graph"),
 )
 
 
@@ -77,6 +79,10 @@ def save_policy(
     elif isinstance(single, BeliefPolicy):
         kind, arrays = "belief", belief_arrays(single)
         belief_from_arrays(arrays, None)
+        spaces = archives.name_arrays(dataclasses.replace(names or Names(), states=None))
+    elif isinstance(single, GraphPolicy):
+        kind, arrays = "graph", graph_arrays(single)
+        graph_from_arrays(arrays, None)
         spaces = archives.name_arrays(dataclasses.replace(names or Names(), states=None))
     elif isinstance(single, LinearPolicy):
         kind, arrays = "linear", linear_policy_arrays(single)
@@ -127,7 +133,7 @@ def load_policy(
     """
     with naming(path):
         if holds_vectors(path):
-            return read_vectors(path, env)
+            return (read_graph if holds_graph(path) else read_vectors)(path, env)
         arrays = archives.read_arrays(path)
         stationary = np.ndim(arrays.get("probs", 0)) == 2
         implied = "linear" if "gains" in arrays else "stationary" if stationary else "table"
@@ -155,15 +161,15 @@ def load_policy(
         elif kind.startswith("linear"):
             policy = linear_policy_from_arrays(arrays, env, batch)
         else:
-            belief = kind == "belief"
-            policy = belief_from_arrays(arrays, env) if belief else _table(arrays, env, batch, kind)
+            read: Any = {"belief": belief_from_arrays, "graph": graph_from_arrays}.get(kind)
+            policy = read(arrays, env) if read else _table(arrays, env, batch, kind)
             if env is not None:
                 _check_name_order(archives.stored_names(arrays), family_of(env).names)
         if env is not None and not is_plain(
             seen := with_origins(env.observation_space), env.action_space
         ):
             spaces = seen, env.action_space
-        if spaces and kind in ("stationary", "belief"):
+        if spaces and kind in ("stationary", "belief", "graph"):
             raise InputError(f"A {kind} policy needs counted observations and actions, unmasked.")
         if spaces:
             policy = in_spaces(policy, *spaces)

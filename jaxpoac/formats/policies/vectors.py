@@ -14,10 +14,12 @@ from jaxtyping import Float
 from jaxpoac.core.env import Env
 from jaxpoac.core.errors import InputError, check_fits
 from jaxpoac.exact.discounted.blocks import Blocks, Points, cut_into_blocks
-from jaxpoac.exact.discounted.linear import discounted_form
+from jaxpoac.exact.discounted.linear import with_whole_rows
 from jaxpoac.exact.discounted.policies import belief_policy, least_value
+from jaxpoac.exact.families import family_of
 from jaxpoac.formats import xml_files
 from jaxpoac.formats.files import FORMAT_VERSION, PathLike, atomic_write, check_version, naming
+from jaxpoac.models.sparse import sparse_form
 from jaxpoac.policies.beliefs import BeliefPolicy
 
 SUFFIXES = (".alpha", ".policy")
@@ -42,7 +44,7 @@ def holds_vectors(path: PathLike) -> bool:
     if not (first == b"<" or first.isdigit() or names_vectors(path)):
         raise InputError(
             "This is not a policy: neither an .npz archive, nor SARSOP's XML, nor the vectors "
-            "of pomdp-solve."
+            "or the graph of pomdp-solve."
         )
     return True
 
@@ -93,9 +95,9 @@ def _vectors_of(policy: Any, length: int) -> Iterator[_Vector]:
 
 
 def read_vectors(path: PathLike, env: Env | None) -> BeliefPolicy:
-    if env is None:
-        raise InputError("This file has no model to form beliefs with. Pass the model as env=.")
-    model, size = discounted_form(env), Path(path).stat().st_size
+    if env is None or (tables := family_of(env).as_dynamics()) is None:
+        raise InputError("This file has no model to form beliefs with. Pass a tabular one as env=.")
+    model, size = with_whole_rows(sparse_form(tables)), Path(path).stat().st_size
     check_fits(f"Reading {size / 1e6:,.0f} MB of text", 4 * size, "An .npz file needs far less.")
     read = _read_xml if _first_letter(path) == b"<" else _read_alpha
     if not (vectors := list(read(path, model))):
@@ -154,7 +156,8 @@ def _over_blocks(
     blocks: Blocks, actions: np.ndarray, parts: np.ndarray, numbers: Float[np.ndarray, "N Y"]
 ) -> BeliefPolicy:
     model, length = blocks.model, numbers.shape[1]
-    floor, start_vector, pieces = min(least_value(blocks), numbers.min()), np.zeros(0), []
+    least = least_value(blocks) if model.discount < 1 else math.inf
+    floor, start_vector, pieces = min(least, numbers.min()), np.zeros(0), []
     for block, states in enumerate(blocks.states):
         if states[0] == model.states:
             by_part = model.start.reshape(-1, length)
