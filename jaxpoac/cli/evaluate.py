@@ -50,6 +50,9 @@ def run(flags: argparse.Namespace) -> Report:
     memory = cast(Any, single).windows.memory if isinstance(single, WindowPolicy) else None
     if model.horizon != horizon:
         model = load(flags.env, horizon=horizon or faded_horizon(model.discount))
+        if isinstance(policy, GraphPolicy):
+            # The first node of a .pg file is the best for the horizon.
+            policy = load_policy(policy_file(path), model)
     model = observing_reward(model, observes)
 
     saved = []

@@ -48,6 +48,10 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     report.add_argument(
         "--target", type=float, metavar="V", help="the value that counts as a success"
     )
+    summary = "a value to draw as a line among the curves; may be repeated"
+    report.add_argument(
+        "--reference", type=reference, action="append", metavar="[NAME=]V", help=summary
+    )
     _add_profile(_add_learning(_add_env(command("profile", "show where a run's time goes"))))
     command("envs", "list the named tasks and their options")
 
@@ -165,6 +169,11 @@ def _add_out(parser: _Parser, summary: str) -> None:
     add("--out", metavar="DIR", help=summary)
     add("--checkpoint-seconds", type=seconds, metavar="T", default=5, help="between saves (5)")
     add("--callback", metavar="MODULE:FUNCTION", help="call this with each round's figures")
+
+
+def reference(text: str) -> tuple[str, float]:
+    name, _, value = text.rpartition("=")
+    return name.strip() or "Reference", float(value)
 
 
 def _add_solve(parser: _Parser) -> None:

@@ -3,18 +3,23 @@
 import argparse
 
 from jaxpoac.cli.output import Report
+from jaxpoac.core.errors import InputError
 from jaxpoac.report.labels import label
 from jaxpoac.report.page import report_on
 from jaxpoac.report.tables import with_interval
 
 
 def run(flags: argparse.Namespace) -> Report:
-    (files, axes, points), aggregates, warning = report_on(flags.folder, flags.target)
+    if len(references := dict(flags.reference or ())) < len(flags.reference or ()):
+        raise InputError("Each --reference needs a name of its own, as in --reference Human=31.")
+    found = report_on(flags.folder, flags.target, references)
+    (files, axes, points), aggregates, compared, notes, warning = found
     fields = ("settings", "runs", "failed", "mean", "iqm", "success")
     facts = {
         "files": list(map(str, files)),
         "points": [{field: getattr(point, field) for field in fields} for point in points],
         "aggregates": [own._asdict() for own in aggregates],
+        "comparisons": [own._asdict() for own in compared],
         "finished": not warning,
     }
     rows = [
@@ -26,7 +31,7 @@ def run(flags: argparse.Namespace) -> Report:
         for point in points
     ]
     saved = [("Page", str(files[0])), ("Beside it", ", ".join(file.name for file in files[1:]))]
-    sections = {"Interquartile mean value; success rate": rows}
+    sections = {"Interquartile mean value; success rate": rows + [("Note", note) for note in notes]}
     if aggregates:
         scores = [(own.name, with_interval(own.iqm, ".3f")) for own in aggregates]
         sections[f"Interquartile mean score across {aggregates[0].tasks} tasks"] = scores

@@ -9,12 +9,13 @@ from jaxtyping import Float
 
 from jaxpoac.report.labels import divide_keys, label
 from jaxpoac.report.summaries import (
-    RESAMPLES,
-    TAILS,
     IntervalEstimate,
     PointSummary,
     interquartile_mean,
+    student_interval,
 )
+
+_RESAMPLES = 1000
 
 
 class Aggregate(NamedTuple):
@@ -50,8 +51,11 @@ def aggregate(points: Sequence[PointSummary], axes: Sequence[str]) -> list[Aggre
 def _across(name: str, tasks: list[Float[np.ndarray, " runs"]]) -> Aggregate:
     """The runs are resampled within each task. The first row is the sample itself."""
     rng = np.random.default_rng(0)
-    draws = [np.vstack([runs, rng.choice(runs, (RESAMPLES, len(runs)))]) for runs in tasks]
+    draws = [np.vstack([runs, rng.choice(runs, (_RESAMPLES, len(runs)))]) for runs in tasks]
     iqm = interquartile_mean(np.hstack(draws))
     mean = np.mean([runs.mean(axis=1) for runs in draws], axis=0)
-    estimates = (IntervalEstimate(own[0], *np.percentile(own[1:], TAILS)) for own in (iqm, mean))
+    # Resampling understates the spread of few runs, and one task may hold all of that spread.
+    freedom = min(map(len, tasks)) - 1 or np.nan
+    gain = np.sqrt(1 + 1 / freedom)
+    estimates = (student_interval(own[0], gain * own[1:].std(), freedom) for own in (iqm, mean))
     return Aggregate(name, len(tasks), sum(map(len, tasks)), *estimates)

@@ -1,10 +1,11 @@
 """The figures of a report, as Matplotlib figures with captions."""
 
+import functools
 import math
 import re
 import textwrap
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from jaxpoac.core.extras import require
 from jaxpoac.core.settings import NETWORK_METHODS
 from jaxpoac.report.aggregates import Aggregate
 from jaxpoac.report.labels import divide_keys, label, shown
-from jaxpoac.report.summaries import IntervalEstimate, PointSummary
+from jaxpoac.report.summaries import IntervalEstimate, PointSummary, best_points
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#888888")
@@ -42,21 +43,26 @@ class Picture(NamedTuple):
 
 
 def pictures(
-    points: Points, axes: Sequence[str], aggregates: Sequence[Aggregate] = ()
+    points: Points,
+    axes: Sequence[str],
+    aggregates: Sequence[Aggregate] = (),
+    references: Mapping[str, float] | None = None,
 ) -> Iterator[Picture]:
     """Draw and save these under `STYLE`. `axes` are the keys that vary between the points."""
-    figure, omitted = _panels(points, axes, _draw_returns, _mark_values)
+    figure, omitted = _panels(
+        points, axes, _draw_returns, functools.partial(_mark_values, references or {})
+    )
     yield Picture(
         "curves",
         "The mean value of the policy that would have been returned after so many steps, with a "
-        "95% bootstrap interval over seeds. A dot marks that of the policies that were returned, "
+        "95% interval over seeds. A dot marks that of the policies that were returned, "
         f"which the last steps serve to choose.{_played_note(points)}{omitted}",
         figure,
     )
-    best = _best(points, _MOST_ROWS)
+    best = best_points(points, _MOST_ROWS)
     yield Picture(
         "values",
-        "The interquartile mean of the returned policies' values, with a 95% bootstrap interval, "
+        "The interquartile mean of the returned policies' values, with a 95% interval, "
         f"and the share of runs that succeeded, with Wilson's.{_omission(best, points)}",
         _values(best, axes),
     )
@@ -76,8 +82,8 @@ def pictures(
     if len(axes) == 2:
         caption = "The interquartile mean of the returned policies' values."
         yield Picture("heat-map", caption, _heat_map(points, *axes))
-    if trained := _best([point for point in points if point.diagnostics], len(_COLOURS)):
-        caption = "Each round's diagnostics: the mean over seeds, with a 95% bootstrap interval."
+    if trained := best_points([point for point in points if point.diagnostics], len(_COLOURS)):
+        caption = "Each round's diagnostics: the mean over seeds, with a 95% interval."
         omitted = _omission(trained, [point for point in points if point.diagnostics])
         yield Picture("diagnostics", caption + omitted, _diagnostics(trained, axes))
     if finite := [point for point in points if np.isfinite(point.survivors.centre).any()]:
@@ -103,11 +109,6 @@ def _figure(width: float, height: float) -> Any:
     return require("matplotlib.figure", "plots").Figure((width, height), layout="constrained")
 
 
-def _best(points: Points, most: int) -> list[PointSummary]:
-    ranked = np.argsort([-point.iqm.centre for point in points], kind="stable")
-    return [points[index] for index in sorted(ranked[:most])]
-
-
 def _omission(drawn: Points, points: Points) -> str:
     if len(drawn) == len(points):
         return ""
@@ -125,7 +126,9 @@ def _panels(
     tasks = defaultdict(list)
     for point in points:
         tasks[label(point.names, of_task)].append(point)
-    panels = {title: _best(tasks[title], len(_COLOURS)) for title in list(tasks)[:_MOST_PANELS]}
+    panels = {
+        title: best_points(tasks[title], len(_COLOURS)) for title in list(tasks)[:_MOST_PANELS]
+    }
     drawn = [point for lines in panels.values() for point in lines]
     names = list(dict.fromkeys(label(point.names, of_line) for point in drawn))
     # A line keeps its colour across panels, under one legend, while there are enough colours.
@@ -187,8 +190,8 @@ def _draw_returns(panel: Any, point: PointSummary, colour: str) -> None:
     panel.set_ylabel("Value")
 
 
-def _mark_values(panel: Any, points: Points) -> dict[str, Any]:
-    """Lines for the uniform and the best known value. Gives the legend's entries."""
+def _mark_values(references: Mapping[str, float], panel: Any, points: Points) -> dict[str, Any]:
+    """Lines for the user's, the uniform and the best known values. Gives the legend's entries."""
     line = require("matplotlib.lines", "plots").Line2D
     marks = {
         "Returned policy, with its interval": line([], [], color=_GREY, marker="o", ms=4, ls="")
@@ -196,6 +199,9 @@ def _mark_values(panel: Any, points: Points) -> dict[str, Any]:
     uniform, best = points[0].uniform, np.fmax.reduce([point.reference for point in points])
     if np.isfinite(best):
         marks["Best known value"] = panel.axhline(best, color=_GREY, lw=0.9, ls="-.", zorder=1)
+    for dots, (name, value) in enumerate(references.items()):
+        dashes = (0, (9, 2, *(1, 2) * dots))
+        marks[f"{shown(name)}: {value:g}"] = panel.axhline(value, color="black", lw=1.1, ls=dashes)
     low, high = panel.get_ylim()
     if uniform >= low - 4 * (high - low):
         marks["Uniform policy"] = panel.axhline(uniform, color=_GREY, lw=0.9, ls=":", zorder=1)

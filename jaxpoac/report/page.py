@@ -4,7 +4,8 @@ import base64
 import html
 import io
 import math
-from collections.abc import Iterable, Sequence
+import numbers
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,12 +15,13 @@ from jaxpoac.formats.files import FORMAT_VERSION, PathLike, atomic_write, naming
 from jaxpoac.formats.runs.sweep_folders import SavedSweep, load_sweep
 from jaxpoac.report import figures, tables
 from jaxpoac.report.aggregates import Aggregate, aggregate
+from jaxpoac.report.comparisons import MOST_COMPARED, Comparison, comparisons
 from jaxpoac.report.labels import shown
 from jaxpoac.report.summaries import GAP_CLOSED, PointSummary, summarise
 
 _FIGURES = ("curves", "values", "aggregate", "heat-map", "diagnostics", "feasible-set")
 _FILES = {f"{stem}.{suffix}" for stem in _FIGURES for suffix in ("png", "pdf")}
-_FILES |= {"aggregate.csv", "aggregate.tex"}
+_FILES |= {"aggregate.csv", "aggregate.tex", "comparisons.csv", "comparisons.tex"}
 _ALARM = "#b3261e"
 _DPI = 160
 _CSS = """
@@ -47,11 +49,16 @@ class SweepReport(NamedTuple):
 class Findings(NamedTuple):
     report: SweepReport
     aggregates: list[Aggregate]
+    comparisons: list[Comparison]
+    notes: list[str]
+    """What the environments say of their values."""
     warning: str
     """Empty if the sweep has finished."""
 
 
-def write_report(folder: PathLike, *, target: float | None = None) -> SweepReport:
+def write_report(
+    folder: PathLike, *, target: float | None = None, references: Mapping[str, float] | None = None
+) -> SweepReport:
     """Write `folder/report` from the runs finished so far. Needs Matplotlib.
 
     A run succeeds if its value reaches `target`. Without one, it must close 90% of the gap from
@@ -60,18 +67,23 @@ def write_report(folder: PathLike, *, target: float | None = None) -> SweepRepor
     Args:
         folder: A sweep's output folder.
         target: The value that counts as a success.
+        references: Values by name, such as a published score. Each is a line among the curves.
 
     Examples:
         >>> sweep = {"env": "lock:horizon=2", "method": "ucbvi", "steps": 2000, "seeds": 2}
         >>> summary = jaxpoac.sweep.run_sweep(sweep, "drawn")
         >>> report = jaxpoac.sweep.write_report("drawn", target=0.9)
     """
-    return report_on(folder, target).report
+    return report_on(folder, target, references or {}).report
 
 
-def report_on(folder: PathLike, target: float | None) -> Findings:
+def report_on(folder: PathLike, target: float | None, references: Mapping[str, float]) -> Findings:
     if target is not None and not math.isfinite(target):
         raise InputError(f"`target` must be a finite number, not {target}.")
+    if not isinstance(references, Mapping) or not all(
+        isinstance(value, numbers.Real) and math.isfinite(value) for value in references.values()
+    ):
+        raise InputError(f"Each reference needs a name and a finite number, not {references!r}.")
     sweep = load_sweep(folder)
     if not sweep.rows:
         raise InputError(f"{folder}: No run of this sweep has finished yet.")
@@ -85,9 +97,12 @@ def report_on(folder: PathLike, target: float | None) -> Findings:
     if aggregates:
         grids["aggregate"] = tables.aggregate_rows(aggregates)
         contents["aggregate.csv"] = tables.aggregates_csv(aggregates)
+    if compared := comparisons(points, axes):
+        grids["comparisons"] = tables.comparison_rows(compared)
+        contents["comparisons.csv"] = tables.comparisons_csv(compared)
     contents |= {f"{name}.tex": tables.latex(grid, warning) for name, grid in grids.items()}
     with require("matplotlib", "plots").rc_context(figures.STYLE):
-        for name, caption, figure in figures.pictures(points, axes, aggregates):
+        for name, caption, figure in figures.pictures(points, axes, aggregates, references):
             if warning:
                 figure.suptitle(warning, color=_ALARM, weight="bold")
             for suffix in ("png", "pdf"):
@@ -107,8 +122,17 @@ def report_on(folder: PathLike, target: float | None) -> Findings:
     for name in _FILES - {*contents}:
         (out / name).unlink(missing_ok=True)
     return Findings(
-        SweepReport([out / name for name in contents], axes, points), aggregates, warning
+        SweepReport([out / name for name in contents], axes, points),
+        aggregates,
+        compared,
+        _notes(sweep),
+        warning,
     )
+
+
+def _notes(sweep: SavedSweep) -> list[str]:
+    noted = (point for point in sweep.manifest["points"].values() if point.get("value_note"))
+    return sorted({f"{point['settings']['env']}: {point['value_note']}" for point in noted})
 
 
 def _warning(sweep: SavedSweep) -> str:
@@ -137,7 +161,8 @@ def _page(
         f"{'Values are exact' if exact else 'Where no model is in reach, values are estimates'}. "
         f"A run succeeds if its value {gap if target is None else f'reaches {target:g}'}. "
         "Intervals are approximate, at 95% and over seeds. "
-        "A failed run counts against the success rate, and in no value."
+        "A failed run counts against the success rate, and in no value. "
+        f"A comparison is between single runs of two of a task's {MOST_COMPARED} best settings."
     )
     if len(versions := sorted({row["algorithm_version"] for row in sweep.rows})) > 1:
         summary += f" These runs mix versions {', '.join(versions)} of their algorithms."
@@ -159,7 +184,7 @@ def _page(
 <style>{_CSS}</style>
 <h1>{_text(title)}</h1>
 {f"<strong>{warning}</strong>" if warning else ""}
-<p>{_text(summary)}</p>
+{"".join(f"<p>{_text(text)}</p>" for text in (summary, *_notes(sweep)))}
 {"<br>".join(_table(header, rows) for header, *rows in grids)}
 {"".join(sections)}
 <h2>Settings in common</h2>

@@ -1,6 +1,7 @@
 """Statistics over the seeds of each point of a sweep. Intervals are at 95%."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,6 @@ from jaxpoac.report.labels import PATH_KEYS, short_names
 from jaxpoac.runs.outcomes import status_of
 
 GAP_CLOSED = 0.9
-RESAMPLES, TAILS = 1000, (2.5, 97.5)
 # Exact values of float32 policies miss round numbers by about this much.
 _ROUNDING = 1e-6
 _MOST_POINTS = 60
@@ -76,28 +76,42 @@ def interquartile_mean(values: Float[np.ndarray, "*batch N"]) -> Float[np.ndarra
     return scipy.stats.trim_mean(values, 0.25, axis=-1)
 
 
-def bootstrapped_iqm(values: Float[np.ndarray, " N"]) -> IntervalEstimate:
-    if not len(values):
-        return IntervalEstimate(np.nan, np.nan, np.nan)
-    rng = np.random.default_rng(0)
-    resampled = interquartile_mean(rng.choice(values, (RESAMPLES, len(values))))
-    return IntervalEstimate(interquartile_mean(values), *np.percentile(resampled, TAILS))
+def student_interval(centre: Any, error: Any, freedom: Any) -> IntervalEstimate:
+    """A bootstrap of a few seeds could reach no further than the least and the most of them."""
+    reach = scipy.stats.t.ppf(0.975, freedom) * error
+    return IntervalEstimate(centre, centre - reach, centre + reach)
 
 
-def bootstrapped_mean(curves: Float[np.ndarray, "N rounds"]) -> IntervalEstimate:
-    """Whole runs are resampled. A run that stopped early is absent from the later rounds."""
-    present, count = np.isfinite(curves), len(curves)
-    weights = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
-    weights = np.vstack([np.ones(count), weights])
-    with np.errstate(invalid="ignore"):
-        means = (weights @ np.where(present, curves, 0)) / (weights @ present)
-    return IntervalEstimate(means[0], *_percentiles(means[1:], TAILS))
+def iqm_interval(values: Float[np.ndarray, " N"]) -> IntervalEstimate:
+    """With Yuen's error, from the spread of the values once the outer ones are moved in."""
+    if len(values) < 2:
+        return IntervalEstimate(values[0] if len(values) else np.nan, np.nan, np.nan)
+    middle = np.sort(values)[len(values) // 4 : len(values) - len(values) // 4]
+    squares, count = len(values) * values.clip(middle[0], middle[-1]).var(), len(middle)
+    return student_interval(middle.mean(), np.sqrt(squares / count / (count - 1)), count - 1)
 
 
-def share(successes: int, trials: int) -> IntervalEstimate:
+def mean_interval(curves: Float[np.ndarray, "N rounds"]) -> IntervalEstimate:
+    """A run that stopped early is absent from the later rounds. One run gives no interval."""
+    present = np.isfinite(curves)
+    count = present.sum(axis=0)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        mean = curves.sum(axis=0, where=present) / count
+        squares = ((curves - mean) ** 2).sum(axis=0, where=present)
+        return student_interval(mean, np.sqrt(squares / count / (count - 1)), count - 1)
+
+
+def share(successes: float, trials: int) -> IntervalEstimate:
     """With Wilson's interval: a bootstrap would call 10 of 10 a certainty."""
-    wilson = scipy.stats.binomtest(successes, trials).proportion_ci(method="wilson")
-    return IntervalEstimate(successes / trials, *wilson)
+    rate, prior = successes / trials, scipy.stats.norm.ppf(0.975) ** 2 / trials
+    reach = np.sqrt(prior * rate * (1 - rate) + prior**2 / 4)
+    ends = (rate + prior / 2 + np.array([-reach, reach])) / (1 + prior)
+    return IntervalEstimate(rate, *np.round(ends, 12).clip(0, 1) + 0.0)
+
+
+def best_points(points: Sequence[PointSummary], most: int) -> list[PointSummary]:
+    ranked = np.argsort([-point.iqm.centre for point in points], kind="stable")
+    return [points[index] for index in sorted(ranked[:most])]
 
 
 def _summary(
@@ -126,9 +140,10 @@ def _summary(
     ends = [span[-1] for span in spans]
 
     def by_span(rounds: Float[np.ndarray, "N rounds"]) -> IntervalEstimate:
-        """A round in which no episode ended has no figure."""
         means = [np.ma.masked_invalid(rounds[:, span]).mean(axis=1) for span in spans]
-        return bootstrapped_mean(np.ma.stack(means, axis=1).filled(np.nan))
+        by_run = np.ma.stack(means, axis=1).filled(np.nan)
+        stopped = (status_of(row["status"]).environment_fault for row in rows)
+        return mean_interval(np.array([*map(_bridged, by_run, stopped)]))
 
     recorded = [name for name in DIAGNOSTICS if all(name in sweep.curves[r["run"]] for r in rows)]
     marks = np.isfinite(stopped := curves("policy_value")).any(axis=0)
@@ -139,14 +154,14 @@ def _summary(
         runs=len(rows),
         failed=len(rows) - len(sound),
         mean=values.mean() if sound else np.nan,
-        iqm=bootstrapped_iqm(values),
+        iqm=iqm_interval(values),
         success=share(successes, len(rows))
         if np.isfinite(goals).all()
         else IntervalEstimate(*[np.nan] * 3),
         steps=curves("env_steps").max(axis=0)[ends],
         returns=by_span(returns),
         value_steps=curves("env_steps").max(axis=0)[marks],
-        values=bootstrapped_mean(stopped[:, marks]),
+        values=mean_interval(stopped[:, marks]),
         survivors=IntervalEstimate(*_percentiles(survivors[:, ends], (50, 25, 75))),
         pairs=point["pairs"],
         names={
@@ -154,13 +169,18 @@ def _summary(
         },
         planned=len({*sweep.manifest["seeds"], *(row["seed"] for row in rows)}),
         finals=values,
-        final=IntervalEstimate(
-            *np.ravel(bootstrapped_mean(values[:, None] if sound else np.full((1, 1), np.nan)))
-        ),
+        final=IntervalEstimate(*np.ravel(mean_interval(values[:, None]))),
         uniform=np.mean([row["uniform_value"] for row in rows]),
         reference=np.mean([row["reference_value"] for row in rows]),
         diagnostics={name: by_span(curves(name)) for name in recorded},
     )
+
+
+def _bridged(curve: Float[np.ndarray, " spans"], stopped: bool) -> Float[np.ndarray, " spans"]:
+    """A span in which no episode ended has no figure, and takes one from its neighbours."""
+    if not len(known := np.flatnonzero(np.isfinite(curve))):
+        return curve
+    return np.interp(range(len(curve)), known, curve[known], np.nan, np.nan if stopped else None)
 
 
 def _goal(row: Row) -> float:

@@ -7,6 +7,7 @@ from typing import Any
 from jaxpoac.formats.files import FORMAT_VERSION
 from jaxpoac.formats.runs.sweep_folders import csv_line
 from jaxpoac.report.aggregates import Aggregate
+from jaxpoac.report.comparisons import Comparison
 from jaxpoac.report.labels import shown
 from jaxpoac.report.summaries import IntervalEstimate, PointSummary
 
@@ -23,6 +24,8 @@ _LATEX = str.maketrans(
 def with_interval(estimate: IntervalEstimate, form: str) -> str:
     if math.isnan(estimate.centre):
         return shown(None)
+    if math.isnan(estimate.low):
+        return format(estimate.centre, form)
     return "{} [{}, {}]".format(*(format(number, form) for number in estimate))
 
 
@@ -46,6 +49,16 @@ def aggregate_rows(aggregates: Sequence[Aggregate]) -> Grid:
         [name, tasks, runs, with_interval(iqm, ".3f"), with_interval(mean, ".3f")]
         for name, tasks, runs, iqm, mean in aggregates
     ]
+
+
+def comparison_rows(comparisons: Sequence[Comparison]) -> Grid:
+    header = ["Task", "First", "Second", "Chance that the first is better"]
+    return [header] + [[*own[:3], with_interval(own.chance, ".0%")] for own in comparisons]
+
+
+def comparisons_csv(comparisons: Sequence[Comparison]) -> bytes:
+    rows = [[*own[:3], *map(float, own.chance)] for own in comparisons]
+    return _csv(["task", "first", "second", *_ends("chance")], rows)
 
 
 def points_csv(points: Sequence[PointSummary], axes: Sequence[str]) -> bytes:

@@ -100,7 +100,7 @@ def test_a_graph_starts_at_its_best_node(two, text):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "no nodes"),
+        ("", "not a policy"),
         ("0 2 0 0\n", "line 1: .* action from 0 to 1"),
         ("0 0 0\n", "line 1: .* 2 successors"),
         (GRAPH.replace("1 1  0 1", "1 1 0 2"), "line 2: .*before it converged"),

@@ -4,11 +4,14 @@ import json
 
 import numpy as np
 import pytest
+import scipy.stats
 
 from jaxpoac.formats.runs import sweep_folders as folders
-from jaxpoac.report import figures, summaries
+from jaxpoac.report import aggregates, figures, summaries
 from jaxpoac.report.aggregates import aggregate
+from jaxpoac.report.comparisons import comparisons
 from jaxpoac.report.labels import short_names
+from jaxpoac.report.tables import with_interval
 from jaxpoac.sweep import load_sweep, write_report
 
 # Markup for a page, a spreadsheet, a terminal and Matplotlib, in one name.
@@ -23,6 +26,7 @@ def made_up(tmp_path):
             "settings": {"env": env, "radius": radius, "steps": 400},
             "learning_rounds": 3,
             "pairs": 1000,
+            "value_note": "<b>Clipped." if env == "lock" else None,
         }
         for index, (env, radius) in enumerate([(NAME, 1), (NAME, 2), ("lock", 1), ("lock", 3)])
     }
@@ -64,9 +68,10 @@ class Page(html.parser.HTMLParser):
 
 
 def test_the_page_holds_every_figure_and_names_stay_text(say, made_up):
-    status, out, _ = say("report", made_up)
+    status, out, _ = say("report", made_up, "--reference", f"{NAME}=-3")
     page, escaped = Page(made_up / "report" / "index.html"), NAME.replace("\x1b", "\\x1b")
     assert status == 0 and escaped in out
+    assert "lock: <b>Clipped." in page.texts and "Clipped" in out
     assert escaped in page.texts and "b" not in page.tags
     assert len(page.links) == 4 and all(link.startswith("data:image/png") for link in page.links)
     for name in ("curves", "values", "heat-map", "feasible-set"):
@@ -161,9 +166,53 @@ def test_ten_successes_of_ten_are_no_certainty():
     assert summaries.share(10, 10) == pytest.approx((1, 10 / (10 + 1.959964**2), 1))
 
 
-def test_bootstrap_intervals_cover_the_truth_as_often_as_they_claim():
-    samples = np.random.default_rng(0).normal(size=(60, 300))
-    _, low, high = summaries.bootstrapped_mean(samples)
-    assert 0.9 < np.mean((low < 0) & (high > 0)) < 0.98
-    _, low, high = np.array([summaries.bootstrapped_iqm(column) for column in samples.T]).T
-    assert 0.9 < np.mean((low < 0) & (high > 0)) < 0.98
+@pytest.mark.parametrize("seeds", [2, 3, 4, 5, 60])
+def test_intervals_cover_the_truth_as_often_as_they_claim(seeds):
+    samples = np.random.default_rng(0).normal(size=(seeds, 600))
+    _, low, high = summaries.mean_interval(samples)
+    assert 0.92 < np.mean((low < 0) & (high > 0)) < 0.98
+    _, low, high = np.array([summaries.iqm_interval(column) for column in samples.T]).T
+    assert 0.92 < np.mean((low < 0) & (high > 0)) < 0.98
+
+
+def test_scores_across_tasks_are_covered_with_three_seeds():
+    samples = np.random.default_rng(0).normal(size=(100, 2, 3)) * [[1], [0.01]]
+    _, low, high = np.array([aggregates._across("", [*tasks]).mean for tasks in samples]).T
+    assert 0.9 < np.mean((low < 0) & (high > 0)) < 1
+
+
+def test_one_seed_gives_no_interval():
+    assert with_interval(summaries.iqm_interval(np.array([2.5])), "g") == "2.5"
+    assert np.isnan(summaries.mean_interval(np.ones((1, 2))).low).all()
+
+
+def test_rounds_that_end_no_episode_leave_no_gap(made_up):
+    sweep = load_sweep(made_up)
+    for seed, curve in enumerate([[1, np.nan, 3], [3, np.nan, np.nan]] * 2):
+        sweep.curves[f"p0-{seed}"]["measured_return"] = np.array([*curve, 0])
+    assert summaries.summarise(sweep)[0].returns.centre.tolist() == [2, 2.5, 3]
+    for row in sweep.rows:
+        row["status"] = "nonfinite-reward" if row["seed"] % 2 else "ok"
+    assert summaries.summarise(sweep)[0].returns.centre.tolist() == [2, 2, 3]
+
+
+def test_the_chance_that_one_setting_beats_another_is_that_of_mann_and_whitney(made_up):
+    points = summaries.summarise(load_sweep(made_up))
+    points[3] = points[3]._replace(names=points[3].names | {"radius": 2}, failed=4)
+    first, second, both = comparisons(points, ["env", "radius"])
+    wins = scipy.stats.mannwhitneyu([0, 2, 4, 18], [0, 1, 2, 9]).statistic / 16
+    losses = scipy.stats.mannwhitneyu([0, 1, 2, 9], [0, 3, 6, 27, -1, -1, -1, -1]).statistic / 32
+    assert (first.first, first.second, first.chance.centre) == ("radius 2", "radius 1", wins)
+    assert (second.task, second.first, second.chance.centre) == ("lock", "radius 1", losses)
+    assert (both.first, both.chance.centre) == ("radius 1", (1 - wins + losses) / 2)
+    assert first.chance.low < 0.5
+
+
+def test_a_users_references_are_drawn_or_refused(say, made_up):
+    points = summaries.summarise(load_sweep(made_up))
+    figure = next(figures.pictures(points, ["env", "radius"], (), {"_$Human": 700})).figure
+    assert all(panel.get_ylim()[1] > 700 for panel in figure.axes)
+    assert "_$Human: 700" in {text.get_text() for text in figure.legends[0].texts}
+    for bad in (["a=b"], ["nan"], ["1", "--reference", "2"]):
+        status, _, error = say("report", made_up, "--reference", *bad)
+        assert status == 2 and "reference" in error

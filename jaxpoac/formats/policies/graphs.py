@@ -36,8 +36,8 @@ def graph_from_arrays(arrays: Arrays, env: Env | None) -> GraphPolicy:
     for key, own in (("actions", sizes["A"]), ("observations", sizes["O"])):
         if env is not None and own != (wanted := getattr(env, key)):
             raise InputError(f"The policy is for {own} {key}, but the environment has {wanted}.")
-    horizon = archives.stored_count(arrays, "horizon")
-    return GraphPolicy(*(arrays[key] for key in _ARRAYS), sizes["A"], horizon)  # type: ignore[call-arg]
+    fields: Any = *map(arrays.get, _ARRAYS), sizes["A"], archives.stored_count(arrays, "horizon")
+    return GraphPolicy(*fields)
 
 
 def holds_graph(path: PathLike) -> bool:
@@ -54,8 +54,6 @@ def read_graph(path: PathLike, env: Env | None) -> GraphPolicy:
         raise InputError("A policy graph needs a tabular model, to choose its first node.")
     with open(path, encoding="utf-8-sig", errors="replace") as file:
         lines = [(place, words) for place, line in enumerate(file, 1) if (words := line.split())]
-    if not lines:
-        raise InputError("This file holds no nodes.")
     rows = np.full((len(lines), 2 + model.observations), -1)
     numbers = {str(number): number for number in range(max(len(lines), model.actions))}
     for place, words in lines:
