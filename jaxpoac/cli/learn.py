@@ -24,27 +24,12 @@ from jaxpoac.formats.loading import is_task
 from jaxpoac.formats.runs.folders import POLICY_FILE, RECORD_FILE, algorithm_record, save_run
 from jaxpoac.learn.history import HistoryRows
 from jaxpoac.learn.results import Result
-from jaxpoac.runs import hosts
+from jaxpoac.runs import hosts, outcomes, single
 from jaxpoac.runs.callbacks import Callback
 from jaxpoac.runs.engines.batch import Batch
 from jaxpoac.runs.experiment import Experiment, Saved, Settings
 from jaxpoac.runs.identity import digest, identity, run_name
 from jaxpoac.runs.methods import prepare
-from jaxpoac.runs.outcomes import (
-    outcome,
-    pair_count,
-    reference_values,
-    status_of,
-    unmeasured_outcome,
-)
-from jaxpoac.runs.single import (
-    checkpoint_in,
-    finished_record,
-    holds_run,
-    run_single,
-    saved_batches,
-    saved_policy,
-)
 
 
 def run(flags: argparse.Namespace) -> Report:
@@ -68,10 +53,10 @@ def _run(flags: argparse.Namespace) -> Report:
         return run_name(digest(identity(experiment)), seed)
 
     def holds(experiment: Experiment) -> bool:
-        return hosts.lead(holds_run, Path(flags.out), name_of(experiment), flags.overwrite)
+        return hosts.lead(single.holds_run, Path(flags.out), name_of(experiment), flags.overwrite)
 
     begun = flags.out is not None and hosts.lead(Path(flags.out).exists)
-    saved = Saved(holds, hosts.lead(saved_batches, Path(flags.out))) if begun else None
+    saved = Saved(holds, hosts.lead(single.saved_batches, Path(flags.out))) if begun else None
     experiment = prepare(given, saved)
     if jax.process_count() > 1 and not hosts.same_everywhere(
         digest([name_of(experiment), given.devices, flags.out is None])
@@ -85,16 +70,19 @@ def _run(flags: argparse.Namespace) -> Report:
 
     folder, name = Path(flags.out), name_of(experiment)
     files = f"{POLICY_FILE} and {RECORD_FILE} in {flags.out}"
-    done, policy = None if flags.overwrite else hosts.lead(finished_record, folder, name), None
+    done, policy = (
+        None if flags.overwrite else hosts.lead(single.finished_record, folder, name),
+        None,
+    )
 
     def read_policy() -> bool:
         nonlocal policy
-        policy = saved_policy(folder, done, experiment.env) if done else None
+        policy = single.saved_policy(folder, done, experiment.env) if done else None
         return policy is not None
 
     if done and hosts.lead(read_policy):
         return _report(experiment, settings, done["summary"], policy, [("Reused", files)])
-    with checkpoint_in(folder, name, flags.overwrite or bool(done)) as checkpoint:
+    with single.checkpoint_in(folder, name, flags.overwrite or bool(done)) as checkpoint:
         result, summary, values = _learn(experiment, flags, checkpoint, callback, began)
         rounds = result.history.figures() | {"policy_value": values}
         names = family_of(experiment.env).names
@@ -147,14 +135,14 @@ def _learn(
             show(batch.round, batch.rounds, f"{steps:,} steps{measured}")
 
         show(0, experiment.learner.rounds, "compiling")
-        result, versions, values = run_single(
+        result, versions, values = single.run_single(
             experiment, flags.seed, watch, checkpoint, flags.checkpoint_seconds, callback
         )
     seconds = time.perf_counter() - began
     survivors = result.history.survivors[np.isfinite(result.history.survivors)]
-    summary = unmeasured_outcome(result) | {
+    summary = outcomes.unmeasured_outcome(result) | {
         **algorithm_record(result, versions),
-        "pairs": pair_count(experiment),
+        "pairs": outcomes.pair_count(experiment),
         "survivors": int(survivors[-1]) if len(survivors) else None,
         "model_used": experiment.model_used,
         "seconds": seconds,
@@ -164,8 +152,8 @@ def _learn(
 
 def _measure(experiment: Experiment, result: Result) -> dict[str, Any]:
     with solver_bar(SECONDS) as show_bounds:
-        references = reference_values(experiment, show_bounds)
-    return outcome(experiment, result, references)
+        references = outcomes.reference_values(experiment, show_bounds)
+    return outcomes.outcome(experiment, result, references)
 
 
 def _report(
@@ -175,7 +163,7 @@ def _report(
     policy: Any,
     files: Rows,
 ) -> Report:
-    status = status_of(summary["status"])
+    status = outcomes.status_of(summary["status"])
     rows = [*_value_rows(experiment, summary), *_run_rows(experiment, summary, status), *files]
     shown = {} if policy is None else policy_section(experiment.env, policy)
     sections = {title(settings): rows, **shown}

@@ -122,16 +122,24 @@ class Env(abc.ABC):
         return self
 
 
+class SimulatedEnv(Env):
+    """A model that is kept in one form, and stepped in that of its own `simulator`."""
+
+    def reset(self, key: PRNGKeyArray) -> tuple[State, Shaped[Array, "..."]]:
+        return self.simulator().reset(key)
+
+    def step(self, key: PRNGKeyArray, state: State, action: Shaped[Array, "..."]) -> tuple:
+        return self.simulator().step(key, state, action)
+
+
 class EndingEnv(Env):
     """An environment whose episodes may end before the horizon."""
 
     can_end = True
 
-    @abc.abstractmethod
-    def play(
-        self, key: PRNGKeyArray, state: State, action: Shaped[Array, "..."]
-    ) -> tuple[State, Outcome]:
-        """One step of one episode."""
+    def play(self, key: PRNGKeyArray, state: State, action: Any) -> tuple[State, Outcome]:
+        """One step of one episode. Define either this or `play_with_info`."""
+        return self.play_with_info(key, state, action)[:2]
 
     def play_batch(
         self, key: PRNGKeyArray, states: State, actions: Shaped[Array, "N ..."]

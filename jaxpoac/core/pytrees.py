@@ -1,6 +1,7 @@
 """Frozen dataclasses as pytrees, and the tree operations that the package repeats."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar, dataclass_transform
 
@@ -88,3 +89,9 @@ def over_batch(function: Callable[..., Tree], shape: tuple[int, ...]) -> Callabl
 def first_difference(wanted: dict[str, Any], found: dict[str, Any]) -> str | None:
     """The first name that one of two layouts lacks, or describes in another way."""
     return next((name for name in wanted | found if wanted.get(name) != found.get(name)), None)
+
+
+def tree_bytes(tree: Any) -> int:
+    """Of arrays, or of their shapes."""
+    leaves = (leaf for leaf in jax.tree.leaves(tree) if hasattr(leaf, "shape"))
+    return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in leaves)

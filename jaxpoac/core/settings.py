@@ -31,7 +31,7 @@ class Setting(NamedTuple):
 
 
 def _setting(kind: type, summary: str, *defaults: Any, **limits: Any) -> Any:
-    by_method = dict(zip(NETWORK_METHODS, defaults, strict=False))
+    by_method = dict(zip(NETWORK_METHODS, defaults or (None, None), strict=False))
     declared = Setting(kind, summary, by_method, **limits)
     return dataclasses.field(default=None, metadata={"setting": declared})
 
@@ -44,8 +44,6 @@ class TrainingSettings:
         float,
         "The first step size, which falls linearly to a twentieth: 0.002, or 0.001 for ppo, and "
         "up to twice that with a wide batch",
-        None,
-        None,
     )
     entropy_coef: float | None = _setting(
         float, "The weight of the entropy bonus. Every head's schedule scales with it", 0.01, 0.01
@@ -54,11 +52,7 @@ class TrainingSettings:
         float, "The lambda of generalised advantage estimation", 0.7, 0.95, high=1
     )
     gamma: float | None = _setting(
-        float,
-        "The learner's own discount. Reported values always use the environment's",
-        None,
-        None,
-        high=1,
+        float, "The learner's own discount. Reported values always use the environment's", high=1
     )
     clip_eps: float | None = _setting(
         float, "How far PPO's probability ratio may move from 1", 0.2, 0.2, positive=True
@@ -75,8 +69,6 @@ class TrainingSettings:
     minibatches: int | None = _setting(
         int,
         "Gradient steps in a pass: 4, doubled each time that the batch is four times the usual",
-        None,
-        None,
         low=1,
         high=2**20,
     )
@@ -89,48 +81,36 @@ class TrainingSettings:
     encoder: str | None = _setting(
         str,
         "What reads an observation before the memory: conv for images, and otherwise flat",
-        None,
-        None,
         choices=("flat", "conv"),
     )
     action_map: str | None = _setting(
         str,
         "How outputs become real actions: sinh where bounds are wide or absent, else linear",
-        None,
-        None,
         choices=("linear", "sinh"),
     )
     attention: str | None = _setting(
-        str, f"Attention over the episode's events{_BY_DEFAULT}", None, None, choices=SWITCH
+        str, f"Attention over the episode's events{_BY_DEFAULT}", choices=SWITCH
     )
     reach: int | None = _setting(
         int,
         "How many events attention keeps: the horizon, or that of the discount, up to 512",
-        None,
-        None,
         low=1,
         high=2**16,
     )
     records: str | None = _setting(
-        str, f"A record for each discrete action{_BY_DEFAULT}", None, None, choices=SWITCH
+        str, f"A record for each discrete action{_BY_DEFAULT}", choices=SWITCH
     )
     products: str | None = _setting(
         str,
         "Whether the traces hold each product of an action and an observed entry, where there are "
         "at most 512: on up to 128, and otherwise off",
-        None,
-        None,
         choices=SWITCH[::-1],
     )
-    counts: str | None = _setting(
-        str, f"Counts of the values on show{_BY_DEFAULT}", None, None, choices=SWITCH
-    )
+    counts: str | None = _setting(str, f"Counts of the values on show{_BY_DEFAULT}", choices=SWITCH)
     step_embedding: str | None = _setting(
         str,
         "A learned row of the trunk for each step: on where attention reaches the horizon, and "
         "that is at most 256",
-        None,
-        None,
         choices=SWITCH,
     )
 

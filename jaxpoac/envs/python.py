@@ -11,14 +11,7 @@ from jaxpoac.core.errors import InputError, check_count
 from jaxpoac.envs.base.options import call_options, split_options
 from jaxpoac.envs.gymnasium.adapter import ADAPTER_OPTIONS, as_arguments, from_gymnasium
 from jaxpoac.envs.gymnax.adapter import from_gymnax
-from jaxpoac.envs.users.code import (
-    UserCall,
-    current_module,
-    find_function,
-    find_module,
-    source_digest,
-    split_name,
-)
+from jaxpoac.envs.users import code
 
 
 def load_python(text: str, horizon: int | None = None) -> tuple[Env, int | None]:
@@ -56,21 +49,23 @@ def load_python(text: str, horizon: int | None = None) -> tuple[Env, int | None]
 def python_identity(text: str, horizon: int | None) -> tuple[str, dict[str, Any]]:
     """The function, known by its source and not by its place, and its options."""
     call, adapter = _parse(text, horizon)
-    module, name = split_name(call.name)
-    digest = source_digest(
-        find_module(module), find_function(call.name), options=dict(call.options).values()
+    module, name = code.split_name(call.name)
+    digest = code.source_digest(
+        code.find_module(module), code.find_function(call.name), options=dict(call.options).values()
     )
     return f"{name} in a source file with digest {digest}", dict(call.options) | adapter
 
 
-def _parse(text: str, horizon: int | None) -> tuple[UserCall, dict[str, Any]]:
+def _parse(text: str, horizon: int | None) -> tuple[code.UserCall, dict[str, Any]]:
     name, options = split_options(text)
-    module, function = split_name(name)
-    current_module(module)
-    own, adapter = call_options(options, find_function(name), ADAPTER_OPTIONS, function, horizon)
+    module, function = code.split_name(name)
+    code.current_module(module)
+    own, adapter = call_options(
+        options, code.find_function(name), ADAPTER_OPTIONS, function, horizon
+    )
     if module.endswith(".py"):
         module = os.path.abspath(os.path.expanduser(module))
-    return UserCall(f"{module}:{function}", tuple(sorted(own.items()))), as_arguments(adapter)
+    return code.UserCall(f"{module}:{function}", tuple(sorted(own.items()))), as_arguments(adapter)
 
 
 def _check_apply(adapter: dict[str, Any], *applicable: str) -> None:

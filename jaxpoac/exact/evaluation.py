@@ -51,7 +51,6 @@ def occupancy(model: Env, policy: Tables | Mixture) -> Float[np.ndarray, "*batch
         policy: A table policy, a mixture, or probabilities `[...,H,W,A]`.
 
     Examples:
-        >>> tiger = jaxpoac.load("tiger", horizon=4)
         >>> exact.occupancy(tiger, np.full((4, 2, 3), 1 / 3)).shape
         (4, 2, 2)
     """

@@ -65,7 +65,6 @@ def link_functions(
         The `critics`, and the `residual`: their largest error, in units of reward.
 
     Examples:
-        >>> tiger = jaxpoac.load("tiger", horizon=4)
         >>> links = exact.link_functions(tiger, exact.best_memory_policy(tiger, 1).policy)
         >>> links.critics.shape, bool(links.residual < 1e-9)
         ((4, 12), True)
@@ -100,7 +99,6 @@ def link_residual(
         Read anything below 1e-6 as zero.
 
     Examples:
-        >>> tiger = jaxpoac.load("tiger", horizon=4)
         >>> [exact.link_residual(tiger, memory) < 1e-6 for memory in (0, 1)]
         [False, True]
     """

@@ -4,7 +4,6 @@ Only the current observations and carries are held, unless the caller asks for a
 """
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -16,7 +15,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 from jaxpoac.core.env import Env, horizon_of
 from jaxpoac.core.errors import InputError
 from jaxpoac.core.products import origins_of, with_origins
-from jaxpoac.core.pytrees import take
+from jaxpoac.core.pytrees import take, tree_bytes
 from jaxpoac.core.spaces import Space
 from jaxpoac.core.status import Status
 from jaxpoac.core.stored_spaces import check_same_space
@@ -115,14 +114,16 @@ def _fault(
 
 def step_bytes(env: Env) -> int:
     """What a recording takes for one step of one episode."""
-    return 4 + _bytes(
+    return 4 + tree_bytes(
         jax.eval_shape(lambda: (env.observation_space.blank(), env.action_space.blank()))
     )
 
 
 def largest_group(env: Env, components: Any, record: bool) -> int:
     """How many episodes to play side by side at most, where each may hold images or logits."""
-    size = _bytes(jax.eval_shape(_held, env, components)) + 16 * getattr(components, "outputs", 0)
+    size = tree_bytes(jax.eval_shape(_held, env, components)) + 16 * getattr(
+        components, "outputs", 0
+    )
     if record:
         size += horizon_of(env) * step_bytes(env)
     return max(_GROUP_BYTES // size, 1)
@@ -209,7 +210,3 @@ def _held(env: Env, components: Any) -> tuple[Any, Any, Any]:
     blank = None, env.observation_space.blank()
     state, observation = env.reset(jax.random.key(0)) if env.runs_in_jax else blank
     return state, observation, take(components, 0).memory.first(observation)
-
-
-def _bytes(shapes: Any) -> int:
-    return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))

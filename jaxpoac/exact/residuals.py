@@ -62,7 +62,6 @@ def discriminators_from_models(
             functions of it.
 
     Examples:
-        >>> tiger = jaxpoac.load("tiger", horizon=4)
         >>> models = exact.model_variants(tiger, 2)
         >>> exact.discriminators_from_models(models, exact.classes_from_models(models, 1)).shape
         (16, 4, 6)

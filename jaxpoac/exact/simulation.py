@@ -49,7 +49,6 @@ def simulated_value(
         The `value` and its `standard_error`.
 
     Examples:
-        >>> tiger = jaxpoac.load("tiger", horizon=4)
         >>> found = exact.simulated_value(tiger, None, episodes=1024)
         >>> abs(found.value - exact.uniform_value(tiger)) < 4 * found.standard_error
         True

@@ -19,6 +19,25 @@ Answer = TypeVar("Answer")
 Deviation = Callable[[float, float], float]
 """(m, δ) to a bound on the error of every mean loss, which fails with probability δ."""
 
+_SYMBOLS = {
+    "horizon": "The steps in an episode.",
+    "constant": "Whatever the paper leaves open, including the factors that Õ hides.",
+    "delta": "The chance allowed of a bound failing.",
+    "epsilon": "The error allowed, for rewards in [0, 1].",
+    "actions": "The number of actions.",
+    "rank": "The PO-bilinear rank.",
+    "sigma": "σ₁, which `jaxpoac inspect` shows.",
+    "norm_product": "B_X·B_W.",
+    "memory": "How many past observation-action pairs the policy sees.",
+    "pairs": "The number of policy-critic pairs.",
+    "critic_bound": "The greatest size of a critic.",
+    "states": "The number of states.",
+    "observations": "The number of observations.",
+    "memory_constant": "The `constant` of `suggested_memory`.",
+    "models": "The number of candidate models.",
+}
+"""What an argument means, unless its theorem says otherwise."""
+
 
 class Guarantee(NamedTuple):
     rounds: int
@@ -34,7 +53,7 @@ class Guarantee(NamedTuple):
 
 
 def _checked(theorem: Callable[Arguments, Answer]) -> Callable[Arguments, Answer]:
-    """Refuse, by name, any number outside the range in which the formulas make sense."""
+    """Refuse any number outside the formulas' range, and describe the shared `_SYMBOLS`."""
 
     @functools.wraps(theorem)
     def checked(*args: Arguments.args, **options: Arguments.kwargs) -> Answer:
@@ -48,6 +67,11 @@ def _checked(theorem: Callable[Arguments, Answer]) -> Callable[Arguments, Answer
                 raise InputError(f"{field} must be a positive number, not {number!r}.")
         return theorem(*args, **options)
 
+    text, _, example = str(inspect.getdoc(theorem)).partition("\n\nExamples:")
+    own = [name for name in inspect.signature(theorem).parameters if f"    {name}: " not in text]
+    shared = "".join(f"\n    {name}: {_SYMBOLS[name]}" for name in own)
+    summary, _, described = text.partition("\n\nArgs:")
+    checked.__doc__ = f"{summary}\n\nArgs:{shared}{described}\n\nExamples:{example}"
     return checked
 
 
@@ -67,12 +91,6 @@ def finite_class_deviation(
     *, pairs: float, actions: int, critic_bound: float, constant: float = 1.0
 ) -> Deviation:
     """Remark 3 and Appendix F: ε_gen for |Π|·|G| = `pairs`.
-
-    Args:
-        pairs: The number of policy-critic pairs.
-        actions: The number of actions.
-        critic_bound: The greatest size of a critic.
-        constant: Whatever the paper leaves open, including the factors that Õ hides.
 
     Examples:
         >>> deviation = theorems.finite_class_deviation(pairs=1e6, actions=3, critic_bound=14)
@@ -102,10 +120,6 @@ def provable_guarantee(
         deviation: ε_gen, as a function of the batch and of delta.
         first_deviation: ε_ini, likewise.
         batch: m, the episodes per step and round.
-        rank: The PO-bilinear rank.
-        horizon: The steps in an episode.
-        delta: The chance allowed of a bound failing.
-        norm_product: B_X·B_W.
 
     Returns:
         T, R, m, the error bound and the episodes.
@@ -143,10 +157,6 @@ def disprovable_guarantee(
         deviation: ε_gen, as a function of the batch and of delta.
         first_deviation: ε_ini, likewise.
         batch: m, the episodes per step and round.
-        rank: The PO-bilinear rank.
-        horizon: The steps in an episode.
-        delta: The chance allowed of a bound failing.
-        norm_product: B_X·B_W.
         transfer: ζ.
 
     Returns:
@@ -177,7 +187,6 @@ def smallest_batch(guarantee: Callable[..., Guarantee], *, epsilon: float) -> Gu
 
     Args:
         guarantee: A theorem with all but `batch` bound.
-        epsilon: The error allowed, for rewards in [0, 1].
 
     Examples:
         >>> deviation = theorems.finite_class_deviation(pairs=1e6, actions=3, critic_bound=14)
@@ -213,17 +222,6 @@ def finite_class_samples(
 ) -> float:
     """Theorem 2.
 
-    Args:
-        rank: The PO-bilinear rank.
-        horizon: The steps in an episode.
-        actions: The number of actions.
-        pairs: The number of policy-critic pairs.
-        critic_bound: The greatest size of a critic.
-        norm_product: B_X·B_W.
-        epsilon: The error allowed, for rewards in [0, 1].
-        delta: The chance allowed of a bound failing.
-        constant: Whatever the paper leaves open, including the factors that Õ hides.
-
     Examples:
         >>> sizes = dict(rank=2, horizon=10, actions=3, pairs=1e6, critic_bound=14, norm_product=1)
         >>> f"{theorems.finite_class_samples(**sizes, epsilon=0.5, delta=0.05):.0e}"
@@ -250,16 +248,7 @@ def tabular_samples(
     """Theorem 3, and with `future` above 1, Theorem 5.
 
     Args:
-        states: The number of states.
-        actions: The number of actions.
-        observations: The number of observations.
-        horizon: The steps in an episode.
-        memory: How many past observation-action pairs the policy sees.
-        sigma: σ₁, which `jaxpoac inspect` shows.
-        epsilon: The error allowed, for rewards in [0, 1].
-        delta: The chance allowed of a bound failing.
         future: How many observations, from the current one on, the critics see.
-        constant: Whatever the paper leaves open, including the factors that Õ hides.
 
     Examples:
         >>> sizes = dict(states=2, actions=3, observations=2, horizon=10, memory=1, sigma=0.7)
@@ -285,10 +274,6 @@ def suggested_memory(
 
     Args:
         rank: That of the transitions.
-        horizon: The steps in an episode.
-        sigma: σ₁, which `jaxpoac inspect` shows.
-        epsilon: The error allowed, for rewards in [0, 1].
-        constant: Whatever the paper leaves open, including the factors that Õ hides.
 
     Examples:
         >>> theorems.suggested_memory(rank=2, horizon=100, sigma=0.7, epsilon=0.5)
@@ -314,17 +299,6 @@ def tabular_global_samples(
 ) -> float:
     """Theorem 4: Theorem 3 at the suggested memory.
 
-    Args:
-        states: The number of states.
-        actions: The number of actions.
-        observations: The number of observations.
-        horizon: The steps in an episode.
-        sigma: σ₁, which `jaxpoac inspect` shows.
-        epsilon: The error allowed, for rewards in [0, 1].
-        delta: The chance allowed of a bound failing.
-        constant: Whatever the paper leaves open, including the factors that Õ hides.
-        memory_constant: The `constant` of `suggested_memory`.
-
     Examples:
         >>> sizes = dict(states=2, actions=3, observations=2, horizon=10, sigma=0.7)
         >>> f"{theorems.tabular_global_samples(**sizes, epsilon=0.5, delta=0.05):.0e}"
@@ -333,17 +307,9 @@ def tabular_global_samples(
     memory = suggested_memory(
         rank=states, horizon=horizon, sigma=sigma, epsilon=epsilon, constant=memory_constant
     )
-    return tabular_samples(
-        states=states,
-        actions=actions,
-        observations=observations,
-        horizon=horizon,
-        memory=memory,
-        sigma=sigma,
-        epsilon=epsilon,
-        delta=delta,
-        constant=constant,
-    )
+    sizes = {"states": states, "actions": actions, "observations": observations, "horizon": horizon}
+    accuracy = {"sigma": sigma, "epsilon": epsilon, "delta": delta, "constant": constant}
+    return tabular_samples(**sizes, **accuracy, memory=memory)  # type: ignore[arg-type]
 
 
 @_checked
@@ -366,13 +332,9 @@ def lqg_samples(
         states: The state's dimensions.
         actions: The action's.
         observations: The observation's.
-        horizon: The steps in an episode.
         norm_bound: A bound on the norms of the model and the gains.
         inverse_sensor_norm: The norm of the sensor's pseudo-inverse.
-        epsilon: The error allowed, for rewards in [0, 1].
-        delta: The chance allowed of a bound failing.
         degree: The polynomial's degree.
-        constant: Whatever the paper leaves open, including the factors that Õ hides.
 
     Examples:
         >>> sizes = dict(states=2, actions=1, observations=2, horizon=10, epsilon=0.5, delta=0.05)
@@ -403,14 +365,9 @@ def embedding_samples(
     Args:
         rank: d_φ.
         features: d_ψ.
-        horizon: The steps in an episode.
-        actions: The number of actions.
         policies: The number of policies.
         value_norm: Θ_V.
         sigma: σ_min(K).
-        epsilon: The error allowed, for rewards in [0, 1].
-        delta: The chance allowed of a bound failing.
-        constant: Whatever the paper leaves open, including the factors that Õ hides.
 
     Examples:
         >>> sizes = dict(rank=2, features=8, horizon=10, actions=3, policies=100, value_norm=10)
@@ -436,14 +393,7 @@ def decodable_samples(
     """Theorem 9, for |Π|·|F|·|G| = `triples`.
 
     Args:
-        rank: The PO-bilinear rank.
-        horizon: The steps in an episode.
-        actions: The number of actions.
-        memory: How many past observation-action pairs the policy sees.
         triples: |Π|·|F|·|G|.
-        epsilon: The error allowed, for rewards in [0, 1].
-        delta: The chance allowed of a bound failing.
-        constant: Whatever the paper leaves open, including the factors that Õ hides.
 
     Examples:
         >>> sizes = dict(rank=2, horizon=10, actions=3, memory=1, triples=1e9)
@@ -469,17 +419,6 @@ def low_rank_samples(
     constant: float = 1.0,
 ) -> float:
     """Theorem 10.
-
-    Args:
-        rank: The PO-bilinear rank.
-        horizon: The steps in an episode.
-        actions: The number of actions.
-        memory: How many past observation-action pairs the policy sees.
-        models: The number of candidate models.
-        sigma: σ₁, which `jaxpoac inspect` shows.
-        epsilon: The error allowed, for rewards in [0, 1].
-        delta: The chance allowed of a bound failing.
-        constant: Whatever the paper leaves open, including the factors that Õ hides.
 
     Examples:
         >>> sizes = dict(rank=2, horizon=10, actions=3, memory=1, models=12, sigma=0.7)
@@ -513,17 +452,6 @@ def low_rank_global_samples(
 ) -> float:
     """Theorem 11: Theorem 10 at the suggested memory.
 
-    Args:
-        rank: The PO-bilinear rank.
-        horizon: The steps in an episode.
-        actions: The number of actions.
-        models: The number of candidate models.
-        sigma: σ₁, which `jaxpoac inspect` shows.
-        epsilon: The error allowed, for rewards in [0, 1].
-        delta: The chance allowed of a bound failing.
-        constant: Whatever the paper leaves open, including the factors that Õ hides.
-        memory_constant: The `constant` of `suggested_memory`.
-
     Examples:
         >>> sizes = dict(rank=2, horizon=10, actions=3, models=12, sigma=0.7)
         >>> f"{theorems.low_rank_global_samples(**sizes, epsilon=0.5, delta=0.05):.0e}"
@@ -532,14 +460,6 @@ def low_rank_global_samples(
     memory = suggested_memory(
         rank=rank, horizon=horizon, sigma=sigma, epsilon=epsilon, constant=memory_constant
     )
-    return low_rank_samples(
-        rank=rank,
-        horizon=horizon,
-        actions=actions,
-        memory=memory,
-        models=models,
-        sigma=sigma,
-        epsilon=epsilon,
-        delta=delta,
-        constant=constant,
-    )
+    sizes = {"rank": rank, "horizon": horizon, "actions": actions, "models": models}
+    accuracy = {"sigma": sigma, "epsilon": epsilon, "delta": delta, "constant": constant}
+    return low_rank_samples(**sizes, **accuracy, memory=memory)  # type: ignore[arg-type]

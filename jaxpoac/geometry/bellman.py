@@ -124,9 +124,6 @@ def tables(model: Tabular) -> Tables:
         model: A model whose tables or matrices are known.
 
     Examples:
-        >>> transition = [[[0.85, 0.15], [0.65, 0.35]], [[0.25, 0.75], [0.15, 0.85]]]
-        >>> emission = [[0.65, 0.35], [0.35, 0.65]]
-        >>> model = jaxpoac.make_tabular(transition, emission, np.eye(2), [0.5, 0.5], discount=0.9)
         >>> transition, emission, reward, discount = geometry.tables(model)
         >>> transition.shape
         (2, 2, 2)
@@ -209,8 +206,6 @@ def values(
         policies: Action probabilities for each observation.
 
     Examples:
-        >>> transition = [[[0.85, 0.15], [0.65, 0.35]], [[0.25, 0.75], [0.15, 0.85]]]
-        >>> tables = transition, [[0.65, 0.35], [0.35, 0.65]], np.eye(2), 0.9
         >>> geometry.values(*tables, np.eye(2)).round(3).tolist()
         [6.5, 6.5]
     """

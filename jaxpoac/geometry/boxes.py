@@ -75,8 +75,6 @@ def parametric_system(
         discount: The weight of each step's reward against the last one's.
 
     Examples:
-        >>> transition = [[[0.85, 0.15], [0.65, 0.35]], [[0.25, 0.75], [0.15, 0.85]]]
-        >>> tables = transition, [[0.65, 0.35], [0.35, 0.65]], np.eye(2), 0.9
         >>> geometry.parametric_system(*tables)._fields
         ('constant', 'matrices', 'vectors')
     """
@@ -116,8 +114,6 @@ def zonotope(
             inequality.
 
     Examples:
-        >>> transition = [[[0.85, 0.15], [0.65, 0.35]], [[0.25, 0.75], [0.15, 0.85]]]
-        >>> tables = transition, [[0.65, 0.35], [0.35, 0.65]], np.eye(2), 0.9
         >>> box = geometry.zonotope(*tables, [6.5, 6.5], [0, 0])
         >>> bool(box.violation([1.0, 0.0]) <= 1e-6)
         True
@@ -162,8 +158,6 @@ def best_anchors(
         direction: A weight for each state.
 
     Examples:
-        >>> transition = [[[0.85, 0.15], [0.65, 0.35]], [[0.25, 0.75], [0.15, 0.85]]]
-        >>> tables = transition, [[0.65, 0.35], [0.35, 0.65]], np.eye(2), 0.9
         >>> geometry.best_anchors(*tables, [7.0, 7.0], [0.5, 0.5]).tolist()
         [0, 1]
     """

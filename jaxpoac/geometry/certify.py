@@ -87,9 +87,6 @@ def certify_optimum(
         policy: A first guess.
 
     Examples:
-        >>> transition = [[[0.85, 0.15], [0.65, 0.35]], [[0.25, 0.75], [0.15, 0.85]]]
-        >>> emission = [[0.65, 0.35], [0.35, 0.65]]
-        >>> model = jaxpoac.make_tabular(transition, emission, np.eye(2), [0.5, 0.5], discount=0.9)
         >>> round(geometry.certify_optimum(model, gap=1e-6).objective, 4)
         6.6364
     """

@@ -50,8 +50,6 @@ def contains_exactly(
         point: A value for each state.
 
     Examples:
-        >>> transition = [[[0.85, 0.15], [0.65, 0.35]], [[0.25, 0.75], [0.15, 0.85]]]
-        >>> tables = transition, [[0.65, 0.35], [0.35, 0.65]], np.eye(2), 0.9
         >>> geometry.contains_exactly(*tables, ["63/11", "83/11"]) is not None
         True
     """

@@ -91,9 +91,6 @@ def landscape(
             other action downhill. Any other may lie on a plateau.
 
     Examples:
-        >>> transition = [[[0.85, 0.15], [0.65, 0.35]], [[0.25, 0.75], [0.15, 0.85]]]
-        >>> emission = [[0.65, 0.35], [0.35, 0.65]]
-        >>> model = jaxpoac.make_tabular(transition, emission, np.eye(2), [0.5, 0.5], discount=0.9)
         >>> found = geometry.landscape(model, jax.random.key(0))
         >>> [round(maximum.objective, 3) for maximum in found.maxima]
         [6.636, 6.5, 5.978]
@@ -146,9 +143,6 @@ def optimum_by_start(
         runs: The runs at each.
 
     Examples:
-        >>> transition = [[[0.85, 0.15], [0.65, 0.35]], [[0.25, 0.75], [0.15, 0.85]]]
-        >>> emission = [[0.65, 0.35], [0.35, 0.65]]
-        >>> model = jaxpoac.make_tabular(transition, emission, np.eye(2), [0.5, 0.5], discount=0.9)
         >>> pieces = geometry.optimum_by_start(model, jax.random.key(0), [0, 1], [1, 0])
         >>> [round(piece.high, 3) for piece in pieces]
         [0.575, 0.74, 1.0]

@@ -7,17 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
 from jaxpoac.core.errors import InputError, check_fits
-from jaxpoac.geometry.bellman import (
-    Tables,
-    action_values,
-    check_points,
-    check_tables,
-    in_float64,
-    is_traced,
-    map_in_chunks,
-    real_array,
-    reward_scale,
-)
+from jaxpoac.geometry import bellman
 from jaxpoac.geometry.interior_point import bracket_distance
 
 RELATIVE_TOLERANCE = 1e-8
@@ -34,8 +24,6 @@ class Verdict(NamedTuple):
     discount)`. The set is not convex, so a separator speaks for its own point only.
 
     Examples:
-        >>> transition = [[[0.85, 0.15], [0.65, 0.35]], [[0.25, 0.75], [0.15, 0.85]]]
-        >>> tables = transition, [[0.65, 0.35], [0.35, 0.65]], np.eye(2), 0.9
         >>> verdict = geometry.contains(*tables, [7.0, 7.0])
         >>> bool(verdict.separated), bool(verdict.margin > verdict.tolerance)
         (True, True)
@@ -55,7 +43,7 @@ class Verdict(NamedTuple):
     tolerance: Float[Array, "*batch"]
 
 
-@in_float64
+@bellman.in_float64
 def contains(
     transition: Float[ArrayLike, "S A S"],
     emission: Float[ArrayLike, "S O"],
@@ -84,22 +72,20 @@ def contains(
         tolerance: In units of reward.
 
     Examples:
-        >>> transition = [[[0.85, 0.15], [0.65, 0.35]], [[0.25, 0.75], [0.15, 0.85]]]
-        >>> tables = transition, [[0.65, 0.35], [0.35, 0.65]], np.eye(2), 0.9
         >>> geometry.contains(*tables, [[6.5, 6.5], [7.0, 7.0]]).member.tolist()
         [True, False]
     """
-    model = check_tables(transition, emission, reward, discount)
+    model = bellman.check_tables(transition, emission, reward, discount)
     states = len(model.reward)
-    checked = check_points(points, states)
+    checked = bellman.check_points(points, states)
     policy_entries = checked.size // states * model.emission[0].size * model.reward[0].size
     check_fits("The witness policies", 8 * policy_entries, "Pass fewer points at a time.")
     if tolerance is None:
         rounding = input_rounding(transition, emission, reward, discount, points)
         limit = default_tolerance(model, checked, rounding)
     else:
-        limit = real_array("tolerance", tolerance)
-        if limit.ndim or not (is_traced(limit) or limit >= 0):
+        limit = bellman.real_array("tolerance", tolerance)
+        if limit.ndim or not (bellman.is_traced(limit) or limit >= 0):
             raise InputError(f"tolerance must be one number, at least 0, not {tolerance}.")
     return _decide(model, checked, limit)
 
@@ -112,23 +98,23 @@ def input_rounding(*arrays: Any) -> float:
 
 
 def default_tolerance(
-    model: Tables, points: Float[Array, "*batch S"], rounding: float
+    model: bellman.Tables, points: Float[Array, "*batch S"], rounding: float
 ) -> Float[Array, "*batch"]:
     size = abs(model.reward).max() + abs(points).max(axis=-1)
-    return RELATIVE_TOLERANCE * reward_scale(model) + (4 * rounding + _SOLVING) * size
+    return RELATIVE_TOLERANCE * bellman.reward_scale(model) + (4 * rounding + _SOLVING) * size
 
 
-def backups(model: Tables, point: Float[Array, " S"]) -> Float[Array, "S O A"]:
+def backups(model: bellman.Tables, point: Float[Array, " S"]) -> Float[Array, "S O A"]:
     """The matrix `M(x)`: a policy's Bellman backup of `x` is `M(x) @ policy`."""
-    return model.emission[:, :, None] * action_values(model, point)[:, None, :]
+    return model.emission[:, :, None] * bellman.action_values(model, point)[:, None, :]
 
 
 @jax.jit
-def _decide(model: Tables, points: Float[Array, "*batch S"], tolerance: Array) -> Verdict:
+def _decide(model: bellman.Tables, points: Float[Array, "*batch S"], tolerance: Array) -> Verdict:
     # Sharing the point among the observations leaves corners the size of `Q - x`, not of `x`.
     shares = model.emission / model.emission.sum(axis=1, keepdims=True)
     states, (observations, actions) = len(shares), model.policy_shape
-    residual, policy, margin, direction = map_in_chunks(
+    residual, policy, margin, direction = bellman.map_in_chunks(
         lambda x: bracket_distance(backups(model, x) - (shares * x[:, None])[:, :, None]),
         points,
         axes=1,

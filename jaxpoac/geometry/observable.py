@@ -8,27 +8,17 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 
 from jaxpoac.core import linalg
 from jaxpoac.core.errors import InputError, check_count
-from jaxpoac.geometry.bellman import (
-    Tables,
-    action_values,
-    bellman_system,
-    check_points,
-    check_policies,
-    check_tables,
-    in_float64,
-    map_in_chunks,
-    real_array,
-)
+from jaxpoac.geometry import bellman
 from jaxpoac.geometry.membership import default_tolerance, input_rounding
 
 
-def _observed(transition: Any, reward: Any, discount: Any) -> Tables:
-    transition = real_array("transition", transition)
+def _observed(transition: Any, reward: Any, discount: Any) -> bellman.Tables:
+    transition = bellman.real_array("transition", transition)
     states = transition.shape[-1] if transition.ndim else 1
-    return check_tables(transition, np.eye(states), reward, discount)
+    return bellman.check_tables(transition, np.eye(states), reward, discount)
 
 
-@in_float64
+@bellman.in_float64
 def contains_fully_observable(
     transition: Float[ArrayLike, "S A S"],
     reward: Float[ArrayLike, "S A"],
@@ -44,23 +34,22 @@ def contains_fully_observable(
         points: Candidate values, one for each state.
 
     Examples:
-        >>> transition = [[[0.85, 0.15], [0.65, 0.35]], [[0.25, 0.75], [0.15, 0.85]]]
         >>> bool(geometry.contains_fully_observable(transition, np.eye(2), 0.9, [7.0, 7.0]))
         True
     """
     model = _observed(transition, reward, discount)
-    checked = check_points(points, len(model.reward))
+    checked = bellman.check_points(points, len(model.reward))
 
     def excess(point: Array) -> Array:
-        q = action_values(model, point)
+        q = bellman.action_values(model, point)
         return jnp.maximum(q.min(axis=1) - point, point - q.max(axis=1)).max()
 
     rounding = input_rounding(transition, reward, discount, points)
     tolerance = default_tolerance(model, checked, rounding)
-    return map_in_chunks(excess, checked, 1, model.reward.size) <= tolerance
+    return bellman.map_in_chunks(excess, checked, 1, model.reward.size) <= tolerance
 
 
-@in_float64
+@bellman.in_float64
 def value_line(
     transition: Float[ArrayLike, "S A S"],
     reward: Float[ArrayLike, "S A"],
@@ -85,21 +74,20 @@ def value_line(
         fractions: From 0 to 1.
 
     Examples:
-        >>> transition = [[[0.85, 0.15], [0.65, 0.35]], [[0.25, 0.75], [0.15, 0.85]]]
         >>> geometry.value_line(transition, np.eye(2), 0.9, np.eye(2), 0, [0, 1], [0, 0.5, 1]).shape
         (3, 2)
     """
     model = _observed(transition, reward, discount)
     states, actions = model.reward.shape
     state = check_count("state", state, 0, states - 1)
-    rows = check_policies(policy, (states, actions), "policy")
-    change = check_policies(target, (actions,), "target") - rows[..., state, :]
+    rows = bellman.check_policies(policy, (states, actions), "policy")
+    change = bellman.check_policies(target, (actions,), "target") - rows[..., state, :]
     if change.ndim > 1:
         raise InputError("policy and target must each be a single one; use jax.vmap for several.")
-    t = real_array("fractions", fractions)[..., None]
+    t = bellman.real_array("fractions", fractions)[..., None]
 
-    matrix, rewards = bellman_system(model, rows)
+    matrix, rewards = bellman.bellman_system(model, rows)
     value, visits = linalg.solve(matrix, jnp.stack([rewards, jnp.eye(states)[state]], 1)).T
-    advantage = change @ action_values(model, value)[state]
+    advantage = change @ bellman.action_values(model, value)[state]
     feedback = model.discount * change @ model.transition[state] @ visits
     return value + t * advantage / (1 - t * feedback) * visits

@@ -33,9 +33,6 @@ def picture(model: Tabular, key: PRNGKeyArray, found: Landscape | None = None) -
         found: From `landscape`.
 
     Examples:
-        >>> transition = [[[0.85, 0.15], [0.65, 0.35]], [[0.25, 0.75], [0.15, 0.85]]]
-        >>> emission = [[0.65, 0.35], [0.35, 0.65]]
-        >>> model = jaxpoac.make_tabular(transition, emission, np.eye(2), [0.5, 0.5], discount=0.9)
         >>> figure = geometry.picture(model, jax.random.key(0))
         >>> figure.savefig("values.png")
     """

@@ -42,8 +42,6 @@ def boundary_polynomials(transition: Any, emission: Any, reward: Any, discount: 
         discount: The weight of each step's reward against the last one's.
 
     Examples:
-        >>> transition = [[[0.85, 0.15], [0.65, 0.35]], [[0.25, 0.75], [0.15, 0.85]]]
-        >>> tables = transition, [[0.65, 0.35], [0.35, 0.65]], np.eye(2), 0.9
         >>> geometry.boundary_polynomials(*tables)[0].factors
         (9*x0 - 9*x1 - 100, 9*x0 - 9*x1 + 50)
     """

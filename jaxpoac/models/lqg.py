@@ -9,7 +9,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from jaxpoac.core import linalg
 from jaxpoac.core.checks import check_shape, finite_array
-from jaxpoac.core.env import MAX_HORIZON, Env
+from jaxpoac.core.env import MAX_HORIZON, Env, SimulatedEnv
 from jaxpoac.core.errors import InputError, check_count
 from jaxpoac.core.pytrees import pytree_dataclass, static
 
@@ -27,7 +27,7 @@ _ROUNDING = 1e-6
 
 
 @pytree_dataclass
-class LQG(Env):
+class LQG(SimulatedEnv):
     """`s' = As + Ba + noise`, `o = Cs + noise`, `r = -(sᵀQs + aᵀRa)`. Build one with `make_lqg`.
 
     The noises are given by their covariances. The first state has mean zero.
@@ -60,14 +60,6 @@ class LQG(Env):
 
     def simulator(self) -> "LQGSimulator":
         return _simulator(self)
-
-    def reset(self, key: PRNGKeyArray) -> tuple[Float[Array, " S"], Float[Array, " O"]]:
-        return self.simulator().reset(key)
-
-    def step(
-        self, key: PRNGKeyArray, state: Float[Array, " S"], action: Float[Array, " A"]
-    ) -> tuple[Float[Array, " S"], Float[Array, " O"], Float[Array, ""]]:
-        return self.simulator().step(key, state, action)
 
 
 def make_lqg(

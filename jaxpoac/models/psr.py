@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from jaxpoac.core.checks import ROW_SUM_TOLERANCE, check_shape, finite_array
-from jaxpoac.core.env import MAX_HORIZON
+from jaxpoac.core.env import MAX_HORIZON, SimulatedEnv
 from jaxpoac.core.errors import InputError, check_count
 from jaxpoac.core.pytrees import as_float32, pytree_dataclass, static
 from jaxpoac.models.dynamics import DenseDynamics, DiscreteModel, in_float64
@@ -158,7 +158,7 @@ def _not_probabilities(
 
 
 @pytree_dataclass
-class SignedTables(DenseDynamics):
+class SignedTables(DenseDynamics, SimulatedEnv):
     """A PSR in the shape of a POMDP whose "probabilities" may be negative.
 
     Whatever is linear in the belief, such as values and links, is exact on these tables.
@@ -173,14 +173,6 @@ class SignedTables(DenseDynamics):
         operators = emits[:, :, None] * model.transition.transpose(1, 2, 0)[None]
         reward = emits * model.reward.T[None]
         return PSR(operators, model.emission.T, reward, model.start, model.discount, self.horizon)
-
-    def reset(self, key: PRNGKeyArray) -> tuple[PSRState, Int[Array, ""]]:
-        return self.simulator().reset(key)
-
-    def step(
-        self, key: PRNGKeyArray, state: PSRState, action: Int[Array, ""]
-    ) -> tuple[PSRState, Int[Array, ""], Float[Array, ""]]:
-        return self.simulator().step(key, state, action)
 
 
 def _signed_tables(model: PSR) -> SignedTables:

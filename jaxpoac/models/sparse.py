@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from scipy.sparse import csr_array
 
+from jaxpoac.core.env import SimulatedEnv
 from jaxpoac.core.errors import InputError, check_fits, memory_limit
 from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.core.sampling import SparseThresholds, uniforms
@@ -25,7 +26,7 @@ _BYTES_PER_NONZERO, _BYTES_PER_PAIR = 60, 250
 
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True, eq=False)
-class SparseTabular(Dynamics):
+class SparseTabular(Dynamics, SimulatedEnv):
     """Row `a*S + s` of `moves` is the law of the next state after action `a` in state `s`.
 
     The same row of `signals` is the law of the observation when `a` has led to `s`.
@@ -99,14 +100,6 @@ class SparseTabular(Dynamics):
 
     def simulator(self) -> "SparseSimulator":
         return self._simulator
-
-    def reset(self, key: PRNGKeyArray) -> tuple[TabularState, Int[Array, ""]]:
-        return self.simulator().reset(key)
-
-    def step(
-        self, key: PRNGKeyArray, state: TabularState, action: Int[Array, ""]
-    ) -> tuple[TabularState, Int[Array, ""], Float[Array, ""]]:
-        return self.simulator().step(key, state, action)
 
     @functools.cached_property
     def _by_action(self) -> list[csr_array]:

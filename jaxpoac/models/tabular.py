@@ -8,13 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from jaxpoac.core.checks import (
-    check_distributions,
-    check_shape,
-    checked_discount,
-    traceable_array,
-)
-from jaxpoac.core.env import MAX_HORIZON, Env
+from jaxpoac.core.checks import check_distributions, check_shape, checked_discount, traceable_array
+from jaxpoac.core.env import MAX_HORIZON, Env, SimulatedEnv
 from jaxpoac.core.errors import InputError, check_count
 from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.core.sampling import draw, large_thresholds, thresholds, uniforms
@@ -29,7 +24,7 @@ class TabularState(NamedTuple):
 
 
 @pytree_dataclass
-class Tabular(DenseDynamics):
+class Tabular(DenseDynamics, SimulatedEnv):
     """A finite POMDP. Build one with `make_tabular`, which checks the tables.
 
     `transition` and `reward` may have a leading step axis; past its end the last step repeats.
@@ -50,14 +45,6 @@ class Tabular(DenseDynamics):
         with jax.ensure_compile_time_eval():
             transition = large_thresholds(table if table.ndim == 4 else table[None])
         return dataclasses.replace(stand_in, transition=transition)
-
-    def reset(self, key: PRNGKeyArray) -> tuple[TabularState, Int[Array, ""]]:
-        return self.simulator().reset(key)
-
-    def step(
-        self, key: PRNGKeyArray, state: TabularState, action: Int[Array, ""]
-    ) -> tuple[TabularState, Int[Array, ""], Float[Array, ""]]:
-        return self.simulator().step(key, state, action)
 
 
 def make_tabular(

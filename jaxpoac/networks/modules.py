@@ -1,10 +1,11 @@
-"""Applying and checking Linen modules. Importing this does not load Flax."""
+"""Applying and checking users' modules and optimisers. Importing this does not load Flax."""
 
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import optax
 from jaxtyping import Array, Float
 
 from jaxpoac.core.errors import InputError
@@ -132,3 +133,13 @@ def checked_features(features: Any, window_size: int) -> tuple[Any, int]:
     if len(shape) != 1 or not shape[0]:
         raise InputError(f"features must return a vector for one window, not shape {shape}.")
     return features, shape[0]
+
+
+def checked_optimizer(optimizer: Any) -> optax.GradientTransformation:
+    if isinstance(optimizer, optax.MultiSteps):
+        # Its own `gradient_transformation()` would drop the extra arguments, such as the loss.
+        update: Any = optimizer.update
+        return optax.GradientTransformationExtraArgs(optimizer.init, update)
+    if not isinstance(optimizer, optax.GradientTransformation):
+        raise InputError(f"optimizer must be like optax.adam(0.01), not {optimizer!r}.")
+    return optimizer

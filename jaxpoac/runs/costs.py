@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax.extend.core import Jaxpr, JaxprEqn, Var, jaxprs_in_params
 
+from jaxpoac.core.pytrees import tree_bytes
 from jaxpoac.learn.loop import Learner
 
 _ELEMENTWISE = {"add", "sub", "mul", "div", "max", "min", "pow", "integer_pow", "square", "abs"}
@@ -19,10 +20,6 @@ _REDUCTIONS = {"reduce_sum", "reduce_max", "reduce_min", "argmax", "argmin", "cu
 
 def state_shapes(learner: Learner) -> Any:
     return jax.eval_shape(lambda learner: learner.init(jax.random.PRNGKey(0)), learner)
-
-
-def tree_bytes(tree: Any) -> int:
-    return sum(map(_bytes, jax.tree.leaves(tree)))
 
 
 def held_bytes(learner: Learner) -> int:
@@ -46,8 +43,8 @@ def peak_bytes(program: Jaxpr) -> int:
     live = peak = 0
     for index, equation in enumerate(program.eqns):
         for variable in equation.outvars:
-            live += _bytes(variable.aval)
-            freed[last_use.get(variable, index)] += _bytes(variable.aval)
+            live += tree_bytes(variable.aval)
+            freed[last_use.get(variable, index)] += tree_bytes(variable.aval)
         inner = max(map(peak_bytes, jaxprs_in_params(equation.params)), default=0)
         peak = max(peak, live + inner)
         live -= freed[index]
@@ -75,7 +72,3 @@ def _flops(equation: JaxprEqn) -> int:
         (contracted, _), _ = equation.params["dimension_numbers"]
         return 2 * result.size * math.prod(first.shape[axis] for axis in contracted)
     return first.size if name in _REDUCTIONS else result.size
-
-
-def _bytes(array: Any) -> int:
-    return math.prod(array.shape) * array.dtype.itemsize if hasattr(array, "shape") else 0

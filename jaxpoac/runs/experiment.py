@@ -12,12 +12,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from jaxpoac.core.env import Env, horizon_of
-from jaxpoac.core.errors import (
-    InputError,
-    check_count,
-    choice,
-    if_in_reach,
-)
+from jaxpoac.core.errors import InputError, check_count, choice, if_in_reach
 from jaxpoac.core.settings import (
     DEFAULT_MEMORY,
     DELTA,
@@ -29,11 +24,7 @@ from jaxpoac.core.settings import (
     defaults_of,
 )
 from jaxpoac.envs.tasks.table import parse_task
-from jaxpoac.exact import (
-    classes_from_models,
-    discriminators_from_models,
-    model_variants,
-)
+from jaxpoac.exact import classes_from_models, discriminators_from_models, model_variants
 from jaxpoac.exact.diagnostics import decodable_memory
 from jaxpoac.exact.families import family_of
 from jaxpoac.formats.files import naming
@@ -89,6 +80,11 @@ class Experiment:
     env: Env
     learner: Learner
     classes: FiniteClasses | QuadraticClasses | None
+
+    def warn_of_limits(self, given: dict[str, Any]) -> None:
+        if self.settings.method in provable.METHODS:
+            options = Options(**_options_among(given | {"steps": self.settings.steps}))
+            provable.warn_of_limits(self.learner, options)
 
     def having(self, **settings: Any) -> "Experiment":
         """To ask whether saved work has other settings. The learner stays as it is."""
@@ -270,12 +266,6 @@ def _check_applicable(given: dict[str, Any], applicable: set[str], rival: str) -
     for name in given:
         if name not in applicable:
             raise InputError(f"`{name}` has no effect with {rival}. Leave one of them out.")
-
-
-def warn_of_limits(experiment: Experiment, given: dict[str, Any]) -> None:
-    if experiment.settings.method in provable.METHODS:
-        options = Options(**_options_among(given | {"steps": experiment.settings.steps}))
-        provable.warn_of_limits(experiment.learner, options)
 
 
 def _options_among(settings: dict[str, Any]) -> dict[str, Any]:

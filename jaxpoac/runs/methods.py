@@ -11,14 +11,7 @@ from jaxpoac.core.settings import DEFAULT_MEMORY, SETTINGS, STEPS
 from jaxpoac.core.spaces import MAX_COUNT
 from jaxpoac.formats.loading import is_task, load
 from jaxpoac.learn.selection.parallel_budget import check_steps
-from jaxpoac.runs.experiment import (
-    Experiment,
-    Saved,
-    Settings,
-    prepare_method,
-    task_needs,
-    warn_of_limits,
-)
+from jaxpoac.runs.experiment import Experiment, Saved, Settings, prepare_method, task_needs
 
 _CHOOSING = {
     *("method", "search", "candidates", "variants", "future", "radius", "rounds", "output"),
@@ -38,7 +31,7 @@ def prepare(settings: Settings, saved: Saved | None = None) -> Experiment:
     experiment, why = _chosen(env, given, saved)
     if why:
         _say_once(f"Using the method {experiment.settings.method}, because {why}.")
-    warn_of_limits(experiment, given)
+    experiment.warn_of_limits(given)
     return experiment
 
 

@@ -14,13 +14,7 @@ from jaxpoac.core.errors import InputError, if_in_reach
 from jaxpoac.core.pytrees import take
 from jaxpoac.formats.files import checksum, locked, remove_drafts
 from jaxpoac.formats.policies.files import load_policy
-from jaxpoac.formats.runs.checkpoints import (
-    Checkpoint,
-    load_checkpoint,
-    save_checkpoint,
-    saved_batch,
-    versions_after,
-)
+from jaxpoac.formats.runs import checkpoints
 from jaxpoac.formats.runs.folders import (
     CHECKSUM,
     POLICY_FILE,
@@ -83,7 +77,7 @@ def saved_batches(folder: Path) -> list[Any]:
     """Those of the runs that were begun or finished in `folder`."""
     settings = (if_in_reach(lambda: read_run(folder)) or {}).get("settings")
     finished = [settings.get("batch")] if isinstance(settings, dict) else []
-    return [*finished, *map(saved_batch, folder.glob(_CHECKPOINTS))]
+    return [*finished, *map(checkpoints.saved_batch, folder.glob(_CHECKPOINTS))]
 
 
 def _checkpoint(folder: Path, run: str) -> Path:
@@ -125,12 +119,12 @@ def run_single(
     learner, engine = on_host(experiment.learner), engine_for(experiment.learner)
     name, rows = "" if checkpoint is None else checkpoint.stem, HistoryRows.of(learner.budget)
     saved = None if checkpoint is None else _saved_state(checkpoint, learner)
-    versions = versions_after(saved, learner.search.version)
+    versions = checkpoints.versions_after(saved, learner.search.version)
     curves = ValueCurves([experiment.env], learner, [saved])
 
     def save(part: slice, round: int, state: Any) -> None:
         assert checkpoint is not None
-        save_checkpoint(checkpoint, {name: versions}, round, state, curves.values)
+        checkpoints.save_checkpoint(checkpoint, {name: versions}, round, state, curves.values)
 
     log = RoundLog(callback, [{"seed": seed}], rows.complete(saved.round if saved else 0))
 
@@ -151,18 +145,18 @@ def run_single(
     return take(result, 0), versions, curves.values[0]
 
 
-def _saved_state(path: Path, learner: Learner) -> Checkpoint | None:
+def _saved_state(path: Path, learner: Learner) -> checkpoints.Checkpoint | None:
     """The first process reads it, and every process gets it."""
     if not hosts.lead(path.exists):
         return None
     shapes, found = costs.state_shapes(learner), {}
 
     def read() -> tuple[int, str] | None:
-        found.update(load_checkpoint(path, {path.stem: shapes}))
+        found.update(checkpoints.load_checkpoint(path, {path.stem: shapes}))
         return (found[path.stem].round, found[path.stem].versions) if found else None
 
     if (heading := hosts.lead(read)) is None:
         return None
     rows = hosts.broadcast_rows(lambda: found[path.stem].leaves, 1, shapes)
     values = found[path.stem].values if found else None
-    return Checkpoint(heading[0], [leaf[0] for leaf in rows], heading[1], values)
+    return checkpoints.Checkpoint(heading[0], [leaf[0] for leaf in rows], heading[1], values)

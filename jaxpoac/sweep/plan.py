@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from jaxpoac.core.errors import InputError, check_count, check_fits
+from jaxpoac.core.pytrees import tree_bytes
 from jaxpoac.learn.history import HistoryRows
 from jaxpoac.runs import costs
 from jaxpoac.runs.engines.layout import Layout, on_host, shape_of
@@ -69,7 +70,7 @@ def make_plan(
             raise InputError(f"The sweep asks twice for the same runs: {describe(point)}.")
         points[name] = _entry(point, first) | {"identity": known}
 
-        held += costs.tree_bytes(first.learner) * (len(spec.seeds) if fresh else 1)
+        held += tree_bytes(first.learner) * (len(spec.seeds) if fresh else 1)
         check_fits("This sweep's tasks and classes", held, "Divide it into several sweeps.")
         shape = shape_of(first.learner)
         for seed in spec.seeds:

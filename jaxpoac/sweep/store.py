@@ -17,13 +17,8 @@ from jaxpoac.core.pytrees import take
 from jaxpoac.exact.families import family_of
 from jaxpoac.formats.files import FileError, checksum, locked, remove_drafts, visible_files
 from jaxpoac.formats.policies.files import save_policy
+from jaxpoac.formats.runs import checkpoints
 from jaxpoac.formats.runs import sweep_folders as folders
-from jaxpoac.formats.runs.checkpoints import (
-    Checkpoint,
-    load_checkpoint,
-    save_checkpoint,
-    versions_after,
-)
 from jaxpoac.formats.runs.folders import algorithm_record, check_run_folder
 from jaxpoac.formats.runs.sweep_folders import BATCHES, CHECKPOINTS, MANIFEST_FILE, POLICIES, Row
 from jaxpoac.learn.results import Result
@@ -39,7 +34,7 @@ class Store(contextlib.ExitStack):
         super().__init__()
         self.folder, self.plan = folder, plan
         self.rows: dict[str, Row] = {}
-        self._saved: dict[str, Checkpoint] = {}
+        self._saved: dict[str, checkpoints.Checkpoint] = {}
         """Without their leaves, which together may not fit on the host."""
         self._files: dict[str, Path] = {}
         self._waiting: dict[Path, set[str]] = {}
@@ -89,7 +84,7 @@ class Store(contextlib.ExitStack):
             if run.name not in self.rows
         }
         for path in folders.batch_files(self.folder / CHECKPOINTS):
-            found = load_checkpoint(path, unfinished)
+            found = checkpoints.load_checkpoint(path, unfinished)
             self._waiting[path] = set(found)
             for name, saved in found.items():
                 if saved.round >= self._saved.get(name, saved).round:
@@ -103,7 +98,7 @@ class Store(contextlib.ExitStack):
         leaves: dict[str, list[np.ndarray]] = {}
         for path in {self._files[run.name] for run in runs}:
             wanted = {run.name: state for run in runs if self._files[run.name] == path}
-            found = load_checkpoint(path, wanted)
+            found = checkpoints.load_checkpoint(path, wanted)
             leaves |= {name: [*map(np.array, own.leaves)] for name, own in found.items()}
         return [np.stack(rows) for rows in zip(*(leaves[run.name] for run in runs), strict=True)]
 
@@ -119,7 +114,7 @@ class Store(contextlib.ExitStack):
     ) -> None:
         names = {run.name: self._versions(run) for run in runs[part]}
         path = self.folder / CHECKPOINTS / folders.batch_file(names)
-        save_checkpoint(path, names, round, state, curves.values[part])
+        checkpoints.save_checkpoint(path, names, round, state, curves.values[part])
         self._waiting[path] = set(names)
 
     def save_results(self, runs: Sequence[Run], curves: ValueCurves, results: Result) -> None:
@@ -158,7 +153,9 @@ class Store(contextlib.ExitStack):
         return {"policy_bytes": size, "policy_checksum": digest}
 
     def _versions(self, run: Run) -> str:
-        return versions_after(self._saved.get(run.name), run.experiment.learner.search.version)
+        return checkpoints.versions_after(
+            self._saved.get(run.name), run.experiment.learner.search.version
+        )
 
     def _warn_of_other_versions(self) -> None:
         other = sum(

@@ -72,9 +72,6 @@ class GymnaxEnv(DeclaredEnv, EndingEnv):
             state = jax.tree.map(jnp.asarray, state)
             return HeldState(state, jnp.bool_(False), jnp.int32(0)), self._shown(observation)
 
-    def play(self, key: PRNGKeyArray, state: HeldState, action: Any) -> tuple[HeldState, Outcome]:
-        return self.play_with_info(key, state, action)[:2]
-
     @jax.jit(inline=True)
     def play_with_info(
         self, key: PRNGKeyArray, state: HeldState, action: Any

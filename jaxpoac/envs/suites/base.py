@@ -69,9 +69,6 @@ class SuiteEnv(DeclaredEnv, EndingEnv):
             state, observation = self.build(self.horizon).game.reset(_legacy(key))
             return self._settled(state), self._shown(observation)
 
-    def play(self, key: PRNGKeyArray, state: State, action: Any) -> tuple[State, Outcome]:
-        return self.play_with_info(key, state, action)[:2]
-
     @jax.jit(inline=True)
     def play_with_info(
         self, key: PRNGKeyArray, state: State, action: Any

@@ -113,7 +113,7 @@ def blaming(name: str) -> Iterator[None]:
         raise
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
-        plumbing = (str(Path(__file__).parents[1]), os.path.dirname(importlib.__file__), "<")
+        plumbing = (str(Path(__file__).parents[2]), os.path.dirname(importlib.__file__), "<")
         theirs = [
             frame
             for frame in frames

@@ -54,8 +54,7 @@ class FunctionEnv(DeclaredEnv):
 
 @pytree_dataclass
 class EndingFunctionEnv(FunctionEnv, EndingEnv):
-    def play(self, key: PRNGKeyArray, state: State, action: Any) -> tuple[State, Outcome]:
-        return self.play_with_info(key, state, action)[:2]
+    """Its `step` says when an episode has ended."""
 
 
 def _in_dtype_of(before: Any, after: Any) -> Any:

@@ -121,7 +121,7 @@ def _top_level(name: str) -> tuple[list[Path], list[Path]] | None:
 
 def _is_own(path: Path) -> bool:
     """An editable install is the user's own, unless it is of this package."""
-    others = Path(sysconfig.get_path("stdlib")), Path(__file__).parents[1]
+    others = Path(sysconfig.get_path("stdlib")), Path(__file__).parents[2]
     inside = any(path.resolve().is_relative_to(other.resolve()) for other in others)
     return not inside and not _INSTALLED & set(path.parts)
 

@@ -25,7 +25,6 @@ def value(model: Env, policy: Any) -> Any:
             count gives its memory.
 
     Examples:
-        >>> tiger = jaxpoac.load("tiger", horizon=4)
         >>> listen = np.zeros((4, 2, 3))
         >>> listen[..., 0] = 1
         >>> round(float(exact.value(tiger, listen)), 4)
@@ -41,7 +40,6 @@ def uniform_value(model: Env) -> float:
         model: A model whose tables or matrices are known.
 
     Examples:
-        >>> tiger = jaxpoac.load("tiger", horizon=4)
         >>> round(exact.uniform_value(tiger), 2)
         -112.53
     """
@@ -65,7 +63,6 @@ def optimal_value(model: Env, *, effort: float = 1.0) -> Optimum:
         The `value`, and the `method` that found it.
 
     Examples:
-        >>> tiger = jaxpoac.load("tiger", horizon=4)
         >>> round(exact.optimal_value(tiger).value, 4)
         1.7955
     """
@@ -94,7 +91,6 @@ def best_memory_policy(
             optimum` or `none`.
 
     Examples:
-        >>> tiger = jaxpoac.load("tiger", horizon=4)
         >>> best = exact.best_memory_policy(tiger, memory=1)
         >>> round(best.value, 3), best.certified
         (1.452, True)
@@ -115,7 +111,6 @@ def model_variants(model: Env, count: int = 64, seed: int = 0) -> list[Any]:
         seed: The seed of the random draws.
 
     Examples:
-        >>> tiger = jaxpoac.load("tiger", horizon=4)
         >>> len(exact.model_variants(tiger, count=8))
         8
     """
@@ -146,7 +141,6 @@ def classes_from_models(
             link of policy j under candidate i.
 
     Examples:
-        >>> tiger = jaxpoac.load("tiger", horizon=4)
         >>> classes = exact.classes_from_models(exact.model_variants(tiger, 3), memory=1)
         >>> classes.policies.shape, classes.critics.shape
         ((3, 4, 12, 3), (9, 4, 12))
@@ -186,7 +180,6 @@ def to_psr(model: Env) -> PSR:
         model: A POMDP that does not vary with time.
 
     Examples:
-        >>> tiger = jaxpoac.load("tiger", horizon=4)
         >>> round(exact.optimal_value(exact.to_psr(tiger)).value, 4)
         1.7955
     """

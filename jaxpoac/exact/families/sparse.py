@@ -6,12 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from jaxpoac.core.checks import (
-    check_distributions,
-    check_shape,
-    finite_array,
-    is_not_one,
-)
+from jaxpoac.core.checks import check_distributions, check_shape, finite_array, is_not_one
 from jaxpoac.core.errors import InputError, check_count
 from jaxpoac.exact.families.base import Diagnosis, FileForm
 from jaxpoac.exact.families.tabular import TabularFamily, checked_visible

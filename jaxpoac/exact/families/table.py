@@ -10,10 +10,9 @@ from jaxpoac.exact.families.discrete import DiscreteFamily
 from jaxpoac.exact.families.embedded import EmbeddedFamily
 from jaxpoac.exact.families.heuristic import BattleshipFamily, RockSampleFamily
 from jaxpoac.exact.families.lqg import LQGFamily
-from jaxpoac.exact.families.maze import MazeFamily
 from jaxpoac.exact.families.psr import PSRFamily
 from jaxpoac.exact.families.sparse import SparseFamily
-from jaxpoac.exact.families.tabular import DenseFamily, TabularFamily
+from jaxpoac.exact.families.tabular import DenseFamily, MazeFamily, TabularFamily
 from jaxpoac.models.dynamics import Dynamics
 from jaxpoac.models.embedded import Embedded
 from jaxpoac.models.lqg import LQG

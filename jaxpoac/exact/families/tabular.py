@@ -16,6 +16,7 @@ from jaxpoac.exact.families.policy_rows import policy_rows
 from jaxpoac.exact.families.tabular_diagnosis import diagnose
 from jaxpoac.memory.windows import Windows
 from jaxpoac.models.dynamics import Dynamics, Names
+from jaxpoac.models.maze import Maze
 from jaxpoac.models.sparse import best_form
 from jaxpoac.models.tabular import Tabular, make_tabular
 
@@ -92,3 +93,8 @@ class DenseFamily(TabularFamily):
     def arrays(self) -> Mapping[str, Any]:
         visible = self.model.visible
         return {**super().arrays(), "visible": visible if visible > 1 else None}
+
+
+class MazeFamily(DenseFamily):
+    def __init__(self, maze: Maze) -> None:
+        super().__init__(maze.tabular())

@@ -12,16 +12,8 @@ from scipy.sparse import csr_array
 
 from jaxpoac.core.checks import ROW_SUM_TOLERANCE, is_not_one
 from jaxpoac.core.errors import InputError, unknown_name
+from jaxpoac.formats import xml_files
 from jaxpoac.formats.models.writes import Place, Writes
-from jaxpoac.formats.xml_files import (
-    attribute,
-    describe,
-    numbers_in,
-    only_child,
-    refusal,
-    whole_number,
-    words_in,
-)
 
 # A variable's role. A state variable appears twice, before a step and after it.
 ACTION, BEFORE, AFTER, OBSERVATION, REWARD = ROLES = (
@@ -60,8 +52,10 @@ class Variable:
             return self.index_of[word]
         if self.index_of or not word.startswith(self.prefix):
             known = self.index_of or [self.label(0), self.label(self.size - 1)]
-            raise refusal(element, unknown_name(f"value of {self.name[:40]!r}:", word[:40], known))
-        return whole_number(element, word[1:], 0, self.size - 1)
+            raise xml_files.refusal(
+                element, unknown_name(f"value of {self.name[:40]!r}:", word[:40], known)
+            )
+        return xml_files.whole_number(element, word[1:], 0, self.size - 1)
 
 
 class Factor(NamedTuple):
@@ -79,14 +73,14 @@ def read_variables(section: Element) -> dict[str, Variable]:
     variables: dict[str, Variable] = {}
     for element in section:
         if element.tag not in _DECLARED:
-            raise refusal(element, unknown_name("element", element.tag[:40], _DECLARED))
+            raise xml_files.refusal(element, unknown_name("element", element.tag[:40], _DECLARED))
         prefix, roles = _DECLARED[element.tag]
         if (visible := _TRUTHS.get(element.get("fullyObs", "false").strip().lower())) is None:
-            raise refusal(element, "fullyObs must be true or false.")
+            raise xml_files.refusal(element, "fullyObs must be true or false.")
         size, index_of = _values(element) if prefix else (1, {})
         for key, role in roles.items():
-            if (name := attribute(element, key)) in variables:
-                raise refusal(element, f"The variable {name[:40]!r} is declared twice.")
+            if (name := xml_files.attribute(element, key)) in variables:
+                raise xml_files.refusal(element, f"The variable {name[:40]!r} is declared twice.")
             seen = visible and element.tag == "StateVar"
             variables[name] = Variable(name, role, size, index_of, prefix, seen)
     return variables
@@ -94,11 +88,11 @@ def read_variables(section: Element) -> dict[str, Variable]:
 
 def _values(element: Element) -> tuple[int, dict[str, int]]:
     if (counted := element.find("NumValues")) is not None:
-        return whole_number(counted, " ".join(words_in(counted)), 1, 10**18), {}
-    words = words_in(listed := only_child(element, "ValueEnum"))
+        return xml_files.whole_number(counted, " ".join(xml_files.words_in(counted)), 1, 10**18), {}
+    words = xml_files.words_in(listed := xml_files.only_child(element, "ValueEnum"))
     index_of = {word: index for index, word in enumerate(words)}
     if not 0 < len(index_of) == len(words) or index_of.keys() & {"*", "-"}:
-        raise refusal(listed, "It must list distinct values, other than * and -.")
+        raise xml_files.refusal(listed, "It must list distinct values, other than * and -.")
     return len(words), index_of
 
 
@@ -106,64 +100,68 @@ def read_table(
     element: Element, variables: Mapping[str, Variable], role: str, parent_roles: tuple[str, ...]
 ) -> Factor:
     def named(tag: str, roles: tuple[str, ...]) -> list[Variable]:
-        words = words_in(holder := only_child(element, tag))
+        words = xml_files.words_in(holder := xml_files.only_child(element, tag))
         if len(set(words)) < len(words):
-            raise refusal(holder, "It names a variable twice.")
+            raise xml_files.refusal(holder, "It names a variable twice.")
         for word in (words := [] if words == ["null"] else words):
             if word not in variables:
-                raise refusal(holder, unknown_name("variable", word[:40], variables))
+                raise xml_files.refusal(holder, unknown_name("variable", word[:40], variables))
             if (found := variables[word].role) not in roles:
                 wanted = " or ".join(roles)
-                raise refusal(holder, f"{word[:40]!r} is the {found}; expected the {wanted}.")
+                raise xml_files.refusal(
+                    holder, f"{word[:40]!r} is the {found}; expected the {wanted}."
+                )
         return [variables[word] for word in words]
 
     if len(own := named("Var", (role,))) != 1:
-        raise refusal(element, "Its <Var> must name one variable.")
-    parents, parameter = named("Parent", parent_roles), only_child(element, "Parameter")
+        raise xml_files.refusal(element, "Its <Var> must name one variable.")
+    parents, parameter = named("Parent", parent_roles), xml_files.only_child(element, "Parameter")
     if (kind := parameter.get("type", "TBL").strip().upper()) != "TBL":
         what = "Decision diagrams (type DD) are not read" if kind == "DD" else "Its type is unknown"
-        raise refusal(parameter, f"{what}. Write it as a table (type TBL).")
+        raise xml_files.refusal(parameter, f"{what}. Write it as a table (type TBL).")
     axes = parents if role == REWARD else parents + own
     if len(axes) > 60:
-        raise refusal(element, "It has more than 60 variables, which is the limit.")
-    writes = Writes([axis.size for axis in axes], describe(element))
+        raise xml_files.refusal(element, "It has more than 60 variables, which is the limit.")
+    writes = Writes([axis.size for axis in axes], xml_files.describe(element))
     for entry in parameter:
         if entry.tag != "Entry":
-            raise refusal(entry, "Expected <Entry>.")
+            raise xml_files.refusal(entry, "Expected <Entry>.")
         _write(writes, entry, axes, role != REWARD)
     return Factor(element, own[0], parents, writes, [])
 
 
 def uniform_table(element: Element, variable: Variable) -> Factor:
-    writes = Writes([variable.size], describe(element))
+    writes = Writes([variable.size], xml_files.describe(element))
     writes.write([None], 1 / variable.size)
     return Factor(element, variable, [], writes, [])
 
 
 def _write(writes: Writes, entry: Element, axes: list[Variable], chances: bool) -> None:
-    words = words_in(instance := only_child(entry, "Instance"))
+    words = xml_files.words_in(instance := xml_files.only_child(entry, "Instance"))
     if len(words) != len(axes):
-        raise refusal(instance, f"It needs {len(axes)} words, one for each variable.")
+        raise xml_files.refusal(instance, f"It needs {len(axes)} words, one for each variable.")
     places: list[Place] = [
         None if word in ("*", "-") else axis.find(word, instance)
         for word, axis in zip(words, axes, strict=True)
     ]
     each = [axis for axis, word in enumerate(words) if word == "-"]
     shape = [axes[axis].size for axis in each]
-    table = only_child(entry, "ProbTable" if chances else "ValueTable")
+    table = xml_files.only_child(entry, "ProbTable" if chances else "ValueTable")
     shorthand = (table.text or "").strip().lower() if chances else ""
     if shorthand == "uniform":
         writes.write(places, 1 / axes[-1].size)
     elif shorthand == "identity":
         if len(each) != 2 or shape[0] != shape[1]:
-            raise refusal(table, "'identity' needs two - in <Instance>, for variables of one size.")
+            raise xml_files.refusal(
+                table, "'identity' needs two - in <Instance>, for variables of one size."
+            )
         writes.write(places, 0.0)
         diagonal = [np.arange(shape[0]) if axis in each else at for axis, at in enumerate(places)]
         writes.write(diagonal, np.ones(shape[0]))
     else:
-        numbers = numbers_in(table, math.prod(shape))
+        numbers = xml_files.numbers_in(table, math.prod(shape))
         if chances and not 0 <= numbers.min() <= numbers.max() <= 1 + ROW_SUM_TOLERANCE:
-            raise refusal(table, "Probabilities run from 0 to 1.")
+            raise xml_files.refusal(table, "Probabilities run from 0 to 1.")
         if each:
             writes.write_block(places, each, numbers.reshape(shape))
         else:
@@ -187,7 +185,7 @@ def check_sums(table: Factor, rows: csr_array, used: Int[np.ndarray, " N"]) -> b
 def _not_a_distribution(table: Factor, row: int, total: float) -> InputError:
     values = np.unravel_index(row, table.writes.shape[:-1])
     given = " ".join(axis.label(int(i)) for axis, i in zip(table.parents, values, strict=True))
-    return refusal(
+    return xml_files.refusal(
         table.element,
         f"The probabilities of {table.variable.name[:40]!r}"
         f"{f' given {given[:200]!r}' if given else ''} sum to {total:.7g}, not 1.",

@@ -8,16 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxpoac.core.errors import InputError
-from jaxpoac.formats.files import (
-    FORMAT_VERSION,
-    OtherVersionError,
-    PathLike,
-    atomic_write,
-    check_version,
-    checksum,
-    naming,
-    visible_files,
-)
+from jaxpoac.formats import files
 from jaxpoac.formats.policies.files import save_policy
 from jaxpoac.models.tabular import Names
 
@@ -44,21 +35,21 @@ def algorithm_record(result: Any, versions: str) -> dict[str, str]:
     }
 
 
-def policy_file(path: PathLike) -> Path:
+def policy_file(path: files.PathLike) -> Path:
     """`path`, or the policy in it if it is a run's folder."""
     return Path(path, POLICY_FILE) if os.path.isdir(path) else Path(path)
 
 
-def check_run_folder(folder: PathLike, *, overwrite: bool) -> None:
+def check_run_folder(folder: files.PathLike, *, overwrite: bool) -> None:
     """Refuse, before any work is done, a folder that `save_run` could not or must not fill."""
     path = Path(folder).absolute()
-    with naming(folder):
+    with files.naming(folder):
         nearest = next(place for place in (path, *path.parents) if os.path.lexists(place))
         if not nearest.is_dir():
             raise InputError(f"`out` needs a folder, and {nearest.name} is not one.")
         if not os.access(nearest, os.W_OK | os.X_OK):
             raise InputError(f"`out` needs a folder to write in, and {nearest} is read-only.")
-        if nearest == path and not overwrite and visible_files(path):
+        if nearest == path and not overwrite and files.visible_files(path):
             raise InputError(
                 f"`out` is not empty{_contents(path)}. Choose another folder, or pass `overwrite`."
             )
@@ -69,7 +60,7 @@ def _contents(folder: Path) -> str:
         return f", and its {RECORD_FILE} is missing" * (folder / POLICY_FILE).exists()
     try:
         read_run(folder)
-    except OtherVersionError:
+    except files.OtherVersionError:
         return ", and holds a run of a newer jaxpoac"
     except InputError:
         return f", and its {RECORD_FILE} is damaged"
@@ -77,7 +68,7 @@ def _contents(folder: Path) -> str:
 
 
 def save_run(
-    folder: PathLike,
+    folder: files.PathLike,
     policy: Any,
     record: Mapping[str, Any],
     *,
@@ -86,8 +77,8 @@ def save_run(
 ) -> None:
     Path(folder).mkdir(parents=True, exist_ok=True)
     # Nested, so that a failure with the policy leaves an earlier run's two files as they were.
-    with atomic_write(Path(folder, RECORD_FILE), overwrite=overwrite, durable=True) as file:
-        whole = {"format_version": FORMAT_VERSION, **record}
+    with files.atomic_write(Path(folder, RECORD_FILE), overwrite=overwrite, durable=True) as file:
+        whole = {"format_version": files.FORMAT_VERSION, **record}
         # The room is taken first, so that a full disk stops this before the policy is replaced.
         file.write(f"{strict_json(whole | {CHECKSUM: '0' * 64})}\n".encode())
         file.seek(0)
@@ -95,7 +86,7 @@ def save_run(
         # The checkpoint goes next, so both files must be on the disk.
         with path.open("r+b") as written:
             os.fsync(written)
-        file.write(strict_json(whole | {CHECKSUM: checksum(path)}).encode())
+        file.write(strict_json(whole | {CHECKSUM: files.checksum(path)}).encode())
 
 
 def read_run(folder: Path) -> dict[str, Any]:
@@ -109,15 +100,15 @@ def read_run(folder: Path) -> dict[str, Any]:
     return record | {"summary": ADDED_FACTS | summary}
 
 
-def read_record(path: PathLike) -> dict[str, Any]:
+def read_record(path: files.PathLike) -> dict[str, Any]:
     """A versioned JSON object, such as `run.json` or a sweep's manifest."""
-    with naming(path):
+    with files.naming(path):
         try:
             record = json.loads(Path(path).read_bytes())
             version = int(record["format_version"])
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"This file is damaged, or not from jaxpoac ({error}).") from None
-        check_version(version)
+        files.check_version(version)
         return record
 
 

@@ -13,9 +13,10 @@ from jaxpoac.core.devices import accelerator_room, check_fits_device
 from jaxpoac.core.env import Env, check_env, discount_of, known_discount, simulator_with_horizon
 from jaxpoac.core.errors import InputError, choice, if_in_reach
 from jaxpoac.core.pytrees import ByIdentity
-from jaxpoac.core.settings import DELTA, OPTIMISM, STEPS, defaults_of
+from jaxpoac.core.settings import OPTIMISM, defaults_of
 from jaxpoac.core.sharding import Devices
 from jaxpoac.core.spaces import MAX_COUNT
+from jaxpoac.learn.actor_critic import round_sizes
 from jaxpoac.learn.actor_critic.bonuses import EllipticalBonus
 from jaxpoac.learn.actor_critic.coverage import Coverage
 from jaxpoac.learn.actor_critic.default_parts import architecture_for
@@ -24,12 +25,6 @@ from jaxpoac.learn.actor_critic.heads import Heads, exploring_heads, plain_head
 from jaxpoac.learn.actor_critic.losses import ALL_TERMS, PPO_TERMS, LossTerm, LossWeights
 from jaxpoac.learn.actor_critic.optimizers import DefaultOptimizer, OwnOptimizer
 from jaxpoac.learn.actor_critic.own_parts import CheckedBonus, check_modules, check_terms
-from jaxpoac.learn.actor_critic.round_sizes import (
-    check_divides,
-    round_fits,
-    round_needs,
-    usual_minibatches,
-)
 from jaxpoac.learn.actor_critic.update import ActorCritic, Sizes
 from jaxpoac.learn.collection.parallel_envs import ParallelEnvs
 from jaxpoac.learn.loop import Learner
@@ -37,8 +32,7 @@ from jaxpoac.learn.selection.parallel_budget import Rounds, check_steps, default
 from jaxpoac.learn.selection.side_by_side import SideBySide
 from jaxpoac.networks.architecture import DEFAULT_ACTOR, Architecture
 from jaxpoac.networks.assembly import Assembled, assemble, with_last_action
-from jaxpoac.networks.modules import traced
-from jaxpoac.networks.optimizers import checked_optimizer
+from jaxpoac.networks.modules import checked_optimizer, traced
 from jaxpoac.networks.reader import Reader
 
 _IMITATION_MARGIN = 2
@@ -88,11 +82,11 @@ def build_learner(
     env: Env,
     *,
     memory: Any,
-    steps: int = STEPS,
+    steps: int,
     optimism: Any = OPTIMISM,
-    delta: Any = DELTA,
-    batch: int | None = None,
-    devices: int | None = None,
+    delta: Any,
+    batch: int | None,
+    devices: int | None,
     actor: Any = None,
     optimizer: Any = None,
     bonus: Any = "elliptical",
@@ -114,13 +108,14 @@ def build_learner(
     if batch is None:
         # A simulator outside JAX is as slow beside an accelerator as anywhere.
         room = accelerator_room() if env.runs_in_jax else None
-        fits = functools.partial(round_fits, reader, architecture.width, length)
+        fits = functools.partial(round_sizes.round_fits, reader, architecture.width, length)
         batch = default_batch(method.batch, steps, length, shared.count, room, fits)
-    budget = _rounds(method, env, length).divide(steps, batch, shared.count)
+    rounds = Rounds(length, len(method.candidates), env.horizon, known_discount(env))
+    budget = rounds.divide(steps, batch, shared.count)
     widening = max(budget.batch / method.batch, 1)
-    minibatches = settings["minibatches"] or usual_minibatches(budget.batch, widening)
-    check_divides(minibatches, budget.batch, length, reader.needs_order)
-    for need in round_needs(reader, architecture.width, length, budget.batch):
+    minibatches = settings["minibatches"] or round_sizes.usual_minibatches(budget.batch, widening)
+    round_sizes.check_divides(minibatches, budget.batch, length, reader.needs_order)
+    for need in round_sizes.round_needs(reader, architecture.width, length, budget.batch):
         check_fits_device(*need)
 
     if (updates := budget.learning_rounds * epochs * minibatches) > MAX_COUNT:
@@ -186,10 +181,13 @@ def fitting_batch(env: Env, steps: int, batches: Sequence[int], memory: Any) -> 
     method, env = _METHODS["actor-critic"], simulator_with_horizon(env)
     settings = _checked("actor-critic", {})
     length = settings["rollout_length"]
-    paid = [batch for batch in batches if _rounds(method, env, length).pays(steps, batch)]
+    rounds = Rounds(length, len(method.candidates), env.horizon, known_discount(env))
+    paid = [batch for batch in batches if rounds.pays(steps, batch)]
     built: Any = paid and if_in_reach(lambda: _network(method, env, memory, None, settings))
     fitting = (
-        batch for batch in paid if round_fits(built.reader, settings["width"], length, batch)
+        batch
+        for batch in paid
+        if round_sizes.round_fits(built.reader, settings["width"], length, batch)
     )
     return next(fitting, None) if built else None
 
@@ -224,10 +222,6 @@ def _network(
         **{name: settings[name] for name in Architecture._fields if name in settings},
     )
     return assemble(env.observation_space, env.action_space, architecture_for(env, given, explores))
-
-
-def _rounds(method: _Method, env: Env, length: int) -> Rounds:
-    return Rounds(length, len(method.candidates), env.horizon, known_discount(env))
 
 
 def _first_round(search: ActorCritic, learner: Learner) -> Any:

@@ -73,10 +73,7 @@ def actor_critic(
         >>> learner.batch
         64
     """
-    given = {"memory": memory, "steps": steps, "delta": delta, "batch": batch, "actor": actor}
-    given |= {"optimizer": optimizer, "losses": losses, "devices": devices}
-    given |= {"optimism": optimism, "bonus": bonus}
-    return _build("actor-critic", env, given, settings)
+    return _build("actor-critic", **locals())
 
 
 @_with_settings("ppo")
@@ -114,12 +111,10 @@ def ppo(
         >>> jaxpoac.ppo(env, memory="lstm", steps=100_000, width=32).batch
         16
     """
-    given = {"memory": memory, "steps": steps, "delta": delta, "batch": batch, "actor": actor}
-    given |= {"optimizer": optimizer, "losses": losses, "devices": devices}
-    return _build("ppo", env, given, settings)
+    return _build("ppo", **locals())
 
 
-def _build(method: str, env: Env, given: dict[str, Any], settings: dict[str, Any]) -> Learner:
+def _build(method: str, env: Env, settings: dict[str, Any], **given: Any) -> Learner:
     if unknown := settings.keys() - defaults_of(method):
         raise unknown_name("setting", min(unknown), [*defaults_of(method), *given])
     return build_learner(method, env, **given, **settings)

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxpoac.core.octaves import LOWEST_OCTAVE, OCTAVES, in_gap, octaves_reached, tail_sums
+from jaxpoac.core.octaves import LOWEST_OCTAVE, OCTAVES, in_gap, octaves_reached
 from jaxpoac.core.trajectories import discounted_steps, episode_sums
 from jaxpoac.learn.actor_critic.heads import Heads
 from jaxpoac.learn.collection.parallel_envs import Rollout
@@ -137,7 +137,7 @@ def _with_round(
     least = jnp.broadcast_to(reward[..., None], own.shape).min((0, 1), where=own, initial=jnp.inf)
     counts = jnp.zeros((own.shape[-1], OCTAVES + 1), jnp.int32)
     counts = counts.at[rollout.policy.head[None], octaves_reached(top - reward)].add(1)
-    deeper = tail_sums(counts).astype(jnp.float32)
+    deeper = jax.lax.cumsum(counts, axis=1, reverse=True).astype(jnp.float32)
     # A new top deepens every earlier step by at least its rise.
     risen = octaves_reached(jnp.where(scale.top > -jnp.inf, top - scale.top, 0))
     earlier = jnp.where((jnp.arange(OCTAVES, dtype=jnp.int32) < risen)[None], 1, scale.deeper)

@@ -13,16 +13,10 @@ from jaxpoac.core import scopes
 from jaxpoac.core.linalg import unbatched
 from jaxpoac.core.pytrees import pytree_dataclass, select, static, take
 from jaxpoac.core.sharding import Devices
+from jaxpoac.learn.actor_critic import losses
 from jaxpoac.learn.actor_critic.bonuses import BonusBatch
 from jaxpoac.learn.actor_critic.exploration import Exploration
 from jaxpoac.learn.actor_critic.heads import GREEDY, POLISHES, Heads
-from jaxpoac.learn.actor_critic.losses import (
-    LossTerm,
-    LossWeights,
-    Minibatch,
-    Outputs,
-    step_diagnostics,
-)
 from jaxpoac.learn.actor_critic.optimizers import DefaultOptimizer, OwnOptimizer
 from jaxpoac.learn.actor_critic.rewards import RewardScale, RewardSpan, forgiving, scaled_rewards
 from jaxpoac.learn.actor_critic.targets import best_returns, explained_variance, gae, standardized
@@ -30,13 +24,7 @@ from jaxpoac.learn.actor_critic.warm_start import WarmStart, warm_start
 from jaxpoac.learn.collection.parallel_envs import Rollout
 from jaxpoac.learn.search import Algorithm, Finding, Round
 from jaxpoac.networks.architecture import Architecture
-from jaxpoac.networks.network import (
-    Network,
-    Prediction,
-    blank_variables,
-    of_head,
-    predict,
-)
+from jaxpoac.networks.network import Network, Prediction, blank_variables, of_head, predict
 from jaxpoac.networks.policy import NetworkPolicy
 from jaxpoac.networks.reader import Reader, Sequences
 from jaxpoac.networks.scaling import Scaler
@@ -71,14 +59,14 @@ class ActorCritic(Algorithm):
     reader: Reader
     """Its scaler and its variables are filled in from the state."""
     heads: Heads
-    weights: LossWeights
+    weights: losses.LossWeights
     advantage_floor: Float[Array, ""]
     imitation_margin: Float[Array, ""]
     """In deviations of the greedy head's returns. A smaller surplus may be luck."""
     optimizer: DefaultOptimizer | OwnOptimizer
     exploration: Exploration | None
     network: Network = static()
-    terms: tuple[LossTerm, ...] = static()
+    terms: tuple[losses.LossTerm, ...] = static()
     architecture: Architecture = static()
     sizes: Sizes = static()
     name: str = static()
@@ -139,18 +127,12 @@ class ActorCritic(Algorithm):
     def update(
         self, state: TrainState, key: PRNGKeyArray, evidence: Round
     ) -> tuple[TrainState, Finding]:
-        rollout, progress = evidence.episodes, evidence.index.astype(jnp.float32) / evidence.total
-        return dataclasses.replace(self, heads=self.heads.at(progress))._update(
-            state, key, rollout, evidence.index, progress
-        )
+        progress = evidence.index.astype(jnp.float32) / evidence.total
+        now = dataclasses.replace(self, heads=self.heads.at(progress))
+        return now._update(state, key, evidence.episodes, evidence.index, progress)
 
     def _update(
-        self,
-        state: TrainState,
-        key: PRNGKeyArray,
-        rollout: Rollout,
-        index: Int[Array, ""],
-        progress: Float[Array, ""],
+        self, state: TrainState, key: PRNGKeyArray, rollout: Rollout, index: Array, progress: Array
     ) -> tuple[TrainState, Finding]:
         vectors, seen = rollout.steps.carry.vector, state.scaler_rounds
         share = 1 / (seen + 1).astype(jnp.float32)
@@ -226,7 +208,7 @@ class ActorCritic(Algorithm):
         before: Prediction,
         rewards: Float[Array, "L N K"],
         paid: Float[Array, "L N K"],
-    ) -> tuple[Minibatch, Float[Array, ""]]:
+    ) -> tuple[losses.Minibatch, Float[Array, ""]]:
         """Every step with its targets, as `[L,N]`, and how much of them the value explained."""
         steps, heads, shape = rollout.steps, self.heads, rollout.time.shape
         values, flags = before.values, (rollout.ends, rollout.cut)
@@ -251,7 +233,7 @@ class ActorCritic(Algorithm):
         later = sequences.steps.scaled[1:, :, : self.network.predicted]
         best = best_returns(rewards[..., GREEDY], greedy_values, *flags, heads.gamma[GREEDY])
         luck = jnp.sqrt(((best - greedy_values[:-1]) ** 2).mean(where=head == GREEDY))
-        batch = Minibatch(
+        batch = losses.Minibatch(
             legal,
             steps.action,
             head,
@@ -271,8 +253,8 @@ class ActorCritic(Algorithm):
         key: PRNGKeyArray,
         scaler: Scaler,
         sequences: Sequences,
-        labelled: Minibatch,
-        weights: LossWeights,
+        labelled: losses.Minibatch,
+        weights: losses.LossWeights,
     ) -> tuple[TrainState, dict[str, Float[Array, ""]]]:
         """The gradient steps, and their mean diagnostics."""
         # A minibatch draws on every environment, so the devices exchange their steps once.
@@ -292,9 +274,9 @@ class ActorCritic(Algorithm):
             batch = devices.rows(batch)
             own = of_head(found.outputs, batch.head)
             acted = distribution.likelihood(own, batch.legal, batch.action)
-            given = Outputs(distribution, found, acted, of_head(found.values, batch.head))
+            given = losses.Outputs(distribution, found, acted, of_head(found.values, batch.head))
             total = jnp.stack([term(given, batch, weights).mean() for term in self.terms]).sum()
-            shown, figures = batch.head == GREEDY, step_diagnostics(given, batch, weights)
+            shown, figures = batch.head == GREEDY, losses.step_diagnostics(given, batch, weights)
             return total, (jax.tree.map(lambda x: x.sum(where=shown), figures), shown.sum())
 
         def descend(now: tuple[Any, Any], chosen: Int[Array, " B"]) -> tuple[tuple, tuple]:

@@ -7,7 +7,7 @@ from jaxpoac.core.checks import checked_delta
 from jaxpoac.core.devices import check_fits_device, check_indexable
 from jaxpoac.core.env import Env
 from jaxpoac.core.errors import choice
-from jaxpoac.core.pytrees import named_leaves
+from jaxpoac.core.pytrees import named_leaves, tree_bytes
 from jaxpoac.learn.collection.whole_episodes import WholeEpisodes
 from jaxpoac.learn.loop import Learner
 from jaxpoac.learn.provable.losses.feasible import mask_bytes
@@ -40,7 +40,7 @@ def assemble(env: Env, search: Search, options: Options) -> Learner:
     collection = WholeEpisodes(search.probe, budget.batch)
     learner = Learner(env, search, collection, selection, checked_delta(options.delta))
     state = jax.eval_shape(learner.init, jax.ShapeDtypeStruct((2,), jnp.uint32))
-    size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
+    size = tree_bytes(state)
     remedy = "Lower `memory` or `horizon`" if options.memory else "Lower `horizon`"
     check_fits_device("The learner's statistics", 3 * size, f"{remedy}, or use the actor-critic.")
     for name, leaf in named_leaves(state).items():

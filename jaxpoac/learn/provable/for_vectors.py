@@ -10,12 +10,7 @@ from jaxpoac.core.devices import check_fits_device
 from jaxpoac.core.env import Env, discount_of
 from jaxpoac.core.errors import InputError, check_count, check_memory
 from jaxpoac.learn.loop import Learner
-from jaxpoac.learn.provable.assembly import (
-    assemble,
-    budget_of,
-    check_grid_fits,
-    radius_of,
-)
+from jaxpoac.learn.provable.assembly import assemble, budget_of, check_grid_fits, radius_of
 from jaxpoac.learn.provable.features.optimizers import ByStep
 from jaxpoac.learn.provable.features.search import FeatureSearch, Shapes
 from jaxpoac.learn.provable.features.slots import HINGES
@@ -25,15 +20,10 @@ from jaxpoac.learn.provable.losses.populations import PopulationLoss
 from jaxpoac.learn.provable.options import Options
 from jaxpoac.memory.translated import vector_sizes
 from jaxpoac.memory.vector_windows import VectorWindows
+from jaxpoac.networks import modules
 from jaxpoac.networks.actors import DefaultActor
-from jaxpoac.networks.modules import (
-    check_module,
-    check_stateless,
-    checked_features,
-    variable_shapes,
-)
+from jaxpoac.networks.modules import checked_optimizer
 from jaxpoac.networks.nnx import as_linen, module_name
-from jaxpoac.networks.optimizers import checked_optimizer
 from jaxpoac.networks.populations import checked_population
 
 # One instance, so that learners with the default share their compilations.
@@ -43,14 +33,14 @@ _ADAM = optax.adam(0.02)
 def features(env: Env, options: Options) -> Learner:
     windows, horizon = _windows(env, options), env.horizon
     actions, actor, width = windows.action_width, as_linen(options.actor), options.width
-    function, size = checked_features(options.features, windows.size)
+    function, size = modules.checked_features(options.features, windows.size)
     narrow = max(64, 1024 // horizon) if width is None else check_count("width", width)
     slots = size if function is not None and width is None else min(size, narrow)
     inputs = min(windows.size, narrow) if actor is None else windows.size
     actor = DefaultActor(actions) if actor is None else actor
-    check_module("actor", actor, inputs, (actions,))
-    check_stateless("actor", actor, jnp.zeros(inputs, jnp.float32))
-    if "params" not in variable_shapes(actor, inputs):
+    modules.check_module("actor", actor, inputs, (actions,))
+    modules.check_stateless("actor", actor, jnp.zeros(inputs, jnp.float32))
+    if "params" not in modules.variable_shapes(actor, inputs):
         raise InputError(f"actor ({module_name(actor)}) has no parameters to train.")
     search = FeatureSearch(
         function,

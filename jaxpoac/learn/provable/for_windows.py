@@ -11,13 +11,7 @@ from jaxpoac.core.devices import check_fits_device
 from jaxpoac.core.env import Env, discount_of
 from jaxpoac.core.errors import InputError, check_memory, choice
 from jaxpoac.learn.loop import Learner
-from jaxpoac.learn.provable.assembly import (
-    assemble,
-    budget_of,
-    check_chain_fits,
-    check_grid_fits,
-    radius_of,
-)
+from jaxpoac.learn.provable import assembly
 from jaxpoac.learn.provable.finite.chain import ChainSearch
 from jaxpoac.learn.provable.finite.grid import GridSearch
 from jaxpoac.learn.provable.losses.discriminators import Discriminators
@@ -39,14 +33,8 @@ from jaxpoac.memory.translated import vector_sizes
 from jaxpoac.memory.vector_windows import VectorWindows
 from jaxpoac.memory.windows import Windows, make_windows
 from jaxpoac.networks.populations import Population, population_table
+from jaxpoac.policies import futures
 from jaxpoac.policies.finite import tabulate_classes, tabulate_discriminators
-from jaxpoac.policies.futures import (
-    Scripts,
-    action_chances,
-    check_future_fits,
-    critic_windows,
-    future_scripts,
-)
 
 _MOST_OPERATOR_ENTRIES = 2**24
 
@@ -66,38 +54,40 @@ def outgrown(env: Env, options: Options) -> bool:
 
 def link_regression(env: Env, options: Options) -> Learner:
     windows = _windows(env, options)
-    future_scripts(options.future_policy, windows, 1)
+    futures.future_scripts(options.future_policy, windows, 1)
     estimation = jnp.asarray(estimation_table(options.estimation_policy, windows), jnp.float32)
     optimism = nonnegative("optimism", options.optimism)
     traits = env.horizon, env.can_end, env.observation_space.masked
     fields = discount_of(env), optimism, estimation
     if (sketch := sketch_for(windows, env.horizon)) is None:
-        return assemble(env, PooledWindows(*fields, windows, *traits), options)
+        return assembly.assemble(env, PooledWindows(*fields, windows, *traits), options)
     search = LinkRegression(*fields, sketch, *traits)
     if options.output == "mixture":
         # Every round counts towards a mixture's value, so none may ignore the rewards.
         search = dataclasses.replace(search, curiosity=0.0)
-    if budget_of(search, env.horizon, options).learning_rounds > search.default_rounds():
+    if assembly.budget_of(search, env.horizon, options).learning_rounds > search.default_rounds():
         search = dataclasses.replace(search, groups_rounds=True)
-    return assemble(env, search, options)
+    return assembly.assemble(env, search, options)
 
 
 def future_regression(env: Env, options: Options) -> Learner:
     windows = _windows(env, options)
     probe, scripts = _probe(env, options, windows)
-    chances = jnp.asarray(action_chances(scripts), jnp.float32)
+    chances = jnp.asarray(futures.action_chances(scripts), jnp.float32)
     cells = env.horizon * windows.count * windows.actions
-    check_future_fits("The regressions", windows, probe.future, 32 * cells * len(chances) ** 2)
+    futures.check_future_fits(
+        "The regressions", windows, probe.future, 32 * cells * len(chances) ** 2
+    )
     optimism = nonnegative("optimism", options.optimism)
     search = FutureRegression(discount_of(env), optimism, probe, chances, windows, env.can_end)
-    return assemble(env, search, options)
+    return assembly.assemble(env, search, options)
 
 
 def ucbvi(env: Env, options: Options) -> Learner:
     bonus, windows = nonnegative("bonus", options.bonus), _windows(env, options)
     masked = env.observation_space.masked
     search = UCBVI(discount_of(env), bonus, windows, env.horizon, env.can_end, masked=masked)
-    return assemble(env, search, options)
+    return assembly.assemble(env, search, options)
 
 
 def decodable(env: Env, options: Options) -> Learner:
@@ -111,12 +101,12 @@ def decodable(env: Env, options: Options) -> Learner:
     probe, _ = _probe(env, options, windows, lead=windows.memory, resumes=True)
     bonus = nonnegative("optimism", options.optimism)
     search = DecodableSearch(discount_of(env), bonus, windows, env.horizon, env.can_end, probe)
-    return assemble(env, search, options)
+    return assembly.assemble(env, search, options)
 
 
 def window_grid(env: Env, options: Options) -> Learner:
     windows = _windows(env, options)
-    future_scripts(options.future_policy, windows, 1)
+    futures.future_scripts(options.future_policy, windows, 1)
     if np.ptp(estimation_table(options.estimation_policy, windows)) > 0:
         return probed_grid(env, options)
     return _grid(env, WindowLoss(*_loss_fields(env, options, windows)), options)
@@ -142,8 +132,8 @@ def discriminator_grid(env: Env, options: Options) -> Learner:
 
 def chain(env: Env, options: Options) -> Learner:
     loss = WindowLoss(*_loss_fields(env, options, _windows(env, options)))
-    check_chain_fits(len(loss.policies), len(loss.critics), env.horizon)
-    return assemble(env, ChainSearch(loss), options)
+    assembly.check_chain_fits(len(loss.policies), len(loss.critics), env.horizon)
+    return assembly.assemble(env, ChainSearch(loss), options)
 
 
 def _windows(env: Env, options: Options) -> Windows:
@@ -153,11 +143,13 @@ def _windows(env: Env, options: Options) -> Windows:
 
 def _probe(
     env: Env, options: Options, windows: Windows, lead: int = 0, resumes: bool = False
-) -> tuple[ScriptedProbe, Scripts]:
+) -> tuple[ScriptedProbe, futures.Scripts]:
     future = int(options.future)
-    cells = env.horizon * critic_windows(windows, future).count * windows.actions
-    check_future_fits("The counts of outcomes", windows, future, 12 * cells * windows.observations)
-    scripts = future_scripts(options.future_policy, windows, future)
+    cells = env.horizon * futures.critic_windows(windows, future).count * windows.actions
+    futures.check_future_fits(
+        "The counts of outcomes", windows, future, 12 * cells * windows.observations
+    )
+    scripts = futures.future_scripts(options.future_policy, windows, future)
     estimation = estimation_table(options.estimation_policy, windows)
     return make_probe(estimation, scripts, env.horizon, lead, resumes), scripts
 
@@ -173,12 +165,12 @@ def _loss_fields(
 
     members = table("policies", options.policies), table("critics", options.critics)
     policies, critics = tabulate_classes(*members, windows, env.horizon, int(options.future))
-    return policies, critics, radius_of(options), discount_of(env), windows, env.can_end
+    return policies, critics, assembly.radius_of(options), discount_of(env), windows, env.can_end
 
 
 def _grid(env: Env, loss: WindowLoss, options: Options) -> Learner:
-    check_grid_fits(len(loss.policies), len(loss.critics))
-    return assemble(env, GridSearch(loss), options)
+    assembly.check_grid_fits(len(loss.policies), len(loss.critics))
+    return assembly.assemble(env, GridSearch(loss), options)
 
 
 def _discriminators(options: Options, usual: str, windows: Windows, horizon: int) -> Discriminators:

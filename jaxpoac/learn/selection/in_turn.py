@@ -19,7 +19,7 @@ from jaxpoac.learn.states import LearnerState
 from jaxpoac.policies.base import Mixture, Policy
 
 
-class HalvingState(NamedTuple):
+class Contest(NamedTuple):
     kept: Policy
     """The candidates or, for a mixture, every policy played."""
     standings: Standings
@@ -34,13 +34,13 @@ class BestInTurn:
 
     history_shows_choice = False
 
-    def init(self, search: Search, search_state: Any) -> HalvingState:
-        count = self._kept_count(search)
+    def init(self, search: Search, search_state: Any) -> Contest:
+        count = self.budget.rounds if self.history_shows_choice else search.candidate_count
         kept = jax.tree.map(
             lambda leaf: jnp.broadcast_to(leaf, (count, *leaf.shape)), search.policy(search_state)
         )
         bounds = jnp.array([jnp.inf, -jnp.inf], jnp.float32)
-        return HalvingState(kept, first_standings(search.candidate_count), bounds)
+        return Contest(kept, first_standings(search.candidate_count), bounds)
 
     def assign(self, search: Search, state: LearnerState) -> Assignment:
         learning_rounds, own = self.budget.learning_rounds, state.selection
@@ -55,22 +55,20 @@ class BestInTurn:
 
     def observe(
         self, search: Search, state: LearnerState, played: Played
-    ) -> tuple[HalvingState, Measurement]:
+    ) -> tuple[Contest, Measurement]:
         returns, whole, (low, high) = played.returns, played.whole, state.selection.return_bounds
         ends = returns.min(where=whole, initial=low), returns.max(where=whole, initial=high)
         measured = Measurement(*mean_and_error(returns, whole), jnp.stack(ends))
         return state.selection._replace(return_bounds=measured.bounds), measured
 
-    def after_learning(
-        self, search: Search, state: LearnerState, played_by: Policy
-    ) -> HalvingState:
+    def after_learning(self, search: Search, state: LearnerState, played_by: Any) -> Contest:
         own = state.selection
         if (plans := search.plans_after(state.round, self.budget.learning_rounds)) is True:
             return own._replace(kept=search.candidates(state.search))
         kept = jax.lax.cond(plans, lambda: search.candidates(state.search), lambda: own.kept)
         return own._replace(kept=kept)
 
-    def after_measuring(self, state: LearnerState, returns: Measurement) -> HalvingState:
+    def after_measuring(self, state: LearnerState, returns: Measurement) -> Contest:
         index, own = state.round - self.budget.learning_rounds, state.selection
         return own._replace(standings=self.budget.halving.record(own.standings, index, returns))
 
@@ -93,9 +91,6 @@ class BestInTurn:
         )
         return Choice(take(own.kept, winner), found, winner, search.candidate_names)
 
-    def _kept_count(self, search: Search) -> int:
-        return search.candidate_count
-
 
 @pytree_dataclass
 class MixtureOfPlayed(BestInTurn):
@@ -103,9 +98,7 @@ class MixtureOfPlayed(BestInTurn):
 
     history_shows_choice = True
 
-    def after_learning(
-        self, search: Search, state: LearnerState, played_by: Policy
-    ) -> HalvingState:
+    def after_learning(self, search: Search, state: LearnerState, played_by: Any) -> Contest:
         own = state.selection
         kept = jax.tree.map(lambda rows, row: rows.at[state.round].set(row), own.kept, played_by)
         return own._replace(kept=kept)
@@ -128,6 +121,3 @@ class MixtureOfPlayed(BestInTurn):
             one_policy=False,
         )
         return Choice(Mixture(take(own.kept, chosen)), found, own.standings.order[0], ("mixture",))
-
-    def _kept_count(self, search: Search) -> int:
-        return self.budget.rounds

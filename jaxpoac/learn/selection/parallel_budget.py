@@ -69,7 +69,7 @@ class Rounds(NamedTuple):
     discount: float
 
     def pays(self, steps: int, batch: int) -> bool:
-        return self._divided(steps, batch).learning_rounds >= self._least_rounds
+        return self._divided(steps, batch).learning_rounds * self.length >= _LEAST_STEPS_PER_ENV
 
     def divide(self, steps: int, batch: int, devices: int = 1) -> ParallelBudget:
         steps, batch = check_steps(steps), check_count("batch", batch, 2 * self.candidates)
@@ -82,7 +82,7 @@ class Rounds(NamedTuple):
         budget = self._divided(steps, batch)
         if not self.pays(steps, batch):
             enough = 4 * self.candidates * (budget.reach + self.length)
-            enough += (self._least_rounds + 3) * batch * self.length
+            enough += (math.ceil(_LEAST_STEPS_PER_ENV / self.length) + 3) * batch * self.length
             enough = math.ceil(enough / (1 - 2 * _EVALUATION_SHARE))
             # Where the shortest run would take billions of steps, the batch is at fault.
             more = (
@@ -98,10 +98,6 @@ class Rounds(NamedTuple):
                 "Raise `batch`."
             )
         return budget
-
-    @property
-    def _least_rounds(self) -> int:
-        return -(-_LEAST_STEPS_PER_ENV // self.length)
 
     def _divided(self, steps: int, batch: int) -> ParallelBudget:
         length, candidates, fading = self.length, self.candidates, fading_steps(self.discount)

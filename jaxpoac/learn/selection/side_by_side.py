@@ -21,11 +21,8 @@ from jaxpoac.learn.states import LearnerState
 class WithHeads(Protocol):
     """An algorithm whose policy has several heads."""
 
-    @property
-    def candidate_names(self) -> tuple[str, ...]: ...
-
-    @property
-    def candidate_count(self) -> int: ...
+    candidate_names: Any
+    candidate_count: Any
 
     def policy(self, state: Any, head: Any, deterministic: Any) -> Any: ...
 

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from jaxtyping import Array, Bool, Float
 
+Outputs = Float[Array, "N P"]
+Flags = Bool[Array, " N"]
 Legal = Bool[Array, "N A"] | None
 
 

@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxpoac.core.digits import shortened
 from jaxpoac.core.spaces import flattened
-from jaxpoac.networks.distributions.base import Legal, Likelihood
+from jaxpoac.networks.distributions.base import Flags, Legal, Likelihood, Outputs
 
 _BARRED = -1e9
 
@@ -32,13 +32,7 @@ class Categorical:
     def size(self) -> int:
         return len(self.counts) * max(self.counts)
 
-    def act(
-        self,
-        key: PRNGKeyArray,
-        outputs: Float[Array, "N P"],
-        legal: Legal,
-        greedy: Bool[Array, " N"],
-    ) -> Any:
+    def act(self, key: PRNGKeyArray, outputs: Outputs, legal: Legal, greedy: Flags) -> Any:
         logits, allowed = self._logits(outputs, legal)
         totals = jnp.cumsum(jax.nn.softmax(logits), axis=-1)
         point = jax.random.uniform(key, totals[..., :1].shape, jnp.float32) * totals[..., -1:]
@@ -57,7 +51,7 @@ class Categorical:
             digits = self.space.index(action)[:, None]
         return jax.nn.one_hot(digits, max(self.counts), dtype=bool).reshape(len(digits), -1)
 
-    def likelihood(self, outputs: Float[Array, "N P"], legal: Legal, action: Any) -> Likelihood:
+    def likelihood(self, outputs: Outputs, legal: Legal, action: Any) -> Likelihood:
         """The barrier is the mean log probability of the legal actions."""
         logits, allowed = self._logits(outputs, legal)
         logs = jax.nn.log_softmax(logits)
@@ -71,7 +65,7 @@ class Categorical:
     def encode(self, action: Any) -> Float[Array, " A"]:
         return shortened(self.space).encode(action)
 
-    def _logits(self, outputs: Float[Array, "N P"], legal: Legal) -> tuple[Array, Array]:
+    def _logits(self, outputs: Outputs, legal: Legal) -> tuple[Array, Array]:
         logits = outputs.reshape(len(outputs), len(self.counts), -1)
         exists = np.arange(max(self.counts)) < np.array(self.counts)[:, None]
         allowed = jnp.broadcast_to(exists if legal is None else legal[:, None], logits.shape)

@@ -11,7 +11,7 @@ from jax.scipy.special import log_ndtr
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
 from jaxpoac.core.spaces import Box, flattened
-from jaxpoac.networks.distributions.base import Legal, Likelihood
+from jaxpoac.networks.distributions.base import Flags, Legal, Likelihood, Outputs
 
 _WIDE = 16
 """Past this half-range, a linear map could not place an action finely."""
@@ -65,11 +65,7 @@ class Gaussian:
         return 2 * self.space.width
 
     def act(
-        self,
-        key: PRNGKeyArray,
-        outputs: Float[Array, "N P"],
-        legal: Legal,
-        greedy: Bool[Array, " N"],
+        self, key: PRNGKeyArray, outputs: Outputs, legal: Legal, greedy: Flags
     ) -> Float[Array, "N ..."]:
         mean, log_deviation = self._law(outputs)
         noise = jnp.exp(log_deviation) * jax.random.normal(key, mean.shape, jnp.float32)
@@ -79,7 +75,7 @@ class Gaussian:
     def picks(self, action: Float[Array, "N ..."]) -> Bool[Array, "N P"]:
         return jnp.zeros((len(action), self.size), bool)
 
-    def likelihood(self, outputs: Float[Array, "N P"], legal: Legal, action: Array) -> Likelihood:
+    def likelihood(self, outputs: Outputs, legal: Legal, action: Array) -> Likelihood:
         """An action at a bound has the probability of the whole tail beyond it.
 
         The log density leaves out a constant. The barrier keeps the mean within the bounds.
@@ -105,7 +101,7 @@ class Gaussian:
         fine = np.arange(len(outputs)) == min(1, len(outputs) - 1)
         return jnp.concatenate([outputs, np.float32(fine[:, None])], axis=1)
 
-    def _law(self, outputs: Float[Array, "N P"]) -> tuple[Array, Array]:
+    def _law(self, outputs: Outputs) -> tuple[Array, Array]:
         mean, log_deviation = jnp.split(outputs[:, : self.size], 2, axis=-1)
         raw, curved = log_deviation - 0.5, self._frame(outputs).curved
         # A linear entry may stay at its widest, which was measured to suit control tasks. A curved

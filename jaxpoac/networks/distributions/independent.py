@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxpoac.core.products import Product
-from jaxpoac.networks.distributions.base import Legal, Likelihood
+from jaxpoac.networks.distributions.base import Flags, Legal, Likelihood, Outputs
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,13 +31,7 @@ class Independent:
     def marks(self) -> int:
         return sum(part.marks for part in self.parts)
 
-    def act(
-        self,
-        key: PRNGKeyArray,
-        outputs: Float[Array, "N P"],
-        legal: Legal,
-        greedy: Bool[Array, " N"],
-    ) -> Any:
+    def act(self, key: PRNGKeyArray, outputs: Outputs, legal: Legal, greedy: Flags) -> Any:
         keys = jax.random.split(key, len(self.parts))
         each = zip(self.parts, keys, self._split(outputs), strict=True)
         return self.space.build(part.act(key, own, None, greedy) for part, key, own in each)
@@ -45,7 +39,7 @@ class Independent:
     def picks(self, action: Any) -> Bool[Array, "N P"]:
         return jnp.concatenate([part.picks(own) for part, own in self._paired(action)], axis=1)
 
-    def likelihood(self, outputs: Float[Array, "N P"], legal: Legal, action: Any) -> Likelihood:
+    def likelihood(self, outputs: Outputs, legal: Legal, action: Any) -> Likelihood:
         each = zip(self._paired(action), self._split(outputs), strict=True)
         found = (part.likelihood(own, None, taken) for (part, taken), own in each)
         return jax.tree.map(lambda *terms: sum(terms), *found)
@@ -57,7 +51,7 @@ class Independent:
         each = zip(self.parts, _columns(outputs, [part.size for part in self.parts]), strict=True)
         return jnp.concatenate([part.marked(own) for part, own in each], axis=1)
 
-    def _split(self, marked: Float[Array, "N P"]) -> list[Array]:
+    def _split(self, marked: Outputs) -> list[Array]:
         return _columns(marked, [part.size + part.marks for part in self.parts])
 
     def _paired(self, action: Any) -> list[tuple[Any, Any]]:
@@ -65,5 +59,5 @@ class Independent:
         return list(zip(self.parts, fields, strict=True))
 
 
-def _columns(rows: Float[Array, "N P"], widths: list[int]) -> list[Array]:
+def _columns(rows: Outputs, widths: list[int]) -> list[Array]:
     return jnp.split(rows, list(itertools.accumulate(widths[:-1])), axis=1)

@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxpoac.core.devices import accelerator_room
 from jaxpoac.core.errors import memory_limit
+from jaxpoac.core.pytrees import tree_bytes
 from jaxpoac.learn.loop import Learner
 from jaxpoac.runs import costs, hosts
 
@@ -33,6 +34,8 @@ class Layout:
     shared_bytes: int = dataclasses.field(compare=False)
     runs_per_file: int = dataclasses.field(default=2**31, compare=False)
     """How many states pass through the host at once, to or from a checkpoint."""
+    divided: bool = False
+    """Whether the devices share one run."""
 
     def parts(self, runs: int) -> list[slice]:
         step = self.runs_per_file
@@ -40,7 +43,7 @@ class Layout:
 
     @property
     def size(self) -> int:
-        return self.width * len(self.devices)
+        return 1 if self.divided else self.width * len(self.devices)
 
     @property
     def device_bytes(self) -> int:
@@ -67,9 +70,9 @@ def lay_out(
     first, structure = jax.tree.flatten(learners[0])
     columns = zip(*map(jax.tree.leaves, learners), strict=True)
     shared = tuple(all(np.array_equal(own, other) for other in rest) for own, *rest in columns)
-    shared_bytes = costs.tree_bytes([a for a, same in zip(first, shared, strict=True) if same])
-    own_bytes = costs.tree_bytes(first) - shared_bytes
-    state_bytes = costs.tree_bytes(costs.state_shapes(learners[0]))
+    shared_bytes = tree_bytes([a for a, same in zip(first, shared, strict=True) if same])
+    own_bytes = tree_bytes(first) - shared_bytes
+    state_bytes = tree_bytes(costs.state_shapes(learners[0]))
     work_bytes = costs.peak_bytes(costs.round_program(learners[0]))
 
     devices = jax.devices()
@@ -90,6 +93,21 @@ def lay_out(
     width = math.ceil(runs / (batches * len(devices)))
     sizes = run_bytes, shared_bytes, hosts.lead(int, max(memory_limit() // state_bytes, 1))
     return Layout(structure, shared, tuple(devices), width, vectorize, *sizes)
+
+
+def lay_out_sharded(learners: Sequence[Learner], *_: Any) -> Layout:
+    """The memory counted is that of the whole run, which bounds a device's share."""
+    learner = learners[0]
+    run_bytes = costs.held_bytes(learner) + costs.peak_bytes(costs.round_program(learner))
+    devices = learner.devices.members
+    return Layout(jax.tree.structure(learner), (), devices, 1, False, run_bytes, 0, divided=True)
+
+
+def lay_out_stepped(learners: Sequence[Learner], *_: Any) -> Layout:
+    """One run in each process. The memory of the simulator's copies is unknown, and not counted."""
+    learner = learners[0]
+    devices = tuple({device.process_index: device for device in jax.devices()[::-1]}.values())
+    return Layout(jax.tree.structure(learner), (), devices, 1, False, costs.held_bytes(learner), 0)
 
 
 def alone(learner: Learner) -> Layout:

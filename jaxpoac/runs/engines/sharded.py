@@ -1,6 +1,5 @@
 """Runs that each take several devices, one run after another."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,29 +12,8 @@ from jaxpoac.core.sharding import Devices
 from jaxpoac.learn.loop import Learner
 from jaxpoac.learn.results import Result
 from jaxpoac.learn.states import LearnerState
-from jaxpoac.runs import costs
 from jaxpoac.runs.engines.batch import ALL, Batch
 from jaxpoac.runs.engines.layout import Layout
-
-
-@dataclasses.dataclass(frozen=True)
-class ShardedLayout(Layout):
-    @property
-    def size(self) -> int:
-        return 1
-
-
-def lay_out_sharded(
-    learners: Sequence[Learner],
-    runs: int,
-    most_per_batch: int | None = None,
-    vectorize: bool | None = None,
-) -> Layout:
-    """The memory counted is that of the whole run, which bounds a device's share."""
-    learner = learners[0]
-    run_bytes = costs.held_bytes(learner) + costs.peak_bytes(costs.round_program(learner))
-    devices = learner.devices.members
-    return ShardedLayout(jax.tree.structure(learner), (), devices, 1, False, run_bytes, 0)
 
 
 class ShardedBatch(Batch):

@@ -9,22 +9,10 @@ import numpy as np
 from jaxpoac.learn.loop import Learner
 from jaxpoac.learn.results import Result
 from jaxpoac.learn.states import LearnerState
-from jaxpoac.runs import costs, hosts
+from jaxpoac.runs import hosts
 from jaxpoac.runs.engines.batch import ALL, Batch
 from jaxpoac.runs.engines.gymnasium import SteppedRun
 from jaxpoac.runs.engines.layout import Layout
-
-
-def lay_out_stepped(
-    learners: Sequence[Learner],
-    runs: int,
-    most_per_batch: int | None = None,
-    vectorize: bool | None = None,
-) -> Layout:
-    """The memory counted is the learner's. That of the simulator's copies is unknown."""
-    learner = learners[0]
-    devices = tuple({device.process_index: device for device in jax.devices()[::-1]}.values())
-    return Layout(jax.tree.structure(learner), (), devices, 1, False, costs.held_bytes(learner), 0)
 
 
 class SteppedBatch(Batch):

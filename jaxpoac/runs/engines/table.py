@@ -6,9 +6,9 @@ from typing import NamedTuple
 from jaxpoac.envs.gymnasium.env import GymnasiumEnv
 from jaxpoac.learn.loop import Learner
 from jaxpoac.runs.engines.batch import Batch, CompiledBatch
-from jaxpoac.runs.engines.layout import Layout, lay_out
-from jaxpoac.runs.engines.sharded import ShardedBatch, lay_out_sharded
-from jaxpoac.runs.engines.stepped import SteppedBatch, lay_out_stepped
+from jaxpoac.runs.engines.layout import Layout, lay_out, lay_out_sharded, lay_out_stepped
+from jaxpoac.runs.engines.sharded import ShardedBatch
+from jaxpoac.runs.engines.stepped import SteppedBatch
 
 
 class Engine(NamedTuple):

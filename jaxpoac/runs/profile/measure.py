@@ -17,19 +17,18 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxpoac.core.arithmetic import matmul
+from jaxpoac.core.pytrees import tree_bytes
 from jaxpoac.core.status import Status
 from jaxpoac.envs.gymnasium.env import GymnasiumEnv
 from jaxpoac.formats.files import PathLike, atomic_write
 from jaxpoac.learn.states import LearnerState
-from jaxpoac.runs import costs
 from jaxpoac.runs.engines.layout import on_host
 from jaxpoac.runs.engines.table import engine_for
 from jaxpoac.runs.experiment import Experiment, Settings
 from jaxpoac.runs.methods import prepare
 from jaxpoac.runs.outcomes import pair_count
 from jaxpoac.runs.profile.phases import best_seconds
-from jaxpoac.runs.profile.stepped import SteppedTimer
-from jaxpoac.runs.profile.timers import CompiledTimer, Timer
+from jaxpoac.runs.profile.timers import CompiledTimer, SteppedTimer, Timer
 
 _TRACED_ROUNDS = 3
 
@@ -90,7 +89,7 @@ def _measured(
         "flops_per_second": flops,
         "product_flops_per_second": product,
         "share_of_product": None if flops is None else flops / product,
-        "state_bytes": costs.tree_bytes(first),
+        "state_bytes": tree_bytes(first),
         **memory,
     }
 

@@ -10,7 +10,8 @@ import pytest
 import jaxpoac
 from jaxpoac import InputError, Status
 from jaxpoac.core.products import MultiDiscrete
-from jaxpoac.runs.costs import state_shapes, tree_bytes
+from jaxpoac.core.pytrees import tree_bytes
+from jaxpoac.runs.costs import state_shapes
 
 KEY, DELAY = jax.random.key(0), 12
 

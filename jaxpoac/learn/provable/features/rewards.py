@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxpoac.core.arithmetic import sum_by_cell
-from jaxpoac.core.octaves import OCTAVES, in_gap, octaves_reached, tail_sums
+from jaxpoac.core.octaves import OCTAVES, in_gap, octaves_reached
 from jaxpoac.core.trajectories import discounts
 from jaxpoac.learn.provable.endings import by_chance, shift_dwarfs
 from jaxpoac.learn.provable.features.slots import LARGEST
@@ -92,7 +92,8 @@ def penalties(
     avoided = (2 * within > within[..., -1:]).any(axis=1) | ~counted.any(axis=(1, 2))[:, None]
     # Octave 0 holds the greatest rewards themselves, which give no scale to compare with.
     occupied = counts.any(axis=(0, 1)).at[0].set(False)
-    crowded = jnp.roll(in_gap(tail_sums(occupied.astype(jnp.int32)), _GAP).at[0].set(0), -1) > 0
+    above = jax.lax.cumsum(occupied.astype(jnp.int32), reverse=True) - occupied.astype(jnp.int32)
+    crowded = in_gap(above, _GAP) > 0
     edge = avoided.all(axis=0) & occupied & ~crowded
     return octave > jnp.where(edge.any(), edge.argmax().astype(jnp.int32), cells)
 

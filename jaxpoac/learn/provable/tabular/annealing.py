@@ -75,11 +75,7 @@ def no_returns(windows: Windows, horizon: int) -> Returns:
     return Returns(zeros, zeros, jnp.float32(0), jnp.float32(jnp.inf), jnp.bool_(False))
 
 
-def add_returns(
-    returns: Returns,
-    steps: Samples,
-    visits: Float[Array, "H W A"],
-) -> Returns:
+def add_returns(returns: Returns, steps: Samples, visits: Float[Array, "H W A"]) -> Returns:
     """`steps` holds whole episodes with discounted rewards, and `visits` their counts."""
     to_go = jax.lax.cumsum(steps.reward, reverse=True)
     sums = sum_by_cell(to_go, steps.window * visits.shape[-1] + steps.action, visits.shape[1:])
