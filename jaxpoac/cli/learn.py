@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from jaxpoac.cli.cluster import joined
-from jaxpoac.cli.output import Report, Rows, figure
+from jaxpoac.cli.output import Report, Rows, figure, sampled
 from jaxpoac.cli.policy_view import baseline_name, horizon_words, policy_section
 from jaxpoac.cli.progress import progress_bar, solver_bar
 from jaxpoac.core.errors import InputError, check_count, check_seed
@@ -65,15 +65,13 @@ def _run(flags: argparse.Namespace) -> Report:
     settings = dataclasses.asdict(experiment.settings) | {"seed": seed}
     if flags.out is None:
         result, summary = _learn(experiment, flags, None, callback, began)[:2]
-        summary |= hosts.lead(_measure, experiment, result)
+        summary |= hosts.lead(_measure, experiment, seed, result.policy, summary)
         return _report(experiment, settings, summary, result.policy, [])
 
     folder, name = Path(flags.out), name_of(experiment)
     files = f"{POLICY_FILE} and {RECORD_FILE} in {flags.out}"
-    done, policy = (
-        None if flags.overwrite else hosts.lead(single.finished_record, folder, name),
-        None,
-    )
+    done = None if flags.overwrite else hosts.lead(single.finished_record, folder, name)
+    policy = None
 
     def read_policy() -> bool:
         nonlocal policy
@@ -81,6 +79,8 @@ def _run(flags: argparse.Namespace) -> Report:
         return policy is not None
 
     if done and hosts.lead(read_policy):
+        if given.episodes:
+            done["summary"] = hosts.lead(_measure, experiment, seed, policy, done["summary"])
         return _report(experiment, settings, done["summary"], policy, [("Reused", files)])
     with single.checkpoint_in(folder, name, flags.overwrite or bool(done)) as checkpoint:
         result, summary, values = _learn(experiment, flags, checkpoint, callback, began)
@@ -90,14 +90,14 @@ def _run(flags: argparse.Namespace) -> Report:
         # Measuring may fail or be killed. The checkpoint outlasts it, so a rerun only measures.
         save = functools.partial(save_run, folder, result.policy, overwrite=True, names=names)
         hosts.lead(save, record)
-        summary |= hosts.lead(_measure, experiment, result)
+        summary |= hosts.lead(_measure, experiment, seed, result.policy, summary)
         hosts.lead(save, record | {"summary": summary})
     return _report(experiment, settings, summary, result.policy, [("Saved", files)])
 
 
 def given_settings(flags: argparse.Namespace) -> tuple[Settings, int]:
     fields = dataclasses.fields(Settings)
-    settings = Settings(**{field.name: getattr(flags, field.name) for field in fields})
+    settings = Settings(**{field.name: getattr(flags, field.name, None) for field in fields})
     return settings, check_seed("--seed", flags.seed)
 
 
@@ -150,10 +150,10 @@ def _learn(
     return result, summary, values
 
 
-def _measure(experiment: Experiment, result: Result) -> dict[str, Any]:
+def _measure(experiment: Experiment, seed: int, policy: Any, learned: Any) -> dict[str, Any]:
     with solver_bar(SECONDS) as show_bounds:
         references = outcomes.reference_values(experiment, show_bounds)
-    return outcomes.outcome(experiment, result, references)
+    return outcomes.outcome(experiment, seed, policy, learned, references)
 
 
 def _report(
@@ -175,7 +175,8 @@ def _value_rows(experiment: Experiment, summary: dict[str, Any]) -> Rows:
     if summary["value_is_exact"]:
         rows.append(("Value", f"{figure(summary['value'])} (exact)"))
     elif summary["value"] is not None and np.isfinite(summary["value"]):
-        rows.append(("Value", f"{summary['value']:.4g} (from sampled episodes)"))
+        keys = "value", "standard_error", "value_episodes"
+        rows.append(("Value", sampled(*map(summary.get, keys))))
     # A saved summary has None for NaN.
     low, high = np.array(summary["interval"], float)
     if np.isfinite(low):

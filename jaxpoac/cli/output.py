@@ -1,6 +1,7 @@
 """What a command has to say, for programs and for people."""
 
 import dataclasses
+import math
 import sys
 from typing import Any
 
@@ -33,6 +34,15 @@ class Report:
                     console.print(_text(title, "bold"), soft_wrap=True)
                     console.print(_table(rows), "")
         return "\n".join(line.rstrip() for line in capture.get().rstrip().split("\n"))
+
+
+def sampled(value: Any, error: Any, episodes: Any) -> str:
+    """A measured value. A saved summary has None for NaN, and format 3 stored no error."""
+    source = f"{episodes:,} fresh episodes" if episodes else "the learner's own few episodes"
+    known = error is not None and math.isfinite(error)
+    return (
+        f"{figure(value)} (standard error {f'{error:.2g}' if known else 'unknown'}, from {source})"
+    )
 
 
 def size(count: int) -> str:

@@ -1,11 +1,15 @@
 """A seeded Monte Carlo value, for environments and policies that have no exact one."""
 
+import contextlib
+import itertools
 import math
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxpoac.core.compiling import QuickProgram
 from jaxpoac.core.env import Env, horizon_of, is_endless, simulator_with_horizon
@@ -22,12 +26,19 @@ _CHUNK, _CHUNK_STEPS = 2048, 2**24
 _EPISODES = 2**15
 _STEPPED_STEPS, _ENDLESS_STEPS = 2**17, 9e6
 _WORK = 1e11
-"""Multiplications, for a policy that says how many a step takes."""
+MOST_EPISODES = 10**8
 
 
 class SimulatedValue(NamedTuple):
     value: float
     standard_error: float
+
+
+class Sampled(NamedTuple):
+    value: float
+    standard_error: float
+    episodes: int
+    steps: int
 
 
 def simulated_value(
@@ -55,26 +66,39 @@ def simulated_value(
     """
     stepped = isinstance(env, GymnasiumEnv)
     steps = _ENDLESS_STEPS if is_endless(env) else math.inf
-    env, steps = simulator_with_horizon(env), min(steps, _WORK / getattr(policy, "work", 1))
+    env, steps = simulator_with_horizon(env), min(steps, affordable_steps(policy))
     if episodes is None and stepped:
         episodes = _affordable(env, _STEPPED_STEPS, 1024)
     elif episodes is None:
         episodes = int(np.clip(steps / env.horizon, 256, _EPISODES))
-    episodes = check_count("episodes", episodes, 2, 10**8)
-    key = jax.random.key(check_count("seed", seed, 0))
+    episodes = check_count("episodes", episodes, 2, MOST_EPISODES)
     components, count = components_of(env, policy)
     # Every component of a mixture plays the same number of episodes.
     each = max(-(-episodes // count), 2)
-    chunk = min(
-        each, _CHUNK, _CHUNK_STEPS // horizon_of(env), largest_group(env, components, False)
+    chunk = _chunk(env, components, each)
+    keys = jax.random.split(
+        jax.random.key(check_count("seed", seed, 0)), (-(-each // chunk), count)
     )
-    keys = jax.random.split(key, (-(-each // chunk), count))
-    play: Any = _stepped_returns if stepped else _returns
-    returns = np.asarray(play(chunk, env, components, keys), float)
-    if not np.isfinite(returns).all():
-        raise InputError("The environment gave a NaN or infinite reward.")
-    variance = returns.var(axis=(0, 2), ddof=1).mean()
-    return SimulatedValue(float(returns.mean()), float(np.sqrt(variance / returns.size)))
+    *_, found = _running(_chunks(env, components, chunk, keys))
+    return SimulatedValue(found.value, found.standard_error)
+
+
+def measured_value(
+    env: Env,
+    policy: Policy | Mixture | None,
+    key: PRNGKeyArray,
+    enough: Callable[[Sampled], bool],
+    chunk: int,
+) -> Sampled:
+    """Play up to `chunk` episodes at a time, until the figures are `enough`."""
+    env = simulator_with_horizon(env)
+    components, count = components_of(env, policy)
+    each = max(-(-chunk // count), 2)
+    # Chunks of one size that add up to `each`, or to little more.
+    size = -(-each // -(-each // _chunk(env, components, each)))
+    keys = (jax.random.split(jax.random.fold_in(key, index), count) for index in itertools.count())
+    with contextlib.closing(_chunks(env, components, size, keys)) as chunks:
+        return next(filter(enough, _running(chunks)))
 
 
 def measured_uniform_value(env: Env) -> float:
@@ -84,32 +108,69 @@ def measured_uniform_value(env: Env) -> float:
     return simulated_value(env, None, episodes=episodes).value
 
 
+def affordable_steps(policy: Any) -> float:
+    """A bound on the work, for a policy that says how many multiplications a step takes."""
+    return _WORK / getattr(policy, "work", 1)
+
+
 def _affordable(env: Env, steps: int, most: int) -> int:
     return min(max(steps // horizon_of(env), 64), most)
 
 
-def _stepped_returns(
-    episodes: int, env: GymnasiumEnv, components: Any, keys: PRNGKeyArray
-) -> Float[np.ndarray, "chunks components episodes"]:
+def _chunk(env: Env, components: Any, most: int) -> int:
+    return min(most, _CHUNK, _CHUNK_STEPS // horizon_of(env), largest_group(env, components, False))
+
+
+def _running(chunks: Iterable[tuple[Float[np.ndarray, "components n"], int]]) -> Iterator[Sampled]:
+    """The figures so far, after each chunk (Chan et al., 1979)."""
+    each, steps, mean, squares = 0, 0, np.zeros(1), np.zeros(1)
+    for returns, taken in chunks:
+        if not np.isfinite(returns).all():
+            raise InputError("The environment gave a NaN or infinite reward.")
+        count, change = returns.shape[1], returns.mean(axis=1) - mean
+        squares = squares + count * (returns.var(axis=1) + change**2 * each / (each + count))
+        each, steps = each + count, steps + taken
+        mean, episodes = mean + change * (count / each), each * len(returns)
+        error = math.sqrt(squares.mean() / max(each - 1, 1) / episodes)
+        yield Sampled(float(mean.mean()), error, episodes, steps)
+
+
+def _chunks(
+    env: Env, components: Any, episodes: int, keys: Iterable[PRNGKeyArray]
+) -> Generator[tuple[Float[np.ndarray, "components episodes"], int], None, None]:
+    """For each row of `keys`, every component's returns, and the steps that they took."""
+    if not isinstance(env, GymnasiumEnv):
+        for row in keys:
+            returns, steps = _returns(episodes, env, components, row)
+            yield np.asarray(returns, float), int(np.asarray(steps).sum(dtype=np.int64))
+        return
     weights = np.asarray(env.discount, float) ** np.arange(env.horizon)
-    returns = np.zeros((*keys.shape, episodes))
     with Copies(env, min(episodes, DEFAULT_COPIES)) as copies:
-        for chunk, component in np.ndindex(keys.shape):
-            policy = take(components, component)
-            for first in range(0, episodes, copies.count):
-                key = jax.random.fold_in(keys[chunk, component], first)
-                size = min(copies.count, episodes - first)
-                rewards = play_on_host(copies, env.horizon, policy, key, size, False).rewards
-                returns[chunk, component, first : first + size] = weights[: len(rewards)] @ rewards
-    return returns
+        for row in keys:
+            returns, steps = np.zeros((len(row), episodes)), 0
+            firsts = range(0, episodes, copies.count)
+            for component, first in itertools.product(range(len(row)), firsts):
+                key, size = (
+                    jax.random.fold_in(row[component], first),
+                    min(copies.count, episodes - first),
+                )
+                group = play_on_host(
+                    copies, env.horizon, take(components, component), key, size, False
+                )
+                returns[component, first : first + size] = (
+                    weights[: len(group.rewards)] @ group.rewards
+                )
+                steps += int(group.lengths.sum())
+            yield returns, steps
 
 
 @QuickProgram
 def _returns(
     episodes: int, env: Env, components: Any, keys: PRNGKeyArray
-) -> Float[Array, "chunks components episodes"]:
-    def play(inputs: tuple[Any, PRNGKeyArray]) -> Float[Array, " episodes"]:
-        rewards = play_in_jax(env, *inputs, episodes, False).rewards
-        return (discounts(env.discount, env.horizon)[:, None] * rewards).sum(axis=0)
+) -> tuple[Float[Array, "components episodes"], Int[Array, " components"]]:
+    def play(inputs: tuple[Any, PRNGKeyArray]) -> tuple[Array, Array]:
+        group = play_in_jax(env, *inputs, episodes, False)
+        weights = discounts(env.discount, env.horizon)[:, None]
+        return (weights * group.rewards).sum(axis=0), jnp.sum(group.lengths)
 
-    return jax.lax.map(lambda row: jax.lax.map(play, (components, row)), keys)
+    return jax.lax.map(play, (components, keys))

@@ -30,6 +30,8 @@ class Estimate(NamedTuple):
     mean: Float[Array, ""]
     interval: Float[Array, " 2"]
     proven: Bool[Array, ""]
+    standard_error: Float[Array, ""]
+    return_range: Float[Array, ""]
 
     def status(self, status: Int[Array, ""]) -> Int[Array, ""]:
         """A mean with no finite interval is no success."""
@@ -69,6 +71,7 @@ def estimate_from_rounds(
     weights: Float[Array, " rounds"],
     episodes_per_round: int,
     seen: Float[Array, " 2"],
+    reward_gap: Float[Array, ""],
     limits: Limits | None,
     delta: Float[Array, ""],
     horizon: int,
@@ -81,7 +84,7 @@ def estimate_from_rounds(
     mean = first + (shares * (history.measured_return - first)).sum(where=counted)
     mean, episodes = jnp.where(rounds > 0, mean, jnp.nan), rounds * episodes_per_round
     error = _norm(shares * history.standard_error, counted)
-    found = approximate(mean, error, episodes, seen, delta, horizon)
+    found = approximate(mean, error, episodes, seen, reward_gap, delta, horizon)
     if limits is None:
         return found
 
@@ -99,7 +102,7 @@ def estimate_from_rounds(
     proven = (seen[0] >= limits.low - slack) & (seen[1] <= limits.high + slack) & (rounds > 0)
     proven &= jnp.isfinite(ends).all()
     interval = jnp.where(proven, ends + slack * jnp.float32([-1, 1]), found.interval)
-    return Estimate(mean, interval, proven)
+    return found._replace(interval=interval, proven=proven)
 
 
 def approximate(
@@ -107,12 +110,22 @@ def approximate(
     standard_error: Float[Array, ""],
     episodes: Float[Array, ""],
     seen: Float[Array, " 2"],
+    reward_gap: Float[Array, ""],
     delta: Float[Array, ""],
     horizon: int,
 ) -> Estimate:
-    half = margin(standard_error, episodes, seen, delta)
+    """`reward_gap` is how much one reward changed in episodes that `seen` could not include."""
+    span = jnp.maximum(seen[1] - seen[0], reward_gap)
+    half = margin(standard_error, episodes, jnp.stack([0 * span, span]), delta)
     half += (horizon + 8) * _ROUNDING * jnp.abs(seen).max()
-    return Estimate(mean, jnp.stack([mean - half, mean + half]), jnp.bool_(False))
+    interval = jnp.stack([mean - half, mean + half])
+    return Estimate(mean, interval, jnp.bool_(False), standard_error, span)
+
+
+def widest_gap(reward: Float[Array, "L N"], taken: Bool[Array, "L N"]) -> Float[Array, " L"]:
+    """Between two rewards of each row."""
+    high = reward.max(axis=1, where=taken, initial=-jnp.inf)
+    return (high - reward.min(axis=1, where=taken, initial=jnp.inf)).clip(0)
 
 
 def margin(

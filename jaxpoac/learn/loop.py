@@ -228,7 +228,7 @@ class Learner:
         policy, found, winner, names = self.selection.choice(
             self.env, self.search, state, self.delta
         )
-        figures = found.mean, found.interval, found.proven, state.env_steps, state.history
+        figures = *found, state.env_steps, state.history
         result = Result(
             policy, found.status(state.status), *figures, winner, self.search.name, names
         )

@@ -73,6 +73,10 @@ class Result:
     """A confidence interval for that value, at level 1 - delta."""
     interval_is_proven: Bool[Array, ""]
     """Whether bounds on the rewards stand behind the interval. If not, it is approximate."""
+    standard_error: Float[Array, ""]
+    """Of `estimate`. Unlike `interval`, it knows only the episodes that were measured."""
+    return_range: Float[Array, ""]
+    """How far apart any two returns of the run lay, those of training included."""
     env_steps: StepCount
     """The environment steps used. For a budget past 2³¹ - 1 they are held in two 32-bit words,
     which `int` and `numpy.asarray` join."""

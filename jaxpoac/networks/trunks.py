@@ -56,5 +56,9 @@ class _JoinedDense(nn.Module):
         kernel = self.param(
             "kernel", nn.initializers.lecun_normal(), (stops[-1], self.width), jnp.float32
         )
+        # Drawn as the weights of a constant input. Without it, LayerNorm would hide the length of
+        # the inputs, and inputs at their mean would give no feature and no gradient.
+        drawn = nn.initializers.normal((stops[-1] + 1) ** -0.5)
+        bias = self.param("bias", drawn, (self.width,), jnp.float32)
         products = map(jnp.matmul, pieces, jnp.split(kernel, stops[:-1]))
-        return functools.reduce(jnp.add, products)
+        return functools.reduce(jnp.add, products) + bias

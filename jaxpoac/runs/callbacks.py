@@ -37,6 +37,7 @@ class RoundLog:
             return
         # Every process takes part in gathering the history.
         rows, new, self._next = history(), range(self._next, rounds), rounds
-        for index in new if jax.process_index() == 0 else ():
-            for run, labels in enumerate(self._labels):
+        # A run's rounds come together, so that a logger need not keep every run's file open.
+        for run, labels in enumerate(self._labels if jax.process_index() == 0 else ()):
+            for index in new:
                 self._callback({**labels, **round_record(index, take(take(rows, run), index))})

@@ -40,7 +40,7 @@ from jaxpoac.learn.selection.episode_budget import divide_budget
 from jaxpoac.policies.finite import FiniteClasses
 from jaxpoac.policies.quadratics import QuadraticClasses
 
-_ALWAYS = ("env", "horizon", "method", "observe_reward")
+_ALWAYS = ("env", "horizon", "method", "observe_reward", "episodes")
 """The settings that every method takes."""
 _MOST_CANDIDATES_FOR_DISCRIMINATORS = 12
 """N candidates give N⁴ discriminators; past this, the closed form over all of them is cheaper."""
@@ -71,6 +71,7 @@ class Settings(TrainingSettings):
     output: str | None = None
     init: str | None = None
     observe_reward: bool | None = None
+    episodes: int | None = None
 
 
 @dataclasses.dataclass(frozen=True)

@@ -19,15 +19,15 @@ from jaxpoac.runs.experiment import Experiment
 def identity(experiment: Experiment, fresh_task: bool = False) -> dict[str, Any]:
     """Completed settings, with a task's options spelt out and files known by their contents.
 
-    Training settings at their defaults are left out, so that adding one renames no run. So is
-    `devices`, so that a run can resume on others.
+    Training settings at their defaults are left out, so that adding one renames no run. So are
+    `devices` and `episodes`, which change nothing that is learned.
     """
     settings = experiment.settings
     known = {
         key: value
         for key, value in vars(settings).items()
         if value is not None
-        and key != "devices"
+        and key not in ("devices", "episodes")
         and not is_default(key, value, str(settings.method))
     }
     if not settings.observe_reward:

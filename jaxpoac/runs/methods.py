@@ -12,6 +12,7 @@ from jaxpoac.core.spaces import MAX_COUNT
 from jaxpoac.formats.loading import is_task, load
 from jaxpoac.learn.selection.parallel_budget import check_steps
 from jaxpoac.runs.experiment import Experiment, Saved, Settings, prepare_method, task_needs
+from jaxpoac.runs.values import check_episodes
 
 _CHOOSING = {
     *("method", "search", "candidates", "variants", "future", "radius", "rounds", "output"),
@@ -26,6 +27,7 @@ _log = logging.getLogger("jaxpoac")
 
 def prepare(settings: Settings, saved: Saved | None = None) -> Experiment:
     """`saved` work keeps its method, parts, batch and rounds, where those are left open."""
+    check_episodes(settings.episodes)
     env = load(settings.env, horizon=settings.horizon, observe_reward=bool(settings.observe_reward))
     given = {name: item for name, item in vars(settings).items() if item is not None}
     experiment, why = _chosen(env, given, saved)

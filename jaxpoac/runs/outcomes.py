@@ -1,52 +1,69 @@
 """The figures that `learn` and `sweep` give for a finished run."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from jaxpoac.core.env import Env, horizon_of, is_endless
 from jaxpoac.core.errors import if_in_reach
 from jaxpoac.core.status import Status
-from jaxpoac.exact import simulated_value, solve, uniform_value, value
+from jaxpoac.exact import solve, uniform_value, value
 from jaxpoac.exact.families import family_of
-from jaxpoac.exact.simulation import measured_uniform_value
+from jaxpoac.exact.simulation import Sampled, measured_uniform_value
 from jaxpoac.formats.loading import is_task
 from jaxpoac.learn.results import Result
 from jaxpoac.runs.experiment import Experiment
+from jaxpoac.runs.values import counted_value, precise_value
 
 _ENDLESS_EPISODES = 4096
 _QUICK_EFFORT, _COMPARED_STEPS = 0.05, 2**19
 
 
 def outcome(
-    experiment: Experiment, result: Result, references: Mapping[str, float | None]
+    experiment: Experiment,
+    seed: int,
+    policy: Any,
+    learned: Mapping[str, Any],
+    references: Mapping[str, float | None],
 ) -> dict[str, Any]:
-    exact, best = exact_value(experiment.env, result.policy), references["reference_value"]
-    status, worth = Status(int(result.status)), result.estimate if exact is None else exact
-    if is_endless(experiment.env) and not status:
-        # The learner can afford few such long episodes: too few to set beside the solver's bounds.
-        worth = simulated_value(experiment.env, result.policy, episodes=_ENDLESS_EPISODES).value
-    elif exact is None and references.get("optimal_value") is not None and not status:
-        # Beside an optimum, the learner's own few episodes would make a poor comparison.
-        episodes = max(_COMPARED_STEPS // horizon_of(experiment.env), 256)
-        worth = simulated_value(experiment.env, result.policy, episodes=min(episodes, 2**15)).value
-    elif np.isnan(worth) and not status.environment_fault:
-        # Too few rounds left none for measuring. These episodes choose nothing.
-        worth = simulated_value(experiment.env, result.policy).value
-    return unmeasured_outcome(result) | {
-        "value": float(worth),
+    """`learned` is the run's `unmeasured_outcome`."""
+    exact, best = exact_value(experiment.env, policy), references["reference_value"]
+    found: Any = (float(exact), 0.0, 0) if exact is not None else None
+    if found is None and not status_of(learned["status"]).environment_fault:
+        found = _sampled_value(experiment, seed, policy, learned, references)
+    return {
+        **learned,
+        **dict(zip(("value", "standard_error", "value_episodes"), found or (), strict=False)),
         "value_is_exact": exact is not None,
         **references,
         "reference_value": best if best is None or exact is None else max(best, float(exact)),
     }
 
 
+def _sampled_value(
+    experiment: Experiment, seed: int, policy: Any, learned: Mapping[str, Any], references: Any
+) -> Sampled | None:
+    env, settings = experiment.env, experiment.settings
+    if settings.episodes is not None:
+        return counted_value(env, policy, seed, settings.episodes) if settings.episodes else None
+    # Beside an optimum or its bounds, a 1% share of the lead over uniform play can be too coarse.
+    least = _ENDLESS_EPISODES if is_endless(env) and env.runs_in_jax else 0
+    if not is_endless(env) and references.get("optimal_value") is not None:
+        least = int(np.clip(_COMPARED_STEPS // horizon_of(env), 256, 2**15))
+    uniform, span = np.array([references["uniform_value"], learned["return_range"]], float)
+    budget = cast(int, settings.steps)
+    return precise_value(env, policy, seed, budget, uniform, np.nan_to_num(span), least)
+
+
 def unmeasured_outcome(result: Result) -> dict[str, Any]:
     """What the learner itself knows, which can be saved before anything is measured."""
     return {
         "value": float(result.estimate),
+        "standard_error": float(result.standard_error),
+        "value_episodes": 0,
         "value_is_exact": False,
+        "return_range": float(result.return_range),
         "estimate": float(result.estimate),
         "interval": np.asarray(result.interval).tolist(),
         "interval_is_proven": bool(result.interval_is_proven),
@@ -61,10 +78,14 @@ def exact_value(env: Env, policy: Any) -> Any:
     return if_in_reach(lambda: value(env, policy))
 
 
-def baseline_value(env: Env) -> float | None:
+def baseline_value(env: Env, episodes: int | None = None) -> float | None:
     """The uniform policy's value: exact, or else measured, unless the environment is faulty."""
     exact = if_in_reach(lambda: uniform_value(env))
-    return if_in_reach(lambda: measured_uniform_value(env)) if exact is None else exact
+    if exact is not None or episodes == 0:
+        return exact
+    if episodes is None:
+        return if_in_reach(lambda: measured_uniform_value(env))
+    return if_in_reach(lambda: counted_value(env, None, 0, episodes).value)
 
 
 def reference_values(
@@ -78,7 +99,10 @@ def reference_values(
     if is_endless(env):
         found = if_in_reach(lambda: solve(env, progress=progress))
         lower, upper = (None, None) if found is None else found[:2]
-        references = {"uniform_value": baseline_value(env), "reference_value": lower}
+        references = {
+            "uniform_value": baseline_value(env, settings.episodes),
+            "reference_value": lower,
+        }
         return references | {"best_in_grid": None, "lower": lower, "upper": upper}
     # A named task always has a reference. Nobody asked for a file's, so it must come quickly.
     family, only_if_quick = family_of(env), not is_task(settings.env)
@@ -90,7 +114,7 @@ def reference_values(
     else:
         memory = experiment.reference_memory
         best = if_in_reach(lambda: family.reference_value(memory, only_if_quick))
-    uniform, in_grid = baseline_value(env), None
+    uniform, in_grid = baseline_value(env, settings.episodes), None
     if best is not None and uniform is not None:
         # A heuristic can do worse, as over a very short horizon.
         best = max(best, uniform)

@@ -25,7 +25,7 @@ from jaxpoac.learn.results import Result
 from jaxpoac.runs.curves import ValueCurves
 from jaxpoac.runs.experiment import Experiment
 from jaxpoac.runs.identity import differences
-from jaxpoac.runs.outcomes import outcome, reference_values
+from jaxpoac.runs.outcomes import outcome, reference_values, unmeasured_outcome
 from jaxpoac.sweep.plan import Plan, Run
 
 
@@ -133,7 +133,8 @@ class Store(contextlib.ExitStack):
         self._drop_checkpoints([run.name for run in runs])
 
     def _row(self, run: Run, result: Result) -> Row:
-        facts = outcome(run.experiment, result, self._reference_values(run.experiment))
+        references, learned = self._reference_values(run.experiment), unmeasured_outcome(result)
+        facts = outcome(run.experiment, run.seed, result.policy, learned, references)
         facts |= algorithm_record(result, self._versions(run))
         facts["estimate_low"], facts["estimate_high"] = facts.pop("interval")
         facts = {key: math.nan if value is None else value for key, value in facts.items()}
@@ -180,7 +181,7 @@ class Store(contextlib.ExitStack):
         # These can take seconds, and no tuning constant changes them.
         settings = experiment.settings
         key = (
-            *(settings.env, settings.horizon, settings.memory, settings.future),
+            *(settings.env, settings.horizon, settings.memory, settings.future, settings.episodes),
             *(settings.method, settings.search, settings.candidates, settings.variants),
         )
         if key not in self._references:

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxpoac.core.arithmetic import projections
+from jaxpoac.core.projections import signed_basis
 from jaxpoac.formats.migrations.format_1 import _as_sums
 from jaxpoac.learn.provable.tabular import operators, sharing
 from jaxpoac.learn.provable.tabular.mixes import steady_mixes
@@ -109,5 +109,5 @@ def test_the_first_formats_regression_becomes_the_same_sums(kind):
 
 
 def test_the_projections_that_stored_states_rely_on_never_change():
-    signs = "".join("-+"[int(above)] for above in (projections(6, 4)[:, 1:] > 0).ravel())
+    signs = "".join("-+"[int(above)] for above in (signed_basis(6, 4)[:, 1:] > 0).ravel())
     assert signs == "++----+++++++++++-"

@@ -1,6 +1,7 @@
 """The actor-critic and PPO through the commands that every learner shares."""
 
 import json
+import os
 import re
 from pathlib import Path
 
@@ -64,3 +65,19 @@ def test_a_run_starts_from_a_saved_one_and_logs_to_tensorboard(say, tmp_path, mo
         event, data = events.Event.FromString(data[12 : 12 + size]), data[16 + size :]
         found |= {(own.tag, event.step): own.simple_value for own in event.summary.value}
     assert found["episode_length", 256] == 2 and found["measured_return", 256] > 0.8
+
+
+def test_the_tensorboard_example_logs_many_runs_with_few_files_open(tmp_path, monkeypatch):
+    pytest.importorskip("tensorboardX")
+    if not Path("/proc/self/fd").is_dir():
+        pytest.skip("Open files are counted in /proc")
+    page = (Path(__file__).parents[2] / "docs" / "commands.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    board, before = {}, len(os.listdir("/proc/self/fd"))
+    exec(re.search(r"# board.py\n.*?(?=```)", page, re.DOTALL)[0], board)
+    for index, run in enumerate([*range(200), 0]):
+        board["log"]({"run": run, "seed": 0, "round": index, "env_steps": 1, "entropy": 0.5})
+    assert len(os.listdir("/proc/self/fd")) - before <= 3 * 64 + 8
+    for writer in board["writers"].values():
+        writer.close()
+    assert len(list(Path("logs").rglob("events.*"))) == 201

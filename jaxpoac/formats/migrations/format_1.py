@@ -10,7 +10,7 @@ from jaxpoac.formats.archives import Arrays
 # Format 1 numbered the leaves in today's order, and lacked these. Each starts from zero.
 _ADDED = (
     *("search/model/outcomes/endings", "search/moments/endings", "search/ended"),
-    *("search/group/", "search/phase/", "search/bold/"),
+    *("search/group/", "search/phase/", "search/bold/", "selection/reward_gap"),
 )
 _ADDED_TO_UNPOOLED_GRIDS = "search/duplicates"
 _GRAM, _TOTALS = "search/links/gram", "search/links/totals"

@@ -14,6 +14,7 @@ from jaxpoac.core.stored_spaces import space_to_json
 from jaxpoac.formats import archives
 from jaxpoac.formats.archives import Arrays
 from jaxpoac.formats.migrations.format_2 import network_from_format_2
+from jaxpoac.formats.migrations.format_3 import network_from_format_3
 from jaxpoac.formats.policies.translated import pop_spaces
 from jaxpoac.networks.architecture import DEFAULT_ACTOR, OWN, Architecture
 from jaxpoac.networks.assembly import assemble, with_last_action
@@ -42,7 +43,7 @@ def network_arrays(policy: NetworkPolicy) -> dict[str, Any]:
 
 def network_from_arrays(arrays: Arrays, env: Env | None, own: dict[str, Any]) -> NetworkPolicy:
     """`own` has the user's `actor`, `memory` and `encoder`, each of which may be None."""
-    arrays = network_from_format_2(arrays) if "role" in arrays else arrays
+    arrays = network_from_format_3(network_from_format_2(arrays) if "role" in arrays else arrays)
     archives.check_keys(arrays, (*_SETTINGS, "observation_space"), arrays)
     observations, actions = pop_spaces(arrays, env)
     stored = {name: archives.stored_scalar(arrays, name) for name in Architecture._fields}

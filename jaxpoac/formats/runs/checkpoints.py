@@ -103,7 +103,8 @@ def _leaves(arrays: archives.Arrays, template: dict[str, Any]) -> list[np.ndarra
         stored = {key.removeprefix(_STATE): arrays[key] for key in arrays if key.startswith(_STATE)}
         # Format 3 was the first to keep the bounds with the choice of policy.
         stored = state_from_format_2(stored, wanted) if "return_bounds" in stored else stored
-        stored = state_from_format_3(stored)
+
+    stored = state_from_format_3(stored, wanted)
     # The names in Gymnasium's `info` come from a trial episode, which need not repeat.
     stored = {name: stored[name] for name in stored if name in wanted or _INFO not in name}
     for name in (name for name in wanted.keys() - stored.keys() if _INFO in name):

@@ -39,11 +39,10 @@ def _from_arrays(template: Any, stored: dict[str, Any]) -> Any:
     arrays: dict[str, Any] = dict(stored)
     # Format 2 gave these states no version.
     check_version(version := int(arrays.pop(_VERSION, 2)))
-    if version == 2:
-        arrays = state_from_format_2(
-            arrays, {name: (x.shape, x.dtype) for name, x in shapes.items()}
-        )
-    arrays = state_from_format_3(arrays)
+    layout = {name: (leaf.shape, leaf.dtype) for name, leaf in shapes.items()}
+    arrays = state_from_format_3(
+        state_from_format_2(arrays, layout) if version == 2 else arrays, layout
+    )
     wanted, found = ({name: jnp.shape(x) for name, x in own.items()} for own in (shapes, arrays))
     if odd := first_difference(wanted, found):
         raise InputError(

@@ -23,8 +23,12 @@ ADDED_FACTS = {
     "finalist": "",
     "interval_is_proven": False,
     "optimal_value": math.nan,
+    "standard_error": math.nan,
+    "value_episodes": 0,
+    "return_range": math.nan,
 }
-"""Format 1 lacks these, and format 2 the last. All runs of format 1 are by version 1."""
+"""Format 1 lacks these, format 2 the last four, and format 3 the last three.
+All runs of format 1 are by version 1."""
 
 
 def algorithm_record(result: Any, versions: str) -> dict[str, str]:

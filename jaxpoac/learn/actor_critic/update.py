@@ -18,6 +18,7 @@ from jaxpoac.learn.actor_critic.bonuses import BonusBatch
 from jaxpoac.learn.actor_critic.exploration import Exploration
 from jaxpoac.learn.actor_critic.heads import GREEDY, POLISHES, Heads
 from jaxpoac.learn.actor_critic.optimizers import DefaultOptimizer, OwnOptimizer
+from jaxpoac.learn.actor_critic.penalties import COUNTS_FROM, Penalties
 from jaxpoac.learn.actor_critic.rewards import RewardScale, RewardSpan, forgiving, scaled_rewards
 from jaxpoac.learn.actor_critic.targets import best_returns, explained_variance, gae, standardized
 from jaxpoac.learn.actor_critic.warm_start import WarmStart, warm_start
@@ -31,6 +32,7 @@ from jaxpoac.networks.scaling import Scaler
 
 _DISTANT = 0.2
 """A horizon is distant if a head discounts it below this."""
+_ROUNDING = 1e-5
 _WARM_ROUNDS = 100
 """For how many rounds a saved policy's scaler counts."""
 
@@ -44,6 +46,7 @@ class TrainState(NamedTuple):
     exploration: Any
     """An `ExplorationState`, if there are explorers."""
     reward_scale: RewardScale
+    penalties: Penalties
 
 
 class Sizes(NamedTuple):
@@ -74,7 +77,7 @@ class ActorCritic(Algorithm):
     """Two for each head that can be returned."""
     start: WarmStart | None = None
 
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
     diagnostics: ClassVar[tuple[str, ...]] = (
         *("policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction"),
         *("explained_variance", "grad_norm"),
@@ -93,6 +96,7 @@ class ActorCritic(Algorithm):
             jnp.int32(0 if self.start is None else _WARM_ROUNDS),
             self.exploration and self.exploration.init(jax.random.fold_in(key, 2), *counts),
             RewardScale.blank(*counts),
+            Penalties.blank(self.network.heads),
         )
 
     def starting_from(self, policy: Any) -> "ActorCritic":
@@ -124,6 +128,9 @@ class ActorCritic(Algorithm):
     def reward_span(self, state: TrainState) -> RewardSpan:
         return take(state.reward_scale.span, GREEDY)
 
+    def penalties(self, state: TrainState) -> Float[Array, "F 2"]:
+        return state.penalties.by_candidate()[: self.candidate_count]
+
     def update(
         self, state: TrainState, key: PRNGKeyArray, evidence: Round
     ) -> tuple[TrainState, Finding]:
@@ -152,7 +159,10 @@ class ActorCritic(Algorithm):
         before, bonuses = devices.steps(before, self.sizes.envs), devices.divided(bonuses, 1)
         paid = forgiving(rewards, scale.span, self.heads.forgiven(progress))
         paid = paid * self.heads.reward_weight[None, None] + bonuses
-        batch, explained = self._labelled(state, rollout, sequences, before, rewards, paid)
+        batch, explained, typical = self._labelled(state, rollout, sequences, before, rewards, paid)
+        own = jax.nn.one_hot(batch.head, self.network.heads, dtype=bool) & (progress >= COUNTS_FROM)
+        excess = scale.span.low[None, None] - rollout.steps.reward[..., None]
+        penalties = state.penalties.after(excess, own, typical, rollout.steps.ended[1:])
 
         weights = self.weights._replace(
             entropy_coef=self.heads.entropy_weights(progress),
@@ -162,7 +172,7 @@ class ActorCritic(Algorithm):
         sums = [leaf.sum() for leaf in jax.tree.leaves(state.variables)]
         finding = Finding.of(jnp.nan, jnp.isfinite(jnp.stack(sums)).all())
         finding = finding._replace(diagnostics=figures | {"explained_variance": explained})
-        return state._replace(scaler=scaler, scaler_rounds=seen + 1), finding
+        return state._replace(scaler=scaler, scaler_rounds=seen + 1, penalties=penalties), finding
 
     def _predict(
         self, variables: dict[str, Any], scaler: Scaler, sequences: Sequences, action: Any = None
@@ -208,8 +218,8 @@ class ActorCritic(Algorithm):
         before: Prediction,
         rewards: Float[Array, "L N K"],
         paid: Float[Array, "L N K"],
-    ) -> tuple[losses.Minibatch, Float[Array, ""]]:
-        """Every step with its targets, as `[L,N]`, and how much of them the value explained."""
+    ) -> tuple[losses.Minibatch, Float[Array, ""], Bool[Array, "L N"]]:
+        """Every step with its targets, the variance explained, and which actions were typical."""
         steps, heads, shape = rollout.steps, self.heads, rollout.time.shape
         values, flags = before.values, (rollout.ends, rollout.cut)
         outlives = heads.tempers & (heads.gamma**self.sizes.horizon < _DISTANT)
@@ -244,7 +254,8 @@ class ActorCritic(Algorithm):
             (steps.reward.clip(span.low) - span.shift) / jnp.where(span.peak > 0, span.peak, 1),
             jnp.where(steps.ended[1:, :, None], 0, later),
         )
-        return batch, explained_variance(greedy_values[:-1], target, head == GREEDY)
+        typical = devices.steps(acted.log_prob + acted.entropy > -_ROUNDING, shape[1])
+        return batch, explained_variance(greedy_values[:-1], target, head == GREEDY), typical
 
     @jax.named_scope(scopes.GRADIENTS)
     def _descend(

@@ -10,7 +10,7 @@ from jaxpoac.core.env import Env
 from jaxpoac.core.pytrees import pytree_dataclass, select, static, take
 from jaxpoac.core.spaces import MAX_COUNT
 from jaxpoac.learn.collection.base import Assignment, Played
-from jaxpoac.learn.intervals import Limits, estimate_from_rounds, mean_and_error
+from jaxpoac.learn.intervals import Limits, estimate_from_rounds, mean_and_error, widest_gap
 from jaxpoac.learn.search import Measurement, Search
 from jaxpoac.learn.selection.base import Choice
 from jaxpoac.learn.selection.episode_budget import Budget
@@ -24,6 +24,8 @@ class Contest(NamedTuple):
     """The candidates or, for a mixture, every policy played."""
     standings: Standings
     return_bounds: Float[Array, " 2"]
+    reward_gap: Float[Array, ""]
+    """The widest between two rewards of one step. Probes count, though they have no return."""
 
 
 @pytree_dataclass
@@ -40,7 +42,7 @@ class BestInTurn:
             lambda leaf: jnp.broadcast_to(leaf, (count, *leaf.shape)), search.policy(search_state)
         )
         bounds = jnp.array([jnp.inf, -jnp.inf], jnp.float32)
-        return Contest(kept, first_standings(search.candidate_count), bounds)
+        return Contest(kept, first_standings(search.candidate_count), bounds, jnp.float32(0))
 
     def assign(self, search: Search, state: LearnerState) -> Assignment:
         learning_rounds, own = self.budget.learning_rounds, state.selection
@@ -59,7 +61,8 @@ class BestInTurn:
         returns, whole, (low, high) = played.returns, played.whole, state.selection.return_bounds
         ends = returns.min(where=whole, initial=low), returns.max(where=whole, initial=high)
         measured = Measurement(*mean_and_error(returns, whole), jnp.stack(ends))
-        return state.selection._replace(return_bounds=measured.bounds), measured
+        gap = widest_gap(played.steps.reward, played.taken).max(initial=state.selection.reward_gap)
+        return state.selection._replace(return_bounds=measured.bounds, reward_gap=gap), measured
 
     def after_learning(self, search: Search, state: LearnerState, played_by: Any) -> Contest:
         own = state.selection
@@ -84,6 +87,7 @@ class BestInTurn:
             weights,
             episodes,
             own.return_bounds,
+            own.reward_gap,
             self.limits,
             delta,
             env.horizon,
@@ -115,6 +119,7 @@ class MixtureOfPlayed(BestInTurn):
             jnp.zeros_like(index).at[chosen].add(1).astype(jnp.float32),
             self.budget.batch,
             own.return_bounds,
+            own.reward_gap,
             self.limits,
             delta,
             env.horizon,

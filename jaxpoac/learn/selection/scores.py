@@ -57,10 +57,11 @@ def winner(
     their deviation, they may be skewed, and a few episodes understate the error.
     """
     leader, errors = jnp.int32(order[0]), scores.standard_error
+    means = scores.mean - handicaps[None]
     deviation = jnp.sqrt(scores.squares / scores.episodes)[UNSHIFTED, leader]
     enough = jnp.where(reward_range < deviation, _LIKELY, _CONVINCING)
     for challenger in order[1:]:
-        leads = scores.mean[:, challenger] - handicaps[challenger] - scores.mean[:, leader]
+        leads = means[:, challenger] - means[:, leader]
         margin = _CONVINCING * jnp.hypot(errors[TRUE, challenger], errors[TRUE, leader])
         finer = enough * jnp.hypot(errors[UNSHIFTED, challenger], errors[CLIPPED, leader])
         beats = (leads[TRUE] > margin) | ((leads[TRUE] > -margin) & (leads[UNSHIFTED] > finer))

@@ -2,12 +2,14 @@
 
 from pathlib import Path
 
+import flax.linen as nn
 import jax
 import numpy as np
 import pytest
 from flax import serialization
 
 from jaxpoac.core.pytrees import named_leaves
+from jaxpoac.networks import trunks
 from tests.learn.actor_critic import fixed_batches
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
@@ -32,7 +34,12 @@ def distance(name, state):
 @pytest.mark.parametrize(
     "removed", [None, "imitation_coef", "auxiliary_coef", "entropy_coef", "value_coef", "optimism"]
 )
-def test_three_heads_need_every_term_to_match_the_record(removed):
+def test_three_heads_need_every_term_to_match_the_record(removed, monkeypatch):
+    def param(module, name, *more):
+        """That release's first layer had no bias."""
+        return 0.0 if name == "bias" else nn.Module.param(module, name, *more)
+
+    monkeypatch.setattr(trunks._JoinedDense, "param", param)
     settings = {removed: 0} if removed else {}
     found = distance("three_heads", after_three_rounds("three_heads", gamma=0.99, **settings)[1])
     assert found > 1e-4 if removed else found < 1e-5

@@ -120,5 +120,5 @@ def test_real_actions_find_any_scale_within_any_bounds():
         actions=actions,
         observations=1,
     )
-    result = finish(jaxpoac.actor_critic(env, steps=200_000, **QUICK))
+    result = finish(jaxpoac.actor_critic(env, steps=100_000, memory=0, **QUICK))
     assert result.estimate == pytest.approx(-2 * 3, abs=0.5)
