@@ -8,13 +8,13 @@ from typing import Any, cast
 
 import jax
 
-from jaxpoac.cli.output import Report, figure
+from jaxpoac.cli.output import Report, figure, sampled
 from jaxpoac.cli.policy_view import baseline_name, horizon_words, policy_section
 from jaxpoac.core.env import Env, faded_horizon, fading_steps, is_endless
 from jaxpoac.core.errors import InputError, check_count, if_in_reach
 from jaxpoac.envs.wrappers.observed_rewards import observing_reward
-from jaxpoac.exact import simulated_value
 from jaxpoac.exact.episodes import DEFAULT_EPISODES, play
+from jaxpoac.exact.simulation import usual_episodes
 from jaxpoac.formats.files import check_output_file
 from jaxpoac.formats.loading import is_task, load, scheme_of
 from jaxpoac.formats.policies.files import load_policy
@@ -26,6 +26,7 @@ from jaxpoac.policies.beliefs import BeliefPolicy
 from jaxpoac.policies.graphs import GraphPolicy
 from jaxpoac.policies.tables import StationaryPolicy
 from jaxpoac.runs.outcomes import baseline_value, exact_value
+from jaxpoac.runs.values import check_episodes, counted_value
 
 _STATIONARY = BeliefPolicy | StationaryPolicy
 
@@ -61,20 +62,30 @@ def run(flags: argparse.Namespace) -> Report:
         played = play(model, policy, episodes=flags.episodes or DEFAULT_EPISODES)
         save_episodes(played, float(model.discount), flags.save_episodes, overwrite=flags.overwrite)
         saved = [("Saved", f"{len(played.returns):,} episodes in {flags.save_episodes}")]
-    value, error = exact_value(model, policy), None
-    if value is None:
-        value, error = simulated_value(model, policy)
-    uniform = baseline_value(model)
-    facts = {"value": value, "standard_error": error, "uniform_value": uniform}
+    facts = _values(model, policy, flags.episodes)
     title = f"{flags.policy} on {flags.env}: {horizon_words(horizon)}"
     title += "" if memory is None else f", memory {memory}"
-    how = "exact" if error is None else f"simulated; standard error {error:.2g}"
-    rows = [("Value", f"{figure(value)} ({how})")]
-    if uniform is not None:
-        baseline = baseline_name(model)
-        rows.append((baseline, figure(uniform)))
+    value, uniform = facts["value"], facts["uniform_value"]
+    if facts["value_episodes"]:
+        rows = [("Value", sampled(value, facts["standard_error"], facts["value_episodes"]))]
+    else:
+        rows = [("Value", "not measured" if value is None else f"{figure(value)} (exact)")]
+    rows += [("Note", model.value_note)] if model.value_note else []
+    rows += [] if uniform is None else [(baseline_name(model), figure(uniform))]
     sections = {title: rows + saved, **policy_section(model, policy)}
     return Report(facts | {"horizon": horizon, "memory": memory}, sections)
+
+
+def _values(env: Env, policy: Any, episodes: int | None) -> dict[str, Any]:
+    # One episode may be saved, but a standard error takes two.
+    episodes = episodes and max(episodes, 2)
+    value, error, played = exact_value(env, policy), None, 0
+    if value is None and episodes != 0:
+        value, error, played, _ = counted_value(
+            env, policy, 0, episodes or usual_episodes(env, policy)
+        )
+    facts = {"value": value, "standard_error": error, "value_episodes": played}
+    return facts | {"value_note": env.value_note, "uniform_value": baseline_value(env, episodes)}
 
 
 def _policy(path: Path, model: Env, flags: argparse.Namespace) -> tuple[Any, bool]:
@@ -97,9 +108,10 @@ def _check_episode_flags(flags: argparse.Namespace) -> None:
             raise InputError("--save-episodes would replace the policy or the model.")
         if flags.episodes is not None:
             check_count("--episodes", flags.episodes)
-    elif flags.overwrite or flags.episodes is not None:
-        flag = "--overwrite" if flags.overwrite else "--episodes"
-        raise InputError(f"{flag} has no effect without --save-episodes.")
+    elif flags.overwrite:
+        raise InputError("--overwrite has no effect without --save-episodes.")
+    else:
+        check_episodes(flags.episodes)
 
 
 def _horizon(policy: Any, model: Env, flags: argparse.Namespace) -> int | None:

@@ -37,6 +37,8 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     learn = _add_learning(_add_env(command("learn", "learn a policy from interaction")))
     _add_out(learn, "write policy.npz and run.json here, or resume from here")
     learn.add_argument("--overwrite", action="store_true", help="write even if --out is not empty")
+    summary = "measure the returned policy on so many, or 0 for none (until the error is small)"
+    learn.add_argument("--episodes", type=count, metavar="N", help=summary)
     _add_cluster(learn)
     _add_solve(_add_env(command("solve", "compute the best value from the model")))
     _add_evaluate(command("evaluate", "compute a saved policy's value"))
@@ -198,7 +200,12 @@ def _add_evaluate(parser: _Parser) -> None:
     add("policy", metavar="POLICY", help="a policy file, or a folder from --out")
     _add_observe_reward(parser, "show the policy the last reward (if it learned so)")
     add("--save-episodes", metavar="FILE.npz", help="also play episodes, and write them here")
-    add("--episodes", type=count, metavar="N", help="how many to save (100)")
+    add(
+        "--episodes",
+        type=count,
+        metavar="N",
+        help="how many to measure on, or 0; and to save (100)",
+    )
     add("--overwrite", action="store_true", help="replace an existing --save-episodes file")
 
 

@@ -97,8 +97,9 @@ def _run(flags: argparse.Namespace) -> Report:
 
 def given_settings(flags: argparse.Namespace) -> tuple[Settings, int]:
     fields = dataclasses.fields(Settings)
-    settings = Settings(**{field.name: getattr(flags, field.name, None) for field in fields})
-    return settings, check_seed("--seed", flags.seed)
+    # `profile` measures no policy, and so has no `episodes`.
+    given: Any = {field.name: getattr(flags, field.name, None) for field in fields}
+    return Settings(**given), check_seed("--seed", flags.seed)
 
 
 def given_callback(flags: argparse.Namespace) -> Callback | None:
@@ -167,7 +168,11 @@ def _report(
     rows = [*_value_rows(experiment, summary), *_run_rows(experiment, summary, status), *files]
     shown = {} if policy is None else policy_section(experiment.env, policy)
     sections = {title(settings): rows, **shown}
-    return Report(summary | {"settings": settings}, sections, failed=status.environment_fault)
+    return Report(
+        summary | {"value_note": experiment.env.value_note, "settings": settings},
+        sections,
+        failed=status.environment_fault,
+    )
 
 
 def _value_rows(experiment: Experiment, summary: dict[str, Any]) -> Rows:
@@ -177,6 +182,8 @@ def _value_rows(experiment: Experiment, summary: dict[str, Any]) -> Rows:
     elif summary["value"] is not None and np.isfinite(summary["value"]):
         keys = "value", "standard_error", "value_episodes"
         rows.append(("Value", sampled(*map(summary.get, keys))))
+    if note := experiment.env.value_note:
+        rows.append(("Note", note))
     # A saved summary has None for NaN.
     low, high = np.array(summary["interval"], float)
     if np.isfinite(low):

@@ -18,7 +18,13 @@ from jaxpoac.core.pytrees import take
 from jaxpoac.core.trajectories import discounts
 from jaxpoac.envs.gymnasium.copies import DEFAULT_COPIES, Copies
 from jaxpoac.envs.gymnasium.env import GymnasiumEnv
-from jaxpoac.exact.playing import components_of, largest_group, play_in_jax, play_on_host
+from jaxpoac.exact.playing import (
+    components_of,
+    largest_group,
+    play_in_jax,
+    play_on_host,
+    refuse_faults,
+)
 from jaxpoac.policies.base import Mixture, Policy
 
 # Episodes are stepped in chunks, so that memory does not grow with their number.
@@ -64,13 +70,8 @@ def simulated_value(
         >>> abs(found.value - exact.uniform_value(tiger)) < 4 * found.standard_error
         True
     """
-    stepped = isinstance(env, GymnasiumEnv)
-    steps = _ENDLESS_STEPS if is_endless(env) else math.inf
-    env, steps = simulator_with_horizon(env), min(steps, affordable_steps(policy))
-    if episodes is None and stepped:
-        episodes = _affordable(env, _STEPPED_STEPS, 1024)
-    elif episodes is None:
-        episodes = int(np.clip(steps / env.horizon, 256, _EPISODES))
+    episodes = usual_episodes(env, policy) if episodes is None else episodes
+    env = simulator_with_horizon(env)
     episodes = check_count("episodes", episodes, 2, MOST_EPISODES)
     components, count = components_of(env, policy)
     # Every component of a mixture plays the same number of episodes.
@@ -99,6 +100,13 @@ def measured_value(
     keys = (jax.random.split(jax.random.fold_in(key, index), count) for index in itertools.count())
     with contextlib.closing(_chunks(env, components, size, keys)) as chunks:
         return next(filter(enough, _running(chunks)))
+
+
+def usual_episodes(env: Env, policy: Any) -> int:
+    steps = min(_ENDLESS_STEPS if is_endless(env) else math.inf, affordable_steps(policy))
+    if isinstance(env, GymnasiumEnv):
+        return _affordable(simulator_with_horizon(env), _STEPPED_STEPS, 1024)
+    return int(np.clip(steps / simulator_with_horizon(env).horizon, 256, _EPISODES))
 
 
 def measured_uniform_value(env: Env) -> float:
@@ -141,7 +149,8 @@ def _chunks(
     """For each row of `keys`, every component's returns, and the steps that they took."""
     if not isinstance(env, GymnasiumEnv):
         for row in keys:
-            returns, steps = _returns(episodes, env, components, row)
+            returns, steps, status = _returns(episodes, env, components, row)
+            refuse_faults(status)
             yield np.asarray(returns, float), int(np.asarray(steps).sum(dtype=np.int64))
         return
     weights = np.asarray(env.discount, float) ** np.arange(env.horizon)
@@ -167,10 +176,16 @@ def _chunks(
 @QuickProgram
 def _returns(
     episodes: int, env: Env, components: Any, keys: PRNGKeyArray
-) -> tuple[Float[Array, "components episodes"], Int[Array, " components"]]:
-    def play(inputs: tuple[Any, PRNGKeyArray]) -> tuple[Array, Array]:
+) -> tuple[Float[Array, "components episodes"], Int[Array, " components"], Array]:
+    """Each component's returns, its steps and its status."""
+
+    def play(inputs: tuple[Any, PRNGKeyArray]) -> tuple[Array, Array, Array]:
         group = play_in_jax(env, *inputs, episodes, False)
         weights = discounts(env.discount, env.horizon)[:, None]
-        return (weights * group.rewards).sum(axis=0), jnp.sum(group.lengths)
+        return (
+            (weights * group.rewards).sum(axis=0),
+            jnp.sum(group.lengths),
+            jnp.asarray(group.status),
+        )
 
     return jax.lax.map(play, (components, keys))

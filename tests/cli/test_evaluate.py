@@ -62,7 +62,7 @@ def test_episodes_are_saved_and_not_replaced_unasked(say):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("--episodes 5", "--episodes has no effect"),
+        ("--episodes 1", "at least 2"),
         ("--overwrite", "--overwrite has no effect"),
         ("--save-episodes played.csv", "must end in"),
         ("--save-episodes policy.npz --overwrite", "would replace the policy"),

@@ -12,7 +12,7 @@ from jaxpoac.cli.main import main
 from jaxpoac.learn.loop import Learner
 from jaxpoac.runs.experiment import Settings
 from jaxpoac.runs.methods import prepare
-from jaxpoac.runs.outcomes import outcome, reference_values
+from jaxpoac.runs.outcomes import outcome, reference_values, unmeasured_outcome
 from jaxpoac.sweep import preview_sweep
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
@@ -93,7 +93,9 @@ def test_saved_policies_are_evaluated(task, output, tmp_path, capsys):
 def test_an_unmeasured_policy_still_gets_a_value():
     experiment = prepare(Settings("hse:horizon=2", steps=5000, rounds=2))
     result = Learner.result(experiment.learner, experiment.learner.init(jax.random.key(0)))
-    facts = outcome(experiment, result, reference_values(experiment))
+    facts = outcome(
+        experiment, 0, result.policy, unmeasured_outcome(result), reference_values(experiment)
+    )
     assert np.isnan(facts["estimate"]) and 0 < facts["value"] < facts["reference_value"]
 
 
