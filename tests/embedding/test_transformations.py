@@ -176,7 +176,7 @@ def test_importing_changes_no_setting_and_loads_no_optional_package():
             getattr(jaxpoac, name)
         for module in pkgutil.walk_packages(jaxpoac.__path__, "jaxpoac."):
             # The last three use Gymnasium's own classes. No other module may load them early.
-            late = (".__main__", ".gymnasium_groups", ".gymnasium_resets", ".gymnasium_vectors")
+            late = (".__main__", ".gymnasium.groups", ".gymnasium.resets", ".gymnasium.vectors")
             if not module.name.endswith(late):
                 importlib.import_module(module.name)
         # A dependency may register flags of its own, so only those that were there are compared.

@@ -110,6 +110,9 @@ def build_learner(
         room = accelerator_room() if env.runs_in_jax else None
         fits = functools.partial(round_sizes.round_fits, reader, architecture.width, length)
         batch = default_batch(method.batch, steps, length, shared.count, room, fits)
+        # A round keeps every image, which fewer environments make room for.
+        while reader.encoder is not None and batch % (8 * shared.count) == 0 and not fits(batch):
+            batch //= 2
     rounds = Rounds(length, len(method.candidates), env.horizon, known_discount(env))
     budget = rounds.divide(steps, batch, shared.count)
     widening = max(budget.batch / method.batch, 1)
