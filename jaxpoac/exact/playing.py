@@ -50,7 +50,7 @@ class PlayedGroup(NamedTuple):
     terminated: Bool[Array | np.ndarray, " N"]
     recording: Recording | None
     status: Int[ArrayLike, ""]
-    """For `refuse_faults`. After a fault the rewards are NaN, so that no value can rest on them."""
+    """For `refuse_faults`."""
 
 
 def components_of(env: Env, policy: Policy | Mixture | None) -> tuple[Any, int]:
@@ -155,7 +155,6 @@ def play_in_jax(
     scan: Any = _scan_while_live if env.can_end else jax.lax.scan
     steps = jnp.arange(horizon_of(env), dtype=jnp.int32)
     (_, last, lengths, status), (rewards, kept) = scan(advance, start, steps)
-    rewards = jnp.where(status > 0, jnp.nan, rewards)
     recording = Recording(first, *kept) if record else None
     return PlayedGroup(rewards, lengths, last.ended & ~last.truncated, recording, status)
 

@@ -157,7 +157,7 @@ def test_faulty_observations_give_no_value():
     for env in (once(None, lambda x: np.float32([np.nan if x < 0.5 else 0])), in_jax):
         with pytest.raises(InputError, match="observation that is NaN"):
             jaxpoac.play(env, None, episodes=12)
-        with pytest.raises(InputError, match="NaN"):
+        with pytest.raises(InputError, match="observation that is NaN"):
             simulated_value(env, None, episodes=12)
     with pytest.raises(InputError, match="mask allowed nothing"):
         jaxpoac.play(own_env(lambda x: x, 60, action_mask=lambda x: jnp.full(2, x < 30)), None)
