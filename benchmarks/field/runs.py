@@ -26,7 +26,7 @@ def complete(runs: Iterable[Run], path: Path, folder: Path = FOLDER, again: bool
         if old and old.get("carried") != "page" and (not again or old["commit"] == commit):
             continue
         if last_task not in (None, run.task):
-            # Compiled programs would otherwise pile up past 2 GB.
+            # Compiled programs would otherwise pile up.
             jax.clear_caches()
         record, last_task = measure(run, folder), run.task
         records.add(path, run, {"commit": commit} | record)

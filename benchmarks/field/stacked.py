@@ -58,7 +58,10 @@ class Restarting:
 
     def step(self, key: PRNGKeyArray, episode: tuple, action: Int[Array, ""], env: Any) -> tuple:
         (state, carry), (for_step, for_reset) = episode, jax.random.split(key)
-        state, observation, reward, *ended = env.step(for_step, state, action)
+        if env.can_end:
+            state, (observation, reward, *ended) = env.play(for_step, state, action)
+        else:
+            (state, observation, reward), ended = env.step(for_step, state, action), []
         carry = self.stack.advance(carry, action, observation)
         done = jnp.array([carry[1] == self.stack.horizon, *ended]).any()
         fresh, going = self.reset(for_reset, env), (self.stack.features(carry), (state, carry))

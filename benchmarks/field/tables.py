@@ -55,8 +55,12 @@ class Scores:
 
     def cell(self, task: str, variant: str = "defaults", steps: int | None = None) -> str:
         """The mean, and then each seed or, past five, their range."""
-        if not (values := self.values(task, variant, steps)):
+        if not (runs := self.runs(task, variant, steps)):
             return "Not run"
+        values = [run["value"] for run in runs]
+        if "mean_of" in runs[0]:
+            # Only this summary of the seeds was kept, until a run of the first replaces it.
+            return f"{_figure(values[0])} (least {_figure(runs[0]['least'])})"
         mean, shown = _figure(np.mean(values)), [_figure(value) for value in values]
         if len(set(shown)) == 1:
             return mean if len(values) == 1 else f"{mean} ×{len(values)}"
@@ -91,11 +95,10 @@ def _beside(table: Table, heading: str, column: list) -> Table:
 
 
 def _windows(scores: Scores, tasks: list[str]) -> Table:
-    """Each task has been given to `provable` or to `disprovable`."""
     table = [["Task", "Steps", "Memory", "Value", "Best known"]]
     for task in tasks:
-        variant = "provable" if scores.runs(task, "provable") else "disprovable"
-        best = _figure(scores.runs(task, variant)[0]["best_known"])
+        variant = "disprovable" if task in ("decodable", "low-rank") else "provable"
+        best = "".join(_figure(run["best_known"]) for run in scores.runs(task, variant)[:1])
         cells = _steps(task), str(TASKS[task].memory), scores.cell(task, variant), best
         table.append([f"`{task}`", *cells])
     return table

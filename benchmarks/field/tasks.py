@@ -129,7 +129,6 @@ SUITES: dict[str, dict[str, Task]] = {
         f"{name}.POMDP": Task(2_000_000, _file(f"real/{name}", 10), 1) for name in _FILES.split()
     },
     "searches": {
-        "deep-sea-16": Task(500_000, _named("gymnax:DeepSea-bsuite:size=16")),
         "overcomplete": Task(1_000_000, _named("overcomplete"), 0, lambda env: {"future": 2}),
         "psr": Task(1_000_000, _named("psr"), 1, lambda env: {"future": 2}),
         "decodable": Task(8_000_000, _named("decodable:delay=2"), 2),
