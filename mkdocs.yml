@@ -51,6 +51,7 @@ nav:
       - reference/suites.md
       - reference/popgym.md
       - reference/exploration.md
+      - reference/skills.md
       - reference/files.md
       - reference/losses.md
       - exact: reference/exact.md

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from benchmarks.accelerator import records
+from benchmarks.field import pages, tables
+from benchmarks.field import records as runs
 from jaxpoac.cli.main import main
 from jaxpoac.core.errors import InputError
 
@@ -55,3 +57,28 @@ def test_the_page_runs(page, tmp_path, monkeypatch, capsys):
 def test_the_table_of_devices_is_made_from_its_record():
     record = json.loads((ROOT / "docs" / "accelerator.json").read_text())
     assert records.table(record) in (ROOT / "docs" / "benchmarks.md").read_text(encoding="utf-8")
+
+
+def test_the_tables_of_scores_are_made_from_the_records():
+    """`python -m benchmarks.field.pages` mends a failure."""
+    made, shown = tables.tables(tables.Scores(runs.read(runs.PUBLISHED))), []
+    for page in ROOT.glob("docs/**/*.md"):
+        text = page.read_text(encoding="utf-8")
+        assert text == pages.with_tables(text, made), page
+        shown += [name for _, name in pages.TABLE.findall(text)]
+    assert sorted(shown) == sorted(made)
+
+
+def test_the_readme_quotes_the_records_on_popgym():
+    _, whole, built_on, others = tables.tables(tables.Scores(runs.read(runs.PUBLISHED)))[
+        "popgym-means"
+    ]
+    readme = " ".join((ROOT / "README.md").read_text(encoding="utf-8").split())
+    assert f"a mean of {float(whole[2]):.2f} and a median of {float(whole[3]):.2f}" in readme
+    for _, _, ours, _, theirs in (built_on, others):
+        assert f"{float(ours):.2f} against {float(theirs):.2f}" in readme
+
+
+def test_every_record_names_a_commit_with_no_changes_on_top():
+    for run, record in runs.read(runs.PUBLISHED).items():
+        assert re.fullmatch("[0-9a-f]{7,}", record["commit"]), run
