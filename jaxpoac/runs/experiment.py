@@ -132,13 +132,17 @@ def _network_as_saved(usual: Experiment, given: dict[str, Any], saved: Saved) ->
     plain = {name: part for name, part in plain.items() if name not in given}
     plain |= {"reach": None} if "attention" in plain else {}
     others = {batch for batch in saved.batches if isinstance(batch, int)} - {usual.learner.batch}
-    for batch in ({}, *({"batch": batch} for batch in sorted(others) if "batch" not in given)):
+    batches = [{}, *({"batch": batch} for batch in sorted(others) if "batch" not in given)]
+    # Format 3 read a stack of frames flat, and other parts follow from the encoder.
+    chose_conv = usual.settings.encoder == "conv" and "encoder" not in given
+    encoders: list[dict[str, Any]] = [{}, {"encoder": "flat"}] if chose_conv else [{}]
+    for other in (batch | encoder for batch in batches for encoder in encoders):
         # Without the devices, so that a batch which they do not divide is found, and then refused.
-        build = functools.partial(_prepare, usual.env, given | batch | {"devices": None})
-        found = if_in_reach(build) if batch else usual
+        build = functools.partial(_prepare, usual.env, given | other | {"devices": None})
+        found = if_in_reach(build) if other else usual
         for parts in ({}, plain) if found else ():
             if saved.holds(found.having(**parts)):
-                return batch | parts
+                return other | parts
     return {}
 
 

@@ -110,4 +110,5 @@ def _entry(point: Point, experiment: Experiment) -> dict[str, Any]:
         "learning_rounds": experiment.learner.budget.learning_rounds,
         "learning_rows": HistoryRows.of(experiment.learner.budget).learning,
         "pairs": pair_count(experiment),
+        "value_note": experiment.env.value_note,
     }

@@ -77,3 +77,16 @@ def test_a_setting_at_its_default_does_not_enter_a_runs_name(method):
 def test_a_batch_that_the_actor_critic_refuses_does_not_choose_a_method_without_memory():
     with pytest.raises(InputError, match="multiple of 4"):
         prepare(Settings(TIGER, horizon=20, batch=50))
+
+
+def test_saved_work_that_read_frames_flat_keeps_doing_so(tmp_path):
+    (tmp_path / "frames.py").write_text(
+        "import jax.numpy as jnp, jaxpoac\n"
+        "seen = jnp.zeros((2, 6, 6, 3))\n"
+        "def make(): return jaxpoac.make_env(lambda key: (0, seen), lambda *_: (0, seen, 0.0),"
+        " horizon=2, actions=2, observations=seen.shape)"
+    )
+    settings = Settings(f"python:{tmp_path}/frames.py:make")
+    name = identity(prepare(dataclasses.replace(settings, encoder="flat")))
+    assert prepare(settings).settings.encoder == "conv"
+    assert identity(prepare(settings, Saved(lambda own: identity(own) == name))) == name
