@@ -246,7 +246,7 @@ class Learner:
         self, state: LearnerState, info: Any = None, **answer: Any
     ) -> tuple[LearnerState, RoundInfo]:
         """For `Collection.drive`, whose actions need not be computed a second time."""
-        played = self._replayed(state, **answer)[1]
+        played = self._replayed(state, **{"terminated": None, "truncated": None} | answer)[1]
         return self._finish_round(state, played._replace(info=info), None)
 
     def _starting_from(self, policy: Any) -> "Learner":
