@@ -38,7 +38,8 @@ PUBLIC = {
     """,
     "Learner": "advance ask batch budget init restart result rounds run step tell",
     "Result": """
-        algorithm env_steps estimate finalist history interval interval_is_proven pick policy status
+        algorithm env_steps estimate finalist history interval interval_is_proven pick policy
+        return_range standard_error status
     """,
 }
 PROMISED = tomllib.loads((ROOT / "tests" / "fixtures" / "interface.toml").read_text())

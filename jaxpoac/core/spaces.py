@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxpoac.core.errors import InputError, check_count
-from jaxpoac.core.origins import refuse_offsets
+from jaxpoac.core.origins import NEAR, from_origin, refuse_offsets
 
 Sizes = int | tuple[int, ...]
 """A space as users write it: a count of discrete values, or the shape of a real array."""
@@ -176,10 +176,10 @@ class Box(Space):
         given = values if isinstance(values, jax.Array) else np.asarray(values)
         origin = np.broadcast_to(np.reshape(self.origin, self.shape), given.shape)
         if given.dtype != np.float32:
-            return jnp.asarray(given - origin, jnp.float32)
+            return jnp.asarray(from_origin(given, origin), jnp.float32)
         # These have been cast already, unless the caller has rounded a reading itself.
         shifted = given - origin.astype(np.float32)
-        return jnp.where(abs(shifted) < np.float32(abs(origin) / 128), shifted, given)
+        return jnp.where(abs(shifted) < np.float32(NEAR * abs(origin)), shifted, given)
 
     def contains(self, values: Any) -> Bool[Array, "*batch"]:
         flat = flattened(self.cast(values), self.shape)

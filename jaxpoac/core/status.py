@@ -2,6 +2,8 @@
 
 import enum
 
+from jaxpoac.core.errors import InputError
+
 
 class Status(enum.IntEnum):
     """How a run ended. Each code has a `label` and an `explanation`.
@@ -31,6 +33,17 @@ class Status(enum.IntEnum):
     def environment_fault(self) -> bool:
         """Such a fault stops the run. The others stop only the search."""
         return self >= Status.NONFINITE_REWARD
+
+
+class FaultError(InputError):
+    """The environment failed while a policy was played outside a run."""
+
+    def __init__(self, status: Status) -> None:
+        super().__init__(status)
+        self.status = status
+
+    def __str__(self) -> str:
+        return self.status.explanation.replace(", and the run stopped", "")
 
 
 _EXPLANATIONS = {

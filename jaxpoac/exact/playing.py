@@ -17,7 +17,7 @@ from jaxpoac.core.errors import InputError
 from jaxpoac.core.products import origins_of, with_origins
 from jaxpoac.core.pytrees import take, tree_bytes
 from jaxpoac.core.spaces import Space
-from jaxpoac.core.status import Status
+from jaxpoac.core.status import FaultError, Status
 from jaxpoac.core.stored_spaces import check_same_space
 from jaxpoac.envs.gymnasium.copies import Copies
 from jaxpoac.memory.beliefs import Beliefs
@@ -97,15 +97,13 @@ def _spaces_of(policy: Any) -> tuple[Space, ...]:
 def refuse_faults(status: Int[ArrayLike, "..."]) -> None:
     """From the `status` of any number of groups."""
     if code := int(np.max(status)):
-        raise InputError(Status(code).explanation.replace(", and the run stopped", ""))
+        raise FaultError(Status(code))
 
 
 @functools.partial(jax.jit, static_argnums=0, inline=True)
-def _fault(
-    space: Space, observation: Any, seen: Bool[Array, " N"], acts: Bool[Array, " N"]
-) -> Int[Array, ""]:
-    """The status that observations deserve, where they are `seen`, or an action must follow."""
-    status = jnp.int32(Status.INVALID_OBSERVATION) * (seen & ~space.contains(observation)).any()
+def _fault(space: Space, observation: Any, acts: Bool[Array, " N"]) -> Int[Array, ""]:
+    """The status that observations deserve where a policy `acts` on them. None reads the last."""
+    status = jnp.int32(Status.INVALID_OBSERVATION) * (acts & ~space.contains(observation)).any()
     if (legal := space.legal(observation)) is None:
         return status
     stuck = jnp.int32(Status.NO_LEGAL_ACTION) * (acts & ~legal.any(axis=-1)).any()
@@ -147,11 +145,11 @@ def play_in_jax(
         position, reward = move(memory, position, action, outcome, env.can_end)
         kept = (action, position.observation) if record else None
         acts = ~position.ended & (step + 1 < horizon_of(env))
-        status = jnp.maximum(status, _fault(space, position.observation, live, acts))
+        status = jnp.maximum(status, _fault(space, position.observation, acts))
         return (states, position, lengths, status), (reward, kept)
 
     position = Position(first, jax.vmap(memory.first)(first), never, never)
-    start = states, position, jnp.zeros(episodes, jnp.int32), _fault(space, first, ~never, ~never)
+    start = states, position, jnp.zeros(episodes, jnp.int32), _fault(space, first, ~never)
     scan: Any = _scan_while_live if env.can_end else jax.lax.scan
     steps = jnp.arange(horizon_of(env), dtype=jnp.int32)
     (_, last, lengths, status), (rewards, kept) = scan(advance, start, steps)
@@ -169,7 +167,7 @@ def play_on_host(
     # A policy measures readings from the origins that it learned with, and a user's own from zero.
     copies.origins = origins_of((*_spaces_of(policy), with_origins(space))[0])
     first = copies.reset(every, seeds.tolist())
-    refuse_faults(_fault(space, first, every, every))
+    refuse_faults(_fault(space, first, every))
     act, limits = jax.tree_util.Partial(_act, policy, act_key), np.full(episodes, horizon)
     lengths, terminated = np.zeros(episodes, np.int32), np.zeros(episodes, bool)
     rewards, kept = [], []
@@ -179,7 +177,7 @@ def play_on_host(
             kept.append((action, outcome.observation))
         lengths += live
         acts = live & ~(outcome.terminated | outcome.truncated) & (lengths < horizon)
-        refuse_faults(_fault(space, outcome.observation, live, acts))
+        refuse_faults(_fault(space, outcome.observation, acts))
         terminated |= live & outcome.terminated
     recording = None
     if record:

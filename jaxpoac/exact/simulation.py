@@ -13,8 +13,9 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxpoac.core.compiling import QuickProgram
 from jaxpoac.core.env import Env, horizon_of, is_endless, simulator_with_horizon
-from jaxpoac.core.errors import InputError, check_count
+from jaxpoac.core.errors import check_count
 from jaxpoac.core.pytrees import take
+from jaxpoac.core.status import FaultError, Status
 from jaxpoac.core.trajectories import discounts
 from jaxpoac.envs.gymnasium.copies import DEFAULT_COPIES, Copies
 from jaxpoac.envs.gymnasium.env import GymnasiumEnv
@@ -31,6 +32,7 @@ from jaxpoac.policies.base import Mixture, Policy
 _CHUNK, _CHUNK_STEPS = 2048, 2**24
 _EPISODES = 2**15
 _STEPPED_STEPS, _ENDLESS_STEPS = 2**17, 9e6
+_IDLE_TURNS_PER_STEP = 32
 _WORK = 1e11
 MOST_EPISODES = 10**8
 
@@ -134,7 +136,7 @@ def _running(chunks: Iterable[tuple[Float[np.ndarray, "components n"], int]]) ->
     each, steps, mean, squares = 0, 0, np.zeros(1), np.zeros(1)
     for returns, taken in chunks:
         if not np.isfinite(returns).all():
-            raise InputError("The environment gave a NaN or infinite reward.")
+            raise FaultError(Status.NONFINITE_REWARD)
         count, change = returns.shape[1], returns.mean(axis=1) - mean
         squares = squares + count * (returns.var(axis=1) + change**2 * each / (each + count))
         each, steps = each + count, steps + taken
@@ -151,7 +153,9 @@ def _chunks(
         for row in keys:
             returns, steps, status = _returns(episodes, env, components, row)
             refuse_faults(status)
-            yield np.asarray(returns, float), int(np.asarray(steps).sum(dtype=np.int64))
+            # The loop turns to the horizon even once every episode has ended.
+            least = returns.size * env.horizon // _IDLE_TURNS_PER_STEP
+            yield np.asarray(returns, float), max(int(np.asarray(steps).sum(dtype=np.int64)), least)
         return
     weights = np.asarray(env.discount, float) ** np.arange(env.horizon)
     with Copies(env, min(episodes, DEFAULT_COPIES)) as copies:

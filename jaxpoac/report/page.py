@@ -132,7 +132,13 @@ def report_on(folder: PathLike, target: float | None, references: Mapping[str, f
 
 def _notes(sweep: SavedSweep) -> list[str]:
     noted = (point for point in sweep.manifest["points"].values() if point.get("value_note"))
-    return sorted({f"{point['settings']['env']}: {point['value_note']}" for point in noted})
+    notes = sorted({f"{point['settings']['env']}: {point['value_note']}" for point in noted})
+    if rough := sum(not (row["value_is_exact"] or row["value_episodes"]) for row in sweep.rows):
+        notes.append(
+            f"The values of {rough:,} runs were not measured on fresh episodes, and may rest on a "
+            "few. `jaxpoac evaluate` measures their policies."
+        )
+    return notes
 
 
 def _warning(sweep: SavedSweep) -> str:

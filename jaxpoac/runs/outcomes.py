@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxpoac.core.env import Env, horizon_of, is_endless
 from jaxpoac.core.errors import if_in_reach
-from jaxpoac.core.status import Status
+from jaxpoac.core.status import FaultError, Status
 from jaxpoac.exact import solve, uniform_value, value
 from jaxpoac.exact.families import family_of
 from jaxpoac.exact.simulation import Sampled, measured_uniform_value
@@ -31,7 +31,11 @@ def outcome(
     exact, best = exact_value(experiment.env, policy), references["reference_value"]
     found: Any = (float(exact), 0.0, 0) if exact is not None else None
     if found is None and not status_of(learned["status"]).environment_fault:
-        found = _sampled_value(experiment, seed, policy, learned, references)
+        try:
+            found = _sampled_value(experiment, seed, policy, learned, references)
+        except FaultError as fault:
+            # Training missed it. Like a fault there, it ends this run alone.
+            learned = {**learned, "status": fault.status.label}
     return {
         **learned,
         **dict(zip(("value", "standard_error", "value_episodes"), found or (), strict=False)),

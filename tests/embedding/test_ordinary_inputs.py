@@ -113,7 +113,7 @@ def own_env(show, observations=(2,), **options):
 
 
 def test_an_offset_that_cannot_be_taken_off_is_refused_by_its_coordinate():
-    with pytest.raises(InputError, match=r"Coordinate 1 .* integer near 1.7e\+18"):
+    with pytest.raises(InputError, match=r"Coordinate 1 .* is near 1.7e\+18"):
         clock(17 * 10**17, np.int64)
     with pytest.raises(InputError, match=r"observation\[1\] stays so close to 1700000000 "):
         own_env(lambda x: jnp.array([x, 1_700_000_000 + x]))
@@ -247,3 +247,46 @@ def test_clipped_rewards_are_noted():
     assert "Pass reward_clipping=False" in note(ale)
     ale.spec.kwargs["reward_clipping"] = False
     assert note(ale) is None
+
+
+class Creeping(gymnasium.Env):
+    """A reading that starts on one of 30 `days`, and rises by `tick`. The last one is invalid."""
+
+    observation_space, action_space = Box(0, np.inf, (1,), np.float64), Discrete(2)
+
+    def __init__(self, day, tick):
+        self.day, self.tick = day, tick
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.now, self.left = 1.7e9 + self.day * self.np_random.integers(30), 12
+        return np.array([self.now]), {}
+
+    def step(self, action):
+        self.now, self.left = self.now + self.tick, self.left - 1
+        return np.array([self.now if self.left else np.nan]), 1.0, not self.left, False, {}
+
+
+def test_a_clock_with_a_random_start_keeps_its_ticks_or_is_refused():
+    env = from_gymnasium(lambda: Creeping(86_400, 1), horizon=20)
+    with Copies(env, 1) as copies:
+        first = copies.reset(one := np.ones(1, bool), [0])
+        assert copies.step(np.zeros(1, int), one).observation - first == 1
+    # No policy reads an episode's last observation.
+    assert simulated_value(env, None, episodes=2).value == 12
+    with pytest.raises(InputError, match=r"Coordinate 0 .* no one offset"):
+        from_gymnasium(lambda: Creeping(86_400, 1e-4), horizon=20)
+
+
+def test_a_reading_near_twice_the_origin_is_measured_once():
+    box, readings = OwnBox((1,), origin=(2000.0,)), np.arange(3900.0, 4100)[:, None]
+    np.testing.assert_allclose(box.encode(box.cast(readings)), readings - 2000, atol=32)
+
+
+def test_a_generator_in_a_closure_is_seeded_too():
+    def make():
+        rng = np.random.default_rng(0)
+        return Once(show=lambda x: np.float32([rng.random()]))
+
+    seen = jaxpoac.play(from_gymnasium(make, horizon=1), None, episodes=20).observations
+    assert len({*seen[:, 0, 0]}) == 20

@@ -98,9 +98,9 @@ def test_a_faulty_environment_stops_the_run_with_a_status(observation, reward, s
     steps=st.integers(18, 10**4) | st.integers(18, 2**31 - 1),
     halving=st.booleans(),
 )
-def test_a_budget_is_never_exceeded_and_mostly_used(name, steps, race):
+def test_a_budget_is_never_exceeded_and_mostly_used(name, steps, halving):
     search = LEARNERS[name].search
-    budget = divide_budget(search, 3, steps, None, None, race)
+    budget = divide_budget(search, 3, steps, None, None, halving)
     learning, evaluating = (9, 12) if name == "grid" else (3, 3)
     used = budget.batch * (budget.learning_rounds * learning + budget.halving.rounds * evaluating)
     assert 0.6 * steps < used <= steps
@@ -114,24 +114,24 @@ def test_set_sizes_are_kept_or_refused():
 
 
 @given(st.permutations(range(4)), st.integers(7, 12))
-def test_the_race_ends_by_measuring_the_best_finalist(values, rounds):
-    race, standings = Halving.within(rounds, 4), first_standings(4)
+def test_halving_ends_by_measuring_the_best_candidate(values, rounds):
+    halving, standings = Halving.within(rounds, 4), first_standings(4)
     played = []
     for index in range(rounds):
-        played.append(values[standings.order[race.heat(index)[2]]])
-        standings = race.record(
+        played.append(values[standings.order[halving.stage(index)[2]]])
+        standings = halving.record(
             standings, index, Measurement(played[-1] - 10.0, 0.5, np.array([-20, 20]))
         )
-    assert race.rounds == rounds and sorted(played[:4]) == [0, 1, 2, 3]
-    assert played[-race.measuring_rounds :] == [3] * race.measuring_rounds
+    assert halving.rounds == rounds and sorted(played[:4]) == [0, 1, 2, 3]
+    assert played[-halving.measuring_rounds :] == [3] * halving.measuring_rounds
     assert values[standings.order[0]] == 3
 
 
 @pytest.mark.parametrize(("lead", "winner"), [(0.4, 0), (0.6, 1)])
 def test_a_challenger_must_overcome_the_favourites_head_start(lead, winner):
-    race, standings = Halving.within(3, 2), first_standings(2)
+    halving, standings = Halving.within(3, 2), first_standings(2)
     for index, mean in enumerate([0.0, lead]):
-        standings = race.record(standings, index, Measurement(mean, 0.5, np.array([-20, 20])))
+        standings = halving.record(standings, index, Measurement(mean, 0.5, np.array([-20, 20])))
     assert standings.order[0] == winner
 
 

@@ -23,6 +23,7 @@ def test_a_builder_takes_the_settings_of_its_recipes_and_passes_each_on(method, 
         name: usual[name] for name in settings
     }
     monkeypatch.setattr("jaxpoac.learn.provable.public.build_learner", lambda *given: given[2])
+    monkeypatch.setattr("jaxpoac.learn.provable.public.warn_of_limits", lambda *_: None)
     options = build(LOCK, **{name: name for name in settings})
     assert all(getattr(options, name) == name for name in settings)
 

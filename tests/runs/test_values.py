@@ -99,3 +99,11 @@ def test_a_sweep_measures_each_run_and_its_episodes_rename_none(noisy, tmp_path)
     for row in precise:
         assert row["standard_error"] <= 0.01 * (row["value"] - row["uniform_value"])
         assert abs(row["value"] - 1) < 4 * row["standard_error"]
+
+
+def test_a_fault_that_only_measuring_meets_ends_that_run_and_not_the_sweep(noisy, tmp_path):
+    faulty = NOISY.replace("action + ", "action / (jax.random.uniform(key) > 2e-5) + ")
+    (tmp_path / "noisy.py").write_text(faulty)
+    sweep = {"env": noisy, "method": "ucbvi", "steps": 2000, "seeds": 2, "episodes": 500_000}
+    assert run_sweep(sweep, tmp_path / "out").statuses == {"nonfinite-reward": 2}
+    assert all(np.isfinite(row["estimate"]) for row in load_sweep(tmp_path / "out").rows)

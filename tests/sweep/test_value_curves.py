@@ -53,6 +53,6 @@ def test_saved_work_of_the_first_format_keeps_its_rounds():
     )
     assert (kept.learner.batch, kept.learner.rounds) == (1052, 95) and fresh.learner.rounds > 300
     old = divide_budget(
-        fresh.learner.search, 10, 10**6, None, None, halving=True, first_format=True
+        fresh.learner.search, 10, 10**6, None, None, evaluates=True, first_format=True
     )
     assert kept.learner.budget == old

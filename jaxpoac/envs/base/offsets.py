@@ -38,5 +38,5 @@ def check_offsets(
     # Under a caller's transformation there are no numbers to look at.
     if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(seen)):
         for name, field in fields.items():
-            readings = np.concatenate([own[name] for own in seen if name in own])
+            readings = np.stack([own[name] for own in seen if name in own])
             refuse_offsets(name, readings, field.shape)

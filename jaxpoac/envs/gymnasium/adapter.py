@@ -56,8 +56,8 @@ def from_gymnasium(
     bounds, and rounded if the box holds integers. Text fields are left out, with a notice. Keys
     that cannot be sorted, such as an enum's, go by their `str`.
 
-    Each seeded reset also seeds any generator of NumPy or `random` that a copy holds. Each copy's
-    `RecordVideo` gets a name of its own.
+    Each seeded reset also seeds any generator of NumPy or `random` that a copy holds, unless it
+    is in a subprocess of your own vector environment. Each copy's `RecordVideo` gets its own name.
 
     A mask in `info["action_mask"]`, or else from an `action_masks()` method, becomes a field: an
     observation that was no `Dict` becomes `{"observation": ..., "action_mask": ...}`, which is what

@@ -13,6 +13,7 @@ from jaxtyping import Bool, Float
 
 from jaxpoac.core.env import Outcome
 from jaxpoac.core.errors import InputError
+from jaxpoac.core.origins import from_origin
 from jaxpoac.core.products import MASK_FIELD, by_sorted_keys, origins_of, own_key
 from jaxpoac.core.spaces import MAX_COUNT, Space
 from jaxpoac.envs.gymnasium import sources
@@ -148,7 +149,7 @@ class Copies(contextlib.ExitStack):
         for field, dtype, origin in zip(self.fields, self._dtypes, self.origins, strict=False):
             values = self._values(field, rows)
             if origin.any():
-                values = values - origin.reshape(values.shape[1:])
+                values = from_origin(values, origin.reshape(values.shape[1:]))
             if dtype == np.int32:
                 if (broken := values != np.rint(values)).any():
                     raise InputError(

@@ -14,7 +14,7 @@ import numpy as np
 from jaxpoac.envs.gymnasium.rows import Seeds
 
 _MOST_OBJECTS = 10_000
-_CODE = type | types.ModuleType | types.FunctionType
+_CODE = type | types.ModuleType
 
 
 class OwnGenerators:
@@ -40,7 +40,10 @@ def _generators(env: Any) -> list[Any]:
         if isinstance(item, np.random.BitGenerator | random.Random):
             found.append(item)
         elif len(queue) < _MOST_OBJECTS and not isinstance(item, _CODE):
-            fresh = {id(one): one for one in gc.get_referents(item) if id(one) not in known}
+            # A function holds its closure and its defaults, and not its module's globals.
+            function = isinstance(item, types.FunctionType)
+            held = (item.__closure__, item.__defaults__) if function else gc.get_referents(item)
+            fresh = {id(one): one for one in held if id(one) not in known}
             # A long list holds data, and must not use up the search.
             queue += [*fresh.values()][: _MOST_OBJECTS // 20]
             known.update(fresh)

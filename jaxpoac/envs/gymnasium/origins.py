@@ -1,11 +1,12 @@
 """The origins of a Gymnasium environment's readings. It declares none, so episodes are tried."""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 
 from jaxpoac.core.errors import InputError
-from jaxpoac.core.origins import suited_origins
+from jaxpoac.core.origins import blurs, suited_origins
 from jaxpoac.core.products import array_fields, with_origins
 from jaxpoac.core.spaces import Box
 from jaxpoac.envs.gymnasium.copies import Copies
@@ -21,9 +22,10 @@ def with_found_origins(env: GymnasiumEnv) -> GymnasiumEnv:
     if not any(real):
         return env
     with Copies(dataclasses.replace(env, subprocesses=0), 1, trial=True) as copies:
-        seen = []
+        seen, firsts = list[Any](), []
         for seed in range(_EPISODES):
             observation = copies.reset(one, [seed])
+            firsts.append(len(seen))
             seen.append(copies.readings())
             # Only large numbers, or those of a wider type, can have anything to lose.
             if not any(_may_lose(x) for x, own in zip(seen[0], real, strict=True) if own):
@@ -37,14 +39,18 @@ def with_found_origins(env: GymnasiumEnv) -> GymnasiumEnv:
     origins = []
     for own, field, *rows in zip(real, copies.fields, *seen, strict=True):
         readings = np.float64(np.concatenate(rows)).reshape(len(rows), -1)
-        origins.append(suited_origins(readings) * own)
+        episodes = np.split(readings.clip(-(2**64), 2**64), firsts[1:])
+        moves = np.max([np.ptp(episode, axis=0) for episode in episodes], axis=0)
+        origins.append(suited_origins(readings, moves) * own)
         size, spread = np.abs(readings).max(axis=0), np.ptp(readings.clip(-(2**64), 2**64), axis=0)
         # The very largest integers are codes, and not readings.
-        if field.integers and (lost := (size < 2**63) & (size > 2**53 + 2**46 * spread)).any():
+        lost = field.integers & (size < 2**63) & (size > 2**53 + 2**46 * spread)
+        lost |= (origins[-1] != 0) & blurs(moves, np.abs(readings - origins[-1]).max(axis=0))
+        if lost.any():
             raise InputError(
-                f"Coordinate {lost.argmax()} of the environment's {field.name} is an integer near "
-                f"{size[lost][0]:.4g}, whose differences even float64 would round away. Subtract "
-                "an offset from it."
+                f"Coordinate {lost.argmax()} of the environment's {field.name} is near "
+                f"{size[lost][0]:.4g}, and no one offset keeps its differences from being rounded "
+                "away. Subtract each episode's own from it."
             )
     return dataclasses.replace(env, declared_observations=with_origins(space, origins))
 
