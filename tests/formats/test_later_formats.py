@@ -60,7 +60,7 @@ def test_a_policy_with_every_memory_acts_as_it_did(folder):
 def test_a_graph_an_origin_and_a_measured_run():
     tiger = load("tiger", horizon=4)
     graph = load_policy(FOURTH / "graph.npz", tiger)
-    assert exact.value(tiger, graph) == pytest.approx(exact.optimal_value(tiger))
+    assert exact.value(tiger, graph) == pytest.approx(exact.optimal_value(tiger).value)
     echo = load_policy(FOURTH / "origin.npz")
     assert echo.act(jax.random.key(0), 0, echo.memory.first(np.array([1.7e9 + 3]))).tolist() == [3]
     summary = read_run(FOURTH / "run")["summary"]
