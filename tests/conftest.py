@@ -27,7 +27,7 @@ settings.load_profile("seeded")
 def pytest_collection_modifyitems(items):
     """The slowest files go first, so that neither worker is left waiting at the end."""
     slowest = {"test_lowering", "test_docs", "test_interrupted_runs", "test_devices"}
-    slowest |= {"test_shared_runs", "test_runs"}
+    slowest |= {"test_shared_runs", "test_runs", "test_abilities"}
     items.sort(key=lambda item: item.path.stem not in slowest)
 
 

@@ -146,6 +146,7 @@ def _learn(
         "pairs": outcomes.pair_count(experiment),
         "survivors": int(survivors[-1]) if len(survivors) else None,
         "model_used": experiment.model_used,
+        "value_note": experiment.env.value_note,
         "seconds": seconds,
     }
     return result, summary, values
@@ -169,7 +170,7 @@ def _report(
     shown = {} if policy is None else policy_section(experiment.env, policy)
     sections = {title(settings): rows, **shown}
     return Report(
-        summary | {"value_note": experiment.env.value_note, "settings": settings},
+        {"value_note": experiment.env.value_note} | summary | {"settings": settings},
         sections,
         failed=status.environment_fault,
     )

@@ -1,5 +1,6 @@
 """Which method a run gets, and what it is called."""
 
+import dataclasses
 import logging
 import re
 from pathlib import Path
