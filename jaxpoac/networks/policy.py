@@ -22,7 +22,7 @@ class NetworkPolicy:
     greedy: Bool[Array, "*batch"]
     """Whether to take the likeliest action, or else to draw one."""
     network: Network = static()
-    architecture: Architecture = static()
+    parts: Architecture = static()
     horizon: int = static()
     """The one that it was trained for. It can act past it."""
 
@@ -34,7 +34,7 @@ class NetworkPolicy:
     @property
     def work(self) -> int:
         """The multiplications that those take."""
-        return self.outputs * self.architecture.width
+        return self.outputs * self.parts.width
 
     @jax.jit
     def act(self, key: PRNGKeyArray, step: Int[ArrayLike, ""], carry: Reading) -> Any:

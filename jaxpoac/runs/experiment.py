@@ -186,7 +186,7 @@ def _network(method: str, env: Env, given: dict[str, Any], needs: dict[str, Any]
     if "init" in chosen:
         policy = load_policy(policy_file(chosen["init"]), env)
         learner = dataclasses.replace(learner, search=learner.search.starting_from(policy))
-    parts = learner.search.architecture._asdict()
+    parts = learner.search.parts._asdict()
     chosen |= {name: parts[name] or None for name in parts.keys() & SETTINGS}
     return chosen, learner, None
 

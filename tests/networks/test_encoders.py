@@ -49,10 +49,10 @@ def test_the_images_own_scale_does_not_matter():
 @pytest.mark.parametrize(("actions", "encoder"), [(36, "flat"), (6, "conv")])
 def test_a_board_is_left_to_the_records(actions, encoder):
     env = jaxpoac.outside_env(horizon=9, actions=actions, observations=(6, 6, 2))
-    assert jaxpoac.actor_critic(env).search.architecture.encoder == encoder
+    assert jaxpoac.actor_critic(env).search.parts.encoder == encoder
 
 
 def test_a_stack_of_colour_frames_gets_a_batch_that_fits():
     frames = Box((4, 84, 84, 3), (0,), (255,), pixels=True)
     learner = jaxpoac.ppo(jaxpoac.outside_env(horizon=9, actions=2, observations=frames))
-    assert (learner.search.architecture.encoder, learner.batch) == ("conv", 8)
+    assert (learner.search.parts.encoder, learner.batch) == ("conv", 8)

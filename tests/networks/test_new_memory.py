@@ -37,7 +37,7 @@ def test_it_is_named_trained_stored_and_played(monkeypatch, tmp_path):
 
     jaxpoac.save_policy(learner.result(state).policy, tmp_path / "policy.npz")
     policy = jaxpoac.load_policy(tmp_path / "policy.npz", maze)
-    assert policy.architecture.memory == "0+leaky"
+    assert policy.parts.memory == "0+leaky"
     assert jaxpoac.exact.simulated_value(maze, policy, episodes=64).value == 1
 
 

@@ -31,7 +31,7 @@ def network_arrays(policy: NetworkPolicy) -> dict[str, Any]:
         raise InputError("This is a batch of policies. Take one with results.pick(index).policy.")
     return {
         "horizon": policy.horizon,
-        **policy.architecture._asdict(),
+        **policy.parts._asdict(),
         "observation_space": space_to_json(policy.memory.observations),
         "action_space": space_to_json(policy.network.distribution.space),
         **{

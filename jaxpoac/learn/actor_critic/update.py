@@ -70,7 +70,7 @@ class ActorCritic(Algorithm):
     exploration: Exploration | None
     network: Network = static()
     terms: tuple[losses.LossTerm, ...] = static()
-    architecture: Architecture = static()
+    parts: Architecture = static()
     sizes: Sizes = static()
     name: str = static()
     candidate_names: tuple[str, ...] = static()
@@ -115,7 +115,7 @@ class ActorCritic(Algorithm):
             jnp.asarray(head, jnp.int32),
             jnp.asarray(deterministic, bool),
             self.network,
-            self.architecture,
+            self.parts,
             self.sizes.horizon,
         )
 

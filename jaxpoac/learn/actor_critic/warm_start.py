@@ -51,7 +51,7 @@ def _described(policy: NetworkPolicy) -> dict[str, Any]:
         "observations": _comparable(unmasked(observations)),
         "actions": _comparable(policy.network.distribution.space),
         "action mask": observations.masked,
-        **policy.architecture._asdict(),
+        **policy.parts._asdict(),
         **{f"{name} of shape": leaf.shape for name, leaf in named_leaves(policy).items()},
     }
 

@@ -262,7 +262,7 @@ class TestOtherParts:
 
         env = jaxpoac.make_env(flash, dark, horizon=3, actions=2, observations=(6, 6, 1))
         result = finish(learner_for(env, steps=12_000, width=16))
-        assert result.estimate == 3 and result.policy.architecture.encoder == "conv"
+        assert result.estimate == 3 and result.policy.parts.encoder == "conv"
         jaxpoac.save_policy(result.policy, tmp_path / "policy.npz")
         loaded = jaxpoac.load_policy(tmp_path / "policy.npz")
         jax.tree.map(np.testing.assert_array_equal, loaded, result.policy)
