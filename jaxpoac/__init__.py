@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from jaxpoac.formats.loading import load
     from jaxpoac.formats.models.files import save_model
     from jaxpoac.formats.policies.files import load_policy, save_policy
+    from jaxpoac.learn.actor_critic.constants import Constants
     from jaxpoac.learn.actor_critic.public import actor_critic, ppo
     from jaxpoac.learn.provable.losses.bellman import bellman_errors
     from jaxpoac.learn.provable.losses.discriminators import discriminator_losses
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 # Names load on first use, so that `jaxpoac --help` need not wait for JAX.
 _SUBPACKAGES = ("exact", "geometry", "sweep")
 _HOMES = {
+    "Constants": "learn.actor_critic.constants",
     "InputError": "core.errors",
     "Names": "models.dynamics",
     "Population": "networks.populations",

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import jaxpoac
 from benchmarks import pobax
+from benchmarks.field.invariance import BETS, CHANGES, changed
 from benchmarks.field.popgym import HORIZONS
 from benchmarks.field.skills import SKILLS, Skill
 from jaxpoac import exact
@@ -24,6 +25,8 @@ class Task(NamedTuple):
     options: Callable[[Any], dict[str, Any]] = lambda env: {}
     """What else `provable` and `disprovable` are told about the environment."""
     skill: Skill | None = None
+    judge: Maker | None = None
+    """The environment in which a policy is valued, if it learned from other rewards."""
 
 
 # gymnax's environments compile anew unless they are the same object.
@@ -136,5 +139,28 @@ SUITES: dict[str, dict[str, Task]] = {
         "lqg": Task(1_000_000, _named("lqg"), 1),
         "lqg-grid": Task(5_000_000, _named("lqg"), 1, _grid(16)),
     },
+}
+
+
+def _changed(task: Task, change: Any) -> Task:
+    def make(seed: int, folder: Path, rewards: bool = True) -> Any:
+        return changed(task.make(seed, folder), change, rewards)
+
+    return task._replace(make=make, judge=functools.partial(make, rewards=False))
+
+
+INVARIANT = {"noisy-lock": "exploration", "deep-sea-20": "exploration", "inventory": "skills"}
+SUITES["invariance"] = {
+    f"{task}+{name}": _changed(SUITES[suite][task], change)
+    for task, suite in INVARIANT.items()
+    for name, change in CHANGES.items()
+}
+SUITES["rewards"] = {
+    name: Task(
+        300_000 if 0 < bet.chance < 1 else 100_000,
+        lambda seed, folder, bet=bet: bet.env(),
+        judge=lambda seed, folder, bet=bet: bet.mean.env(),
+    )
+    for name, bet in BETS.items()
 }
 TASKS = {name: task for suite in SUITES.values() for name, task in suite.items()}

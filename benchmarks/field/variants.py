@@ -1,4 +1,7 @@
-"""The learners. A variant is written `name` or `name:setting=value,...`, with values in JSON."""
+"""The learners. A variant is written `name` or `name:setting=value,...`, with values in JSON.
+
+A field of `jaxpoac.Constants` counts as a setting.
+"""
 
 import dataclasses
 import functools
@@ -18,6 +21,7 @@ from jaxpoac.learn.provable.tabular.sketches import SketchedMix
 from jaxpoac.learn.provable.tabular.ucbvi import UCBVI
 
 _CURVE_POINTS = 40
+_CONSTANTS = vars(jaxpoac.Constants())
 _POBAX = {"learning_rate": 2.5e-3, "gae_lambda": 0.7, "rollout_length": 128, "epochs": 4}
 _POBAX_PPO = {
     "t-maze": _POBAX | {"width": 32, "batch": 4, "entropy_coef": 0.01},
@@ -73,18 +77,13 @@ def _learner(
         given = _POBAX_PPO.get(task, {}) if method == "ppo" else {}
         if method not in ("actor_critic", "ppo"):
             given = {"memory": TASKS[task].memory or 0, **TASKS[task].options(env)}
-        learner = getattr(jaxpoac, method)(env, **given | fixed | settings)
+        given = given | fixed | settings
+        if constants := {name: given.pop(name) for name in given.keys() & _CONSTANTS}:
+            given["constants"] = jaxpoac.Constants(**constants)
+        learner = getattr(jaxpoac, method)(env, **given)
         return _run(dataclasses.replace(learner, search=change(learner.search)), key)
 
     return train
-
-
-def _heads(field: str, change: Callable[[Any], Any]) -> Callable[..., Trained]:
-    def changed(search: Any) -> Any:
-        heads = search.heads._replace(**{field: change(getattr(search.heads, field))})
-        return dataclasses.replace(search, heads=heads)
-
-    return _learner("actor_critic", changed)
 
 
 def _without_links(search: Any) -> Any:
@@ -130,10 +129,12 @@ VARIANTS: dict[str, Callable[..., Trained]] = {
     "no-counts": _learner("actor_critic", counts=False),
     "no-step-embedding": _learner("actor_critic", step_embedding=False),
     "no-imitation": _learner("actor_critic", imitation_coef=0),
-    "no-step-bonus": _heads("novelty_weight", lambda weights: 0 * weights),
-    "no-memory-bonus": _heads("bonus_weight", lambda weights: 0 * weights),
-    "fixed-shares": _heads("boost", lambda boosts: 0 * boosts),
-    "one-lambda": _heads("gae_lambda", lambda lambdas: 0 * lambdas + lambdas[0]),
+    "no-bonus-for-steps": _learner("actor_critic", bonus_deviation=0),
+    "no-optimist": _learner("actor_critic", optimistic_claim=0),
+    "no-forgiveness": _learner("actor_critic", forgiveness=0),
+    "no-replay": _learner("actor_critic", replayed_share=0),
+    "no-rare-model": _learner("actor_critic", rare_chance=1e-30, rare_events=1),
+    "fixed-shares": _learner("actor_critic", curious_claim=0),
     "bfloat16": jax.default_matmul_precision("BF16_BF16_F32")(_learner("actor_critic")),
     "ppo": _learner("ppo"),
     "rejax": _rejax,

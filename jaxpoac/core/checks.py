@@ -105,16 +105,17 @@ def checked_setting(name: str, value: Any) -> Any:
         return choice(name, value, setting.choices) if named else value
     if setting.kind is int:
         return check_count(field, value, int(setting.low), int(setting.high))
+    return checked_number(field, value, setting.high, setting.positive)
+
+
+def checked_number(field: str, value: Any, high: float, positive: bool) -> Float[Array, ""]:
+    """From 0, or above it if `positive`, to `high`. It may be traced."""
     real = isinstance(value, numbers.Real | np.ndarray | jax.Array) and not isinstance(value, bool)
     if not real or np.ndim(value):
         raise InputError(f"{field} must be one number, not {value!r}.")
-    if (
-        not isinstance(value, jax.core.Tracer)
-        and setting.high < np.inf
-        and not 0 <= value <= setting.high
-    ):
-        raise InputError(f"{field} must be a number from 0 to {setting.high:g}, not {value}.")
-    return nonnegative(field, value, 0 if setting.positive else None)
+    if not isinstance(value, jax.core.Tracer) and high < np.inf and not 0 <= value <= high:
+        raise InputError(f"{field} must be a number from 0 to {high:g}, not {value}.")
+    return nonnegative(field, value, 0 if positive else None)
 
 
 def checked_delta(delta: Any) -> Float[Array, ""]:

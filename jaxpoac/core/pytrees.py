@@ -71,7 +71,7 @@ def as_float32(tree: Tree) -> Tree:
     return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.float32), tree)
 
 
-def take(stacked: Tree, index: int | slice | Int[Array, "*batch"] | None) -> Tree:
+def take(stacked: Tree, index: int | slice | tuple | Int[Array, "*batch"] | None) -> Tree:
     return jax.tree.map(lambda leaf: leaf[index], stacked)
 
 

@@ -26,6 +26,8 @@ class Prediction(NamedTuple):
     """Of each discrete action. Predicting them teaches the trunk sooner than returns do."""
     observation: Float[Array, "N O"]
     """The next one, scaled, after the action given. Predicting it makes the trunk a belief."""
+    features: Float[Array, "N F"]
+    """The trunk's."""
 
 
 class Network(nn.Module):
@@ -56,9 +58,8 @@ class Network(nn.Module):
             shared = self._scores(keys, features, pooled[1]).ravel()
             outputs, rewards = outputs + shared[: heads * size], rewards + shared[heads * size :]
         observation = self._next_observation(features, action) if self.auxiliary else features[:0]
-        return Prediction(
-            self.distribution.marked(outputs.reshape(heads, size)), values, rewards, observation
-        )
+        outputs = self.distribution.marked(outputs.reshape(heads, size))
+        return Prediction(outputs, values, rewards, observation, features)
 
     def _keys(self, rows: Float[Array, "A F"]) -> list[Float[Array, "A G"]]:
         """Each action's key, by one layer for all. Joining its two pieces would copy them."""

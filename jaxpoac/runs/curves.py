@@ -42,7 +42,8 @@ class ValueCurves:
         self.values = np.full((len(envs), HistoryRows.of(learner.budget).total), np.nan, np.float32)
         for row, checkpoint in zip(self.values, saved, strict=False):
             if checkpoint is not None and checkpoint.values is not None:
-                row[:] = checkpoint.values
+                # A network's run of format 3 has other rounds, and no marks.
+                row[: len(checkpoint.values)] = checkpoint.values[: len(row)]
 
     def note(self, batch: Batch) -> None:
         if batch.round not in self.marks:

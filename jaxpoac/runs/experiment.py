@@ -5,6 +5,7 @@ Nothing here parses or prints, and nothing depends on the learner's seed.
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, cast
@@ -29,6 +30,7 @@ from jaxpoac.exact.diagnostics import decodable_memory
 from jaxpoac.exact.families import family_of
 from jaxpoac.formats.files import naming
 from jaxpoac.formats.loading import is_task, load
+from jaxpoac.formats.migrations.format_3 import rounds_in_format_3
 from jaxpoac.formats.models.files import is_model_path
 from jaxpoac.formats.policies.files import load_policy
 from jaxpoac.formats.runs.folders import policy_file
@@ -120,14 +122,13 @@ def prepare_method(env: Env, given: dict[str, Any], saved: Saved | None) -> Expe
     if saved is None or saved.holds(usual):
         return usual
     if usual.settings.method in NETWORK_METHODS:
-        as_saved = _network_as_saved(usual, given, saved)
-    else:
-        as_saved = _rounds_as_saved(usual, given, saved)
+        return _network_as_saved(usual, given, saved)
+    as_saved = _rounds_as_saved(usual, given, saved)
     return _prepare(env, given | as_saved) if as_saved else usual
 
 
-def _network_as_saved(usual: Experiment, given: dict[str, Any], saved: Saved) -> dict[str, Any]:
-    """The batch and the parts of saved work, where `given` leaves them open."""
+def _network_as_saved(usual: Experiment, given: dict[str, Any], saved: Saved) -> Experiment:
+    """With the batch and the parts of saved work, where `given` leaves them open, and its name."""
     plain: dict[str, Any] = {name: own.choices[0] for name, own in SETTINGS.items() if own.choices}
     plain = {name: part for name, part in plain.items() if name not in given}
     plain |= {"reach": None} if "attention" in plain else {}
@@ -140,10 +141,18 @@ def _network_as_saved(usual: Experiment, given: dict[str, Any], saved: Saved) ->
         # Without the devices, so that a batch which they do not divide is found, and then refused.
         build = functools.partial(_prepare, usual.env, given | other | {"devices": None})
         found = if_in_reach(build) if other else usual
-        for parts in ({}, plain) if found else ():
-            if saved.holds(found.having(**parts)):
-                return other | parts
-    return {}
+        for parts, rounds in itertools.product(({}, plain), _named_rounds(found)) if found else ():
+            if saved.holds(found.having(**parts, rounds=rounds)):
+                built = _prepare(usual.env, given | other | parts) if other | parts else usual
+                return built.having(rounds=rounds)
+    return usual
+
+
+def _named_rounds(network: Experiment) -> tuple[int, int]:
+    """Those that a run's name may hold: today's, or format 3's."""
+    learner, steps = cast(Any, (network.learner, network.settings.steps))
+    sizes = learner.batch, learner.collection.length, learner.budget.reach
+    return learner.rounds, rounds_in_format_3(steps, *sizes, learner.budget.candidates)
 
 
 def _rounds_as_saved(usual: Experiment, given: dict[str, Any], saved: Saved) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxpoac.formats.archives import Arrays
+from jaxpoac.learn.history import HistoryRows
 
 _CARRIES = {
     "hidden/0": "cell/state",
@@ -16,24 +17,78 @@ _CARRIES = {
 }
 _OLD_CARRY = re.compile(rf"(?<=^collection/cursor/carry/)({'|'.join(_CARRIES)})\b")
 _FIRST_LAYER = "params/trunk/Dense_0"
-_NEW = re.compile(r"^selection/(reward_gap|longest)$|^search/penalties/|/trunk/Dense_0/bias$")
+_BONUS = "search/exploration/bonus/"
+_VISITS = "search/exploration/visits/everyones/"
+_GONE = re.compile(
+    r"^search/(reward_scale|exploration/(visits|gains|finds))/|^selection/scores/"
+    rf"|^{_BONUS}(gram|visits)$"
+)
+_NEW = re.compile(
+    r"^search/(rewards|exploration/(progress|imitation))/|^selection/|/trunk/Dense_0/bias$"
+    rf"|^{_BONUS}(by_step|by_entry|discovered)$"
+)
+_BLANKS = {
+    "search/rewards/baseline/samples": np.nan,
+    "search/rewards/baseline/levels": np.nan,
+    "search/exploration/imitation/replay/playing": -1,
+    "selection/earlier/measured_return": -np.inf,
+}
 
 
-def state_from_format_3(stored: Arrays, wanted: dict[str, Any]) -> Arrays:
-    """`wanted` has each leaf's shape and dtype. Later states pass through unchanged."""
+def state_from_format_3(stored: Arrays, wanted: dict[str, Any], selection: Any) -> Arrays:
+    """`wanted` has each leaf's shape and dtype, and `selection` is that part of today's state.
+
+    Later states pass through unchanged. A network keeps its weights, its optimiser, its scaler and
+    its visits. The statistics of its rewards begin again, and so do its episodes.
+    """
     if "selection/reward_gap" in stored:
         return stored
     arrays = {
         _OLD_CARRY.sub(lambda old: f"trained/{_CARRIES[old[0]]}", name): leaf
         for name, leaf in stored.items()
     }
-    arrays = {name: np.zeros(*wanted[name]) for name in wanted if _NEW.search(name)} | arrays
-    if "collection/earned" in arrays:
-        arrays["selection/earned"] = arrays["collection/earned"]
-    # The episodes that were counted had the largest allowance, and so had every smaller one.
-    for name in (name for name in arrays.keys() & wanted if name.startswith("selection/scores/")):
-        arrays[name] = np.expand_dims(arrays[name], -3).repeat(wanted[name][0][-3], axis=-3)
+    if "collection/restart" in arrays and "collection/restart" in wanted:
+        arrays = _network_learner(arrays, wanted, selection.learning_rounds)
+    new = [name for name in wanted if _NEW.search(name)]
+    return {
+        name: np.full(*wanted[name][:1], _BLANKS.get(name, 0), wanted[name][1]) for name in new
+    } | arrays
+
+
+def _network_learner(stored: Arrays, wanted: dict[str, Any], learning_rounds: int) -> Arrays:
+    """Its candidates were compared side by side. A comparison that had begun begins again."""
+    arrays = {name: stored[name] for name in stored if name in wanted or not _GONE.search(name)}
+    for part in ("by_step", "by_entry"):
+        if _VISITS + part in stored and _BONUS + part in wanted:
+            arrays[_BONUS + part] = _resized(stored[_VISITS + part], wanted[_BONUS + part][0], 0)
+    arrays["collection/restart"] = np.ones_like(stored["collection/restart"])
+    arrays["round"] = np.minimum(stored["round"], np.int32(learning_rounds))
+    axis = np.ndim(stored["round"])
+    rows = HistoryRows(learning_rounds, learning_rounds + 1)
+    played = rows.row_of(int(np.max(arrays["round"])) - 1) + 1
+    for name in (name for name in arrays.keys() & wanted if name.startswith("history/")):
+        kept = np.take(stored[name], range(min(played, stored[name].shape[axis])), axis)
+        arrays[name] = _resized(kept, wanted[name][0], np.nan if kept.dtype.kind == "f" else 0)
+    if np.max(stored["round"]) > learning_rounds:
+        arrays["env_steps"] = np.take(arrays["history/env_steps"], played - 1, axis)
     return arrays
+
+
+def _resized(array: np.ndarray, shape: tuple[int, ...], blank: float) -> np.ndarray:
+    kept = array[tuple(map(slice, shape))]
+    return np.pad(
+        kept,
+        [(0, size - own) for size, own in zip(shape, kept.shape, strict=True)],
+        constant_values=blank,
+    )
+
+
+def rounds_in_format_3(steps: int, batch: int, length: int, reach: int, candidates: int) -> int:
+    """Of the actor-critic or PPO, whose runs are named by it. Two candidates were not there yet."""
+    each, count = min(steps // 32, 2**26), candidates - 2
+    evaluated = min(max(each // (4 * reach) // count * count, 2 * count), batch)
+    evaluating = 2 * max(each // (evaluated * length), -(-reach // length))
+    return (steps - evaluated * evaluating * length) // (batch * length) + evaluating
 
 
 def network_from_format_3(arrays: Arrays) -> Arrays:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from jaxpoac.core.errors import InputError, if_in_reach
@@ -67,11 +68,12 @@ def load_checkpoint(path: Path, templates: Mapping[str, Any]) -> dict[str, Check
             for row, run in enumerate(runs):
                 if run in templates:
                     # A file's runs share one shape.
-                    columns = columns or _leaves(arrays, named_leaves(templates[run]))
+                    columns = columns or _leaves(arrays, templates[run])
                     leaves = [leaf[row] for leaf in columns]
-                    found[run] = Checkpoint(
-                        int(arrays["round"]), leaves, versions[row], curves[row]
-                    )
+                    # A migration may have moved the state back.
+                    state = jax.tree.unflatten(jax.tree.structure(templates[run]), leaves)
+                    round = min(int(arrays["round"]), int(state.round))
+                    found[run] = Checkpoint(round, leaves, versions[row], curves[row])
             return found
     except InputError as error:
         discard_damaged(path, error)
@@ -93,7 +95,8 @@ def discard_damaged(path: Path, error: InputError) -> None:
     path.unlink()
 
 
-def _leaves(arrays: archives.Arrays, template: dict[str, Any]) -> list[np.ndarray]:
+def _leaves(arrays: archives.Arrays, state: Any) -> list[np.ndarray]:
+    template = named_leaves(state)
     wanted = {
         name: ((len(arrays["run"]), *leaf.shape), leaf.dtype) for name, leaf in template.items()
     }
@@ -104,7 +107,7 @@ def _leaves(arrays: archives.Arrays, template: dict[str, Any]) -> list[np.ndarra
         # Format 3 was the first to keep the bounds with the choice of policy.
         stored = state_from_format_2(stored, wanted) if "return_bounds" in stored else stored
 
-    stored = state_from_format_3(stored, wanted)
+    stored = state_from_format_3(stored, wanted, state.selection)
     # The names in Gymnasium's `info` come from a trial episode, which need not repeat.
     stored = {name: stored[name] for name in stored if name in wanted or _INFO not in name}
     for name in (name for name in wanted.keys() - stored.keys() if _INFO in name):

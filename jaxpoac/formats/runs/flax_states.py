@@ -40,9 +40,8 @@ def _from_arrays(template: Any, stored: dict[str, Any]) -> Any:
     # Format 2 gave these states no version.
     check_version(version := int(arrays.pop(_VERSION, 2)))
     layout = {name: (leaf.shape, leaf.dtype) for name, leaf in shapes.items()}
-    arrays = state_from_format_3(
-        state_from_format_2(arrays, layout) if version == 2 else arrays, layout
-    )
+    arrays = state_from_format_2(arrays, layout) if version == 2 else arrays
+    arrays = state_from_format_3(arrays, layout, template.selection)
     wanted, found = ({name: jnp.shape(x) for name, x in own.items()} for own in (shapes, arrays))
     if odd := first_difference(wanted, found):
         raise InputError(

@@ -17,25 +17,23 @@ from jaxpoac.core.settings import OPTIMISM, defaults_of
 from jaxpoac.core.sharding import Devices
 from jaxpoac.core.spaces import MAX_COUNT
 from jaxpoac.learn.actor_critic import round_sizes
-from jaxpoac.learn.actor_critic.bonuses import EllipticalBonus
+from jaxpoac.learn.actor_critic.constants import Constants, checked_constants
 from jaxpoac.learn.actor_critic.coverage import Coverage
 from jaxpoac.learn.actor_critic.default_parts import architecture_for
-from jaxpoac.learn.actor_critic.exploration import Exploration
-from jaxpoac.learn.actor_critic.heads import Heads, exploring_heads, plain_head
+from jaxpoac.learn.actor_critic.heads import Schedule, exploring_heads, plain_head
 from jaxpoac.learn.actor_critic.losses import ALL_TERMS, PPO_TERMS, LossTerm, LossWeights
 from jaxpoac.learn.actor_critic.optimizers import DefaultOptimizer, OwnOptimizer
 from jaxpoac.learn.actor_critic.own_parts import CheckedBonus, check_modules, check_terms
 from jaxpoac.learn.actor_critic.update import ActorCritic, Sizes
 from jaxpoac.learn.collection.parallel_envs import ParallelEnvs
 from jaxpoac.learn.loop import Learner
+from jaxpoac.learn.selection.paired import Paired, candidate_names
 from jaxpoac.learn.selection.parallel_budget import Rounds, check_steps, default_batch
-from jaxpoac.learn.selection.side_by_side import SideBySide
 from jaxpoac.networks.architecture import DEFAULT_ACTOR, Architecture
 from jaxpoac.networks.assembly import Assembled, assemble, with_last_action
 from jaxpoac.networks.modules import checked_optimizer, traced
 from jaxpoac.networks.reader import Reader
 
-_IMITATION_MARGIN = 2
 _MOST_RATE_GAIN = 2
 
 
@@ -43,34 +41,29 @@ _MOST_RATE_GAIN = 2
 class _Method:
     """How the two methods differ, besides their heads and the defaults of their settings."""
 
-    candidates: tuple[str, ...]
+    returned: tuple[str, ...]
+    """The names of the heads that can be."""
     terms: tuple[LossTerm, ...]
     batch: int
     learning_rate: float
-    advantage_floor: float
-    most_hazard: float
     muon: bool
     heads: int
 
 
 _METHODS = {
     "actor-critic": _Method(
-        ("greedy", "greedy-likeliest", "optimistic", "optimistic-likeliest"),
+        ("greedy", "optimistic"),
         ALL_TERMS,
         batch=64,
         learning_rate=2e-3,
-        advantage_floor=0.1,
-        most_hazard=0.05,
         muon=True,
         heads=3,
     ),
     "ppo": _Method(
-        ("greedy", "greedy-likeliest"),
+        ("greedy",),
         PPO_TERMS,
         batch=16,
         learning_rate=1e-3,
-        advantage_floor=1e-8,
-        most_hazard=0.0,
         muon=False,
         heads=1,
     ),
@@ -91,6 +84,7 @@ def build_learner(
     optimizer: Any = None,
     bonus: Any = "elliptical",
     losses: Any = (),
+    constants: Any = None,
     **given: Any,
 ) -> Learner:
     """The method of this `name`, from the arguments of its public function."""
@@ -100,7 +94,10 @@ def build_learner(
         for idle in ("learning_rate", "max_grad_norm"):
             if given.get(idle) is not None:
                 raise InputError(f"`{idle}` has no effect with `optimizer`. Set it there.")
-    heads = _heads(method, env, settings, optimism, bonus)
+    constants = checked_constants(constants)
+    if method.heads == 1:
+        constants = dataclasses.replace(constants, advantage_floor=0.0, drop_rate=0.0)
+    schedule = _heads(method, env, settings, optimism, bonus, constants)
     length, epochs = settings["rollout_length"], settings["epochs"]
     steps, shared = check_steps(steps), _devices(env, devices)
     reader, network, architecture = _network(method, env, memory, actor, settings)
@@ -113,7 +110,7 @@ def build_learner(
         # A round keeps every image, which fewer environments make room for.
         while reader.encoder is not None and batch % (8 * shared.count) == 0 and not fits(batch):
             batch //= 2
-    rounds = Rounds(length, len(method.candidates), env.horizon, known_discount(env))
+    rounds = Rounds(length, len(candidate_names(method.returned)), env.horizon, known_discount(env))
     budget = rounds.divide(steps, batch, shared.count)
     widening = max(budget.batch / method.batch, 1)
     minibatches = settings["minibatches"] or round_sizes.usual_minibatches(budget.batch, widening)
@@ -129,34 +126,36 @@ def build_learner(
     if optimizer is None:
         if (rate := settings["learning_rate"]) is None:
             rate = jnp.float32(method.learning_rate * min(widening**0.25, _MOST_RATE_GAIN))
-        optimizer = DefaultOptimizer(rate, settings["max_grad_norm"], updates, method.muon)
+        optimizer = DefaultOptimizer(
+            rate, settings["max_grad_norm"], constants.last_rate, updates, method.muon
+        )
     else:
         optimizer = OwnOptimizer(checked_optimizer(optimizer))
     zero = jnp.float32(0)
     weights = LossWeights(
         settings["clip_eps"],
         settings["value_coef"],
-        heads.first_entropy,
+        schedule.first.entropy,
         settings.get("imitation_coef", zero),
         settings.get("auxiliary_coef", zero),
+        constants,
     )
     # Dropping episodes at the discount's rate gives each step the weight that it deserves.
-    hazard = jnp.minimum(1 - discount_of(env), method.most_hazard)
-    exploration = _exploration(bonus, reader, env.horizon, hazard) if method.heads > 1 else None
+    hazard = jnp.minimum(1 - discount_of(env), constants.drop_rate)
+    bonus = _bonus(bonus, reader, budget.reach, hazard, constants) if method.heads > 1 else None
     search = ActorCritic(
         reader,
-        heads,
+        schedule,
         weights,
-        jnp.float32(method.advantage_floor),
-        jnp.float32(_IMITATION_MARGIN),
+        discount_of(env),
         optimizer,
-        exploration,
+        bonus,
         network,
         (*method.terms, *check_terms(losses)),
         architecture,
-        Sizes(budget.batch, epochs, minibatches, env.horizon, shared),
+        Sizes(budget.batch, epochs, minibatches, env.horizon, budget.reach, shared),
         name,
-        method.candidates,
+        candidate_names(method.returned),
     )
     envs = ParallelEnvs(
         discount_of(env), hazard, budget.batch, length, budget.reach, budget.fades, shared
@@ -165,12 +164,12 @@ def build_learner(
         env,
         search,
         envs,
-        SideBySide(discount_of(env), budget),
+        Paired(discount_of(env), budget),
         checked_delta(delta),
         shared,
         steps > MAX_COUNT,
     )
-    if exploration and isinstance(exploration.bonus, CheckedBonus):
+    if isinstance(bonus, CheckedBonus):
         jax.eval_shape(
             lambda: _first_round(dataclasses.replace(search, terms=method.terms), learner)
         )
@@ -184,7 +183,7 @@ def fitting_batch(env: Env, steps: int, batches: Sequence[int], memory: Any) -> 
     method, env = _METHODS["actor-critic"], simulator_with_horizon(env)
     settings = _checked("actor-critic", {})
     length = settings["rollout_length"]
-    rounds = Rounds(length, len(method.candidates), env.horizon, known_discount(env))
+    rounds = Rounds(length, len(candidate_names(method.returned)), env.horizon, known_discount(env))
     paid = [batch for batch in batches if rounds.pays(steps, batch)]
     built: Any = paid and if_in_reach(lambda: _network(method, env, memory, None, settings))
     fitting = (
@@ -203,14 +202,20 @@ def _checked(name: str, given: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _heads(method: _Method, env: Env, settings: dict[str, Any], optimism: Any, bonus: Any) -> Heads:
+def _heads(
+    method: _Method,
+    env: Env,
+    settings: dict[str, Any],
+    optimism: Any,
+    bonus: Any,
+    constants: Constants,
+) -> Schedule:
     rates = discount_of(env), settings["gamma"], settings["gae_lambda"], settings["entropy_coef"]
     if method.heads == 1:
-        return plain_head(*rates)
-    heads = exploring_heads(*rates, nonnegative("optimism", optimism))
-    return (
-        heads._replace(boost=jnp.where(heads.curious, 0, heads.boost)) if bonus is None else heads
-    )
+        return plain_head(*rates, constants)
+    if bonus is None:
+        constants = dataclasses.replace(constants, curious_claim=0.0, staying_pay=0.0)
+    return exploring_heads(*rates, nonnegative("optimism", optimism), constants)
 
 
 def _network(
@@ -232,12 +237,14 @@ def _first_round(search: ActorCritic, learner: Learner) -> Any:
     return learner.step(learner.init(jax.random.key(0)))
 
 
-def _exploration(given: Any, reader: Reader, horizon: int, hazard: Any) -> Exploration:
-    if isinstance(given, str):
-        choice("bonus", given, ("elliptical",))
-        observed = reader.fixed.observations.width
-        return Exploration(Coverage(hazard, observed, horizon), EllipticalBonus(observed), horizon)
-    return Exploration(None, None if given is None else CheckedBonus(ByIdentity(given)), horizon)
+def _bonus(given: Any, reader: Reader, reach: int, hazard: Any, constants: Constants) -> Any:
+    if not isinstance(given, str):
+        return None if given is None else CheckedBonus(ByIdentity(given))
+    choice("bonus", given, ("elliptical",))
+    sizes = constants.bonus_features, min(reach, constants.bonus_steps)
+    return Coverage(
+        hazard, constants.discovery, constants.static_limit, reader.fixed.observations.width, *sizes
+    )
 
 
 def _devices(env: Env, count: int | None) -> Devices:

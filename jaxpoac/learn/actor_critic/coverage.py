@@ -8,94 +8,103 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxpoac.core.arithmetic import matmul
 from jaxpoac.core.linalg import inverse_root
 from jaxpoac.core.projections import gaussian_planes
 from jaxpoac.core.pytrees import pytree_dataclass, static
-from jaxpoac.learn.actor_critic.bonuses import BonusBatch, squared
+from jaxpoac.learn.actor_critic.bonuses import BonusBatch
 
-MOST_ELLIPSES = 128
-"""Steps that lie this far apart share one."""
-_MOST_FEATURES = 16
+_LARGEST = 1e12
+"""Sums of squares of observations up to this size stay within float32."""
 
 
-class VisitSums(NamedTuple):
+class Visits(NamedTuple):
     by_step: Float[Array, "H F F"]
     """Sums of `φφᵀ`."""
     by_entry: Float[Array, " O"]
     """Sums of the squares of a wide observation's entries. For a narrow one it is one zero."""
-
-
-class Visits(NamedTuple):
-    everyones: VisitSums
-    paid: VisitSums
-    """Of the heads that the bonus pays, fading."""
+    discovered: Bool[Array, ""]
+    """Whether the last round reached something for about the first time."""
 
 
 @pytree_dataclass
 class Coverage:
     hazard: Float[Array, ""]
     """The chance of dropping an episode at each step, which is no reason to call late steps new."""
+    discovery: Float[Array, ""]
+    """A bonus that only a first visit earns."""
+    threshold: Float[Array, ""]
+    """The ratio of variances, and the deviations, that static does not reach."""
     observed: int = static()
     """The length of an encoded observation."""
-    horizon: int = static()
+    features: int = static()
+    """A longer one is projected to so many numbers."""
+    ellipses: int = static()
+    """Steps that lie this far apart share one."""
 
-    def init(self) -> Visits:
-        size = min(self.observed, _MOST_FEATURES) + 1
-        by_step = jnp.zeros((min(self.horizon, MOST_ELLIPSES), size, size), jnp.float32)
-        return Visits(*[VisitSums(by_step, jnp.zeros(self._entries, jnp.float32))] * 2)
+    def init(self, key: PRNGKeyArray) -> Visits:
+        size = min(self.observed, self.features) + 1
+        by_step = jnp.zeros((self.ellipses, size, size), jnp.float32)
+        return Visits(by_step, jnp.zeros(self._entries, jnp.float32), jnp.bool_(False))
 
     def update(
-        self, visits: Visits, batch: BonusBatch, paid: Bool[Array, "L N"], fading: Float[Array, ""]
-    ) -> tuple[Visits, Float[Array, "L N"], Float[Array, ""]]:
-        """The next visits, each step's bonus, and the *edge* of the steps that are `paid` it.
+        self, visits: Visits, key: PRNGKeyArray, batch: BonusBatch
+    ) -> tuple[Visits, Float[Array, "L N"]]:
+        count, features = self.ellipses, self._features(batch)
+        step = (batch.time % count).ravel()
+        seen = batch.next_memory[..., : self._entries].reshape(len(step), -1)
+        squares = seen.clip(-_LARGEST, _LARGEST) ** 2 * float(self.observed > self.features)
+        by_step = visits.by_step + _sums(_products(features), step, count).reshape(
+            visits.by_step.shape
+        )
+        by_entry = visits.by_entry + squares.sum(axis=0)
 
-        That says, from -1 to 1, how much more they earn than the earlier ones would now.
-        """
-        count, features = len(visits.paid.by_step), self._features(batch)
-        step, own = (batch.time % count).ravel(), paid.ravel()
-        products = (features[..., None] * features[..., None, :]).reshape(len(step), -1)
-        squares = squared(batch.next_memory[..., : self._entries]).reshape(len(step), -1)
-        squares *= float(self.observed > _MOST_FEATURES)
-        by_step = _sums(products, jnp.where(own, step + count, step), 2 * count)
-        by_entry = matmul(jnp.stack([~own, own]).astype(jnp.float32), squares)
-        fresh = VisitSums(by_step.reshape(2, *visits.paid.by_step.shape), by_entry)
-        everyones = jax.tree.map(lambda old, new: old + new.sum(axis=0), visits.everyones, fresh)
-
-        roots = inverse_root(everyones.by_step, 1.0)
+        roots = inverse_root(by_step, 1.0)
         reached = (1 - self.hazard) ** jnp.arange(count, dtype=jnp.float32)
-        inverses = VisitSums(
-            matmul(roots, roots.mT) * reached[:, None, None],
-            jnp.where(everyones.by_entry > 0, 1 / everyones.by_entry, 0),
+        inverses = matmul(roots, roots.mT) * reached[:, None, None]
+        products = _products(self._without_static(features, by_step))
+        leverage = (inverses.reshape(count, -1)[step] * products).sum(axis=1)
+        leverage += matmul(squares, jnp.where(by_entry > 0, 1 / by_entry, 0))
+        return Visits(by_step, by_entry, leverage.max() > self.discovery), leverage.reshape(
+            batch.time.shape
         )
-        leverage = (inverses.by_step.reshape(count, -1)[step] * products).sum(axis=1)
-        leverage += matmul(squares, inverses.by_entry)
 
-        mean = leverage.sum(where=own) / own.sum(dtype=jnp.float32).clip(1)
-        earlier = sum(
-            (first * second).sum() for first, second in zip(inverses, visits.paid, strict=True)
-        )
-        earlier /= visits.paid.by_step[:, -1, -1].sum().clip(1)
-        edge = jnp.where(earlier > 0, (mean - earlier) / (mean + earlier), 0)
-        kept = jnp.where(own.any(), 1 - fading, 1)
-        theirs = jax.tree.map(lambda old, new: kept * old + new[1], visits.paid, fresh)
-        return Visits(everyones, theirs), leverage.reshape(paid.shape), edge
+    def _without_static(
+        self, features: Float[Array, "L N F"], by_step: Float[Array, "H F F"]
+    ) -> Float[Array, "L N F"]:
+        """*Static* is a feature whose mean is the same at every step, by an analysis of variance.
+
+        Its ordinary values would only add noise to the bonus, so just its extremes count.
+        """
+        counts, sums = by_step[:, -1, -1:], by_step[:, -1]
+        total, steps = counts.sum().clip(1), (counts > 0).sum(dtype=jnp.float32)
+        mean = sums.sum(axis=0, keepdims=True) / total
+        variance = jnp.einsum("hff->f", by_step)[None] / total - mean**2
+        between = ((sums - counts * mean) ** 2 / counts.clip(1)).sum(axis=0, keepdims=True)
+        static = between < self.threshold * (steps - 1) * variance
+        ordinary = self.threshold * jnp.sqrt(variance.clip(0))
+        noise = (features - mean[None]).clip(-ordinary[None], ordinary[None])
+        return features - jnp.where(static[None], noise, 0) * features[..., -1:]
 
     @property
     def _entries(self) -> int:
         """A projection tells few states apart, so a wide observation's entries count too."""
         # `lax.map` with a batch size fails on a state that has an empty array.
-        return self.observed if self.observed > _MOST_FEATURES else 1
+        return self.observed if self.observed > self.features else 1
 
     def _features(self, batch: BonusBatch) -> Float[Array, "L N F"]:
         seen = batch.next_inputs[..., : self.observed]
-        if self.observed > _MOST_FEATURES:
-            planes = gaussian_planes(self.observed, _MOST_FEATURES, self.observed, seed=1)
+        if self.observed > self.features:
+            planes = gaussian_planes(self.observed, self.features, self.observed, seed=1)
             seen = matmul(seen, planes[None])
         features = jnp.pad(seen, ((0, 0), (0, 0), (0, 1)), constant_values=1)
         return jnp.where(batch.ends[..., None], 0, features)
+
+
+def _products(features: Float[Array, "L N F"]) -> Float[Array, "L*N F*F"]:
+    return (features[..., None] * features[..., None, :]).reshape(-1, features.shape[-1] ** 2)
 
 
 def _sums(rows: Float[Array, "B D"], group: Int[Array, " B"], groups: int) -> Float[Array, "G D"]:

@@ -7,37 +7,73 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxpoac.learn.actor_critic.constants import Constants
 from jaxpoac.learn.actor_critic.heads import GREEDY
 from jaxpoac.networks.distributions import Distribution, Likelihood
-from jaxpoac.networks.network import Prediction
+from jaxpoac.networks.network import Prediction, of_head
 
-_MOST_LOG_RATIO, _MOST_SURPLUS = 10, 3
+_MOST_LOG_RATIO = 10
+
+
+class Lessons(NamedTuple):
+    """What each step teaches each head."""
+
+    weight: Float[Array, "B K"]
+    """1 for the head that acted. A curious step weighs for another head by the ratio of their
+    chances of the action, up to 1."""
+    log_prob: Float[Array, "B K"]
+    advantage: Float[Array, "B K"]
+    value_target: Float[Array, "B K"]
 
 
 class Minibatch(NamedTuple):
     legal: Bool[Array, "B A"] | None
     action: Any
     head: Int[Array, " B"]
-    """The one that acted. The next three are its own."""
-    log_prob: Float[Array, " B"]
-    advantage: Float[Array, " B"]
-    value_target: Float[Array, " B"]
+    """The one that acted. The properties are its own."""
+    lessons: Lessons
+    replayed: Bool[Array, " B"]
+    """Whether the step is from a kept episode. Only self-imitation then reads it."""
     best_return: Float[Array, " B"]
-    """The greedy head's, had it played on as the episode did for as long as that paid, less
-    a margin for luck."""
+    """What the step shows that the greedy head could earn, less a margin for luck."""
     reward: Float[Array, " B"]
     """From -1 to 1."""
     next_observation: Float[Array, "B O"]
     """Standardised, and zero where the episode ended."""
 
+    @property
+    def log_prob(self) -> Float[Array, " B"]:
+        return of_head(self.lessons.log_prob, self.head)
+
+    @property
+    def advantage(self) -> Float[Array, " B"]:
+        return of_head(self.lessons.advantage, self.head)
+
+    @property
+    def value_target(self) -> Float[Array, " B"]:
+        return of_head(self.lessons.value_target, self.head)
+
 
 class Outputs(NamedTuple):
     distribution: Distribution
     prediction: Prediction
-    """Of every head."""
+    likelihoods: Likelihood
+    """`[B,K]`. These two are of every head."""
     acted: Likelihood
     value: Float[Array, " B"]
     """These two are of the head that acted."""
+
+    @classmethod
+    def of(cls, distribution: Distribution, found: Prediction, batch: Minibatch) -> "Outputs":
+        each = likelihoods(distribution, found.outputs, batch.legal, batch.action)
+        acted, value = jax.tree.map(lambda rows: of_head(rows, batch.head), (each, found.values))
+        return cls(distribution, found, each, acted, value)
+
+
+def likelihoods(
+    distribution: Distribution, outputs: Float[Array, "B K P"], legal: Any, action: Any
+) -> Likelihood:
+    return jax.vmap(distribution.likelihood, (1, None, None), 1)(outputs, legal, action)
 
 
 class LossWeights(NamedTuple):
@@ -47,6 +83,7 @@ class LossWeights(NamedTuple):
     """Of each head, at this point of the run."""
     imitation_coef: Float[Array, ""]
     auxiliary_coef: Float[Array, ""]
+    constants: Constants
 
 
 LossTerm = Callable[[Outputs, Minibatch, LossWeights], Float[Array, " B"]]
@@ -54,17 +91,16 @@ LossTerm = Callable[[Outputs, Minibatch, LossWeights], Float[Array, " B"]]
 
 def clipped_objective(outputs: Outputs, batch: Minibatch, weights: LossWeights) -> Array:
     """`-min(ρA, clip(ρ, 1-ε, 1+ε)A)` (Schulman et al., 2017)."""
-    ratio = jnp.exp(_log_ratio(outputs, batch))
-    clipped = ratio.clip(1 - weights.clip_eps, 1 + weights.clip_eps)
-    return -jnp.minimum(ratio * batch.advantage, clipped * batch.advantage)
+    return _over_heads(_clipped(outputs, batch, weights), batch)
 
 
 def value_error(outputs: Outputs, batch: Minibatch, weights: LossWeights) -> Array:
-    return weights.value_coef * (outputs.value - batch.value_target) ** 2
+    errors = outputs.prediction.values - batch.lessons.value_target
+    return weights.value_coef * _over_heads(errors**2, batch)
 
 
 def entropy_bonus(outputs: Outputs, batch: Minibatch, weights: LossWeights) -> Array:
-    return -weights.entropy_coef[batch.head] * outputs.acted.weighted_entropy
+    return -_over_heads(weights.entropy_coef[None] * outputs.likelihoods.weighted_entropy, batch)
 
 
 def log_barrier(outputs: Outputs, batch: Minibatch, weights: LossWeights) -> Array:
@@ -72,17 +108,15 @@ def log_barrier(outputs: Outputs, batch: Minibatch, weights: LossWeights) -> Arr
 
     An action that pays only once its moment has been learned is then never tried again.
     """
-    return -weights.entropy_coef[batch.head] * outputs.acted.barrier
+    return -_over_heads(weights.entropy_coef[None] * outputs.likelihoods.barrier, batch)
 
 
 def self_imitation(outputs: Outputs, batch: Minibatch, weights: LossWeights) -> Array:
-    """The greedy head copies what paid an explorer more than it expected (Oh et al., 2018)."""
-    found = outputs.prediction
-    surplus = jax.nn.relu(batch.best_return - found.values[:, GREEDY])
-    copied = outputs.distribution.likelihood(found.outputs[:, GREEDY], batch.legal, batch.action)
-    weight = jax.lax.stop_gradient(surplus.clip(max=_MOST_SURPLUS))
-    loss = 0.1 * surplus**2 - weight * copied.log_prob
-    return jnp.where(batch.head != GREEDY, weights.imitation_coef * loss, 0)
+    """The greedy head copies what paid more than it expected (Oh et al., 2018)."""
+    value, constants = outputs.prediction.values[:, GREEDY], weights.constants
+    surplus = jax.lax.stop_gradient((batch.best_return - value).clip(0, constants.most_surplus))
+    raised = outputs.likelihoods.log_prob[:, GREEDY] + constants.imitated_value * value
+    return -weights.imitation_coef * surplus * raised
 
 
 def auxiliary_predictions(outputs: Outputs, batch: Minibatch, weights: LossWeights) -> Array:
@@ -94,13 +128,14 @@ def auxiliary_predictions(outputs: Outputs, batch: Minibatch, weights: LossWeigh
 
 
 PPO_TERMS: tuple[LossTerm, ...] = (clipped_objective, value_error, entropy_bonus)
-ALL_TERMS = (*PPO_TERMS, log_barrier, self_imitation, auxiliary_predictions)
+ALL_TERMS = (*PPO_TERMS, log_barrier, auxiliary_predictions)
 
 
 def step_diagnostics(outputs: Outputs, batch: Minibatch, weights: LossWeights) -> dict[str, Array]:
-    log_ratio = _log_ratio(outputs, batch)
+    """Of the head that acted."""
+    log_ratio = of_head(_log_ratio(outputs, batch), batch.head)
     return {
-        "policy_loss": clipped_objective(outputs, batch, weights),
+        "policy_loss": of_head(_clipped(outputs, batch, weights), batch.head),
         "value_loss": (outputs.value - batch.value_target) ** 2,
         "entropy": outputs.acted.entropy,
         "approx_kl": jnp.expm1(log_ratio) - log_ratio,
@@ -108,5 +143,15 @@ def step_diagnostics(outputs: Outputs, batch: Minibatch, weights: LossWeights) -
     }
 
 
-def _log_ratio(outputs: Outputs, batch: Minibatch) -> Float[Array, " B"]:
-    return (outputs.acted.log_prob - batch.log_prob).clip(max=_MOST_LOG_RATIO)
+def _over_heads(losses: Float[Array, "B K"], batch: Minibatch) -> Float[Array, " B"]:
+    return (batch.lessons.weight * losses).sum(axis=1)
+
+
+def _clipped(outputs: Outputs, batch: Minibatch, weights: LossWeights) -> Float[Array, "B K"]:
+    ratio, advantage = jnp.exp(_log_ratio(outputs, batch)), batch.lessons.advantage
+    clipped = ratio.clip(1 - weights.clip_eps, 1 + weights.clip_eps)
+    return -jnp.minimum(ratio * advantage, clipped * advantage)
+
+
+def _log_ratio(outputs: Outputs, batch: Minibatch) -> Float[Array, "B K"]:
+    return (outputs.likelihoods.log_prob - batch.lessons.log_prob).clip(max=_MOST_LOG_RATIO)

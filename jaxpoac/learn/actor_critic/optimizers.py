@@ -10,7 +10,6 @@ from jaxtyping import Array, Float
 from jaxpoac.core.arithmetic import matmul
 from jaxpoac.core.pytrees import pytree_dataclass, static
 
-_LAST_RATE = 1 / 20
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 
 
@@ -20,6 +19,8 @@ class DefaultOptimizer:
 
     learning_rate: Float[Array, ""]
     max_grad_norm: Float[Array, ""]
+    last_rate: Float[Array, ""]
+    """As a share of the first."""
     updates: int = static()
     muon: bool = static()
     """Whether the trunk's kernels get Muon (Jordan et al., 2024)."""
@@ -28,7 +29,7 @@ class DefaultOptimizer:
         direction = optax.scale_by_adam(eps=1e-6 if self.muon else 1e-5)
         if self.muon:
             direction = optax.partition({"muon": _muon(), "adam": direction}, _kinds)
-        share = optax.linear_schedule(1.0, _LAST_RATE, self.updates)
+        share = optax.linear_schedule(1.0, self.last_rate, self.updates)
         return optax.chain(
             optax.clip_by_global_norm(self.max_grad_norm),
             direction,

@@ -1,13 +1,12 @@
 """Checks on the parts that users bring to the actor-critic, made before anything compiles."""
 
-import dataclasses
 from typing import Any
 
 import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
 from jaxpoac.core.errors import InputError
-from jaxpoac.core.pytrees import ByIdentity
+from jaxpoac.core.pytrees import ByIdentity, pytree_dataclass, static
 from jaxpoac.learn.actor_critic.bonuses import BonusBatch
 from jaxpoac.learn.actor_critic.losses import LossTerm
 from jaxpoac.networks.encoders import ConvEncoder
@@ -29,11 +28,11 @@ def check_modules(reader: Reader, network: Network) -> None:
         check_stateless("actor", network.trunk, jnp.zeros(trunk_inputs(reader), jnp.float32))
 
 
-@dataclasses.dataclass(frozen=True)
+@pytree_dataclass
 class CheckedBonus:
     """A user's bonus, whose answers are checked as a round is traced."""
 
-    own: ByIdentity
+    own: ByIdentity = static()
 
     def init(self, key: PRNGKeyArray) -> Any:
         traced("bonus", lambda: self.own.init(key))

@@ -10,6 +10,7 @@ from jaxpoac.core.env import Env
 from jaxpoac.core.errors import unknown_name
 from jaxpoac.core.settings import DEFAULT_MEMORY, DELTA, OPTIMISM, SETTINGS, STEPS, defaults_of
 from jaxpoac.learn.actor_critic.builder import build_learner
+from jaxpoac.learn.actor_critic.constants import Constants
 from jaxpoac.learn.loop import Learner
 
 Builder = TypeVar("Builder", bound=Callable[..., Learner])
@@ -45,6 +46,7 @@ def actor_critic(
     optimizer: Any = None,
     bonus: Any = "elliptical",
     losses: Sequence[Callable[..., Any]] = (),
+    constants: Constants | None = None,
     **settings: Any,
 ) -> Learner:
     """PPO with explorers, self-imitation and auxiliary predictions. No theorem covers it.
@@ -65,6 +67,7 @@ def actor_critic(
         optimizer: An Optax optimiser, in place of Muon and Adam at a falling rate.
         bonus: "elliptical", None, or an object with `init(key)` and `update(state, key, batch)`.
         losses: More loss terms, each a function `(outputs, batch, weights)` to a loss per step.
+        constants: A `Constants`, to change the numbers that are not settings.
         **settings: Those in the table of settings. `encoder` may also be a Linen or NNX module.
 
     Examples:
@@ -88,6 +91,7 @@ def ppo(
     actor: Any = None,
     optimizer: Any = None,
     losses: Sequence[Callable[..., Any]] = (),
+    constants: Constants | None = None,
     **settings: Any,
 ) -> Learner:
     """Plain PPO (Schulman et al., 2017), from the actor-critic's parts: the baseline.
@@ -104,6 +108,7 @@ def ppo(
         actor: As in `actor_critic`.
         optimizer: An Optax optimiser, in place of Adam at a falling rate.
         losses: As in `actor_critic`.
+        constants: As in `actor_critic`.
         **settings: Those in the table of settings. `encoder` may also be a Linen or NNX module.
 
     Examples:

@@ -1,181 +1,185 @@
-"""Each head's rewards, in a unit that neither their scale, a shift nor a huge penalty can spoil.
+"""The one treatment of rewards: less a baseline, within a bound, and in a unit.
 
-A reward's *depth* is how far it lies below the largest one seen. *Outliers* are rewards that a wide
-gap parts from the depths of most steps.
+What the bound clips comes back at its expectation, from a model of rare rewards.
 """
 
+import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxpoac.core.octaves import LOWEST_OCTAVE, OCTAVES, in_gap, octaves_reached
-from jaxpoac.core.trajectories import discounted_steps, episode_sums
-from jaxpoac.learn.actor_critic.heads import Heads
+from jaxpoac.core.octaves import LOWEST_OCTAVE, OCTAVES, octaves_reached
+from jaxpoac.core.trajectories import episode_sums
+from jaxpoac.learn.actor_critic.baseline import Baseline
+from jaxpoac.learn.actor_critic.constants import Constants
+from jaxpoac.learn.actor_critic.heads import GREEDY, Heads
+from jaxpoac.learn.actor_critic.rare_rewards import RareRewards, class_of
 from jaxpoac.learn.collection.parallel_envs import Rollout
 
-_GAP = 3
-"""In octaves. Outliers are clipped at its far side."""
-_SLOWEST = 0.02
-_PEAK_SHARE = 0.3
+_TINY = 2.0**-100
+"""The least bound and unit, where no reward differs from its baseline."""
 
 
-class RewardSpan(NamedTuple):
-    top: Float[Array, "*K"]
-    low: Float[Array, "*K"]
-    """The least reward, once outliers are clipped."""
-    least: Float[Array, "*K"]
-    shift: Float[Array, "*K"]
-    """What to subtract so that rewards lie near zero. It is zero if they already do."""
-
-    @property
-    def peak(self) -> Float[Array, "*K"]:
-        """The size of tempered rewards."""
-        return jnp.maximum(jnp.abs(self.top - self.shift), jnp.abs(self.low - self.shift))
-
-
-class RewardScale(NamedTuple):
-    """Statistics of each head's own steps, except that `top` and the lengths are of all."""
-
-    top: Float[Array, ""]
-    least: Float[Array, " K"]
-    deeper: Float[Array, "K OCTAVES"]
-    """The recent share of steps whose depth is at least each power of two."""
-    shortest: Int[Array, ""]
-    longest: Int[Array, ""]
-    """Of the episodes."""
-    running: Float[Array, "N K"]
-    """Each environment's discounted sum of its episode's rewards."""
+class RewardState(NamedTuple):
+    baseline: Baseline
+    rare: RareRewards
+    reaching: Float[Array, "K OCTAVES+1"]
+    """How many of each head's steps there lately were, and then how many reached each octave."""
+    episodes: Float[Array, ""]
+    """How many of all heads' ended in those steps."""
+    bound: Float[Array, " K"]
+    peak: Float[Array, " K"]
+    """The largest size of a treated reward."""
+    running: Float[Array, " N"]
+    """The discounted sum of those of each environment's episode."""
     typical: Float[Array, " K"]
     """The root mean square of those sums."""
-    peak: Float[Array, " K"]
-    """The size of the head's rewards."""
 
     @classmethod
-    def blank(cls, envs: int, heads: int) -> "RewardScale":
+    def blank(
+        cls, envs: int, heads: int, reach: int, inputs: int, constants: Constants
+    ) -> "RewardState":
         zeros = jnp.zeros(heads, jnp.float32)
         return cls(
-            jnp.float32(-jnp.inf),
-            zeros + jnp.inf,
-            jnp.zeros((heads, OCTAVES), jnp.float32),
-            jnp.int32(2**30),
-            jnp.int32(0),
-            jnp.zeros((envs, heads), jnp.float32),
-            zeros,
-            zeros,
+            Baseline.blank(reach, min(constants.baseline_samples, envs)),
+            RareRewards.blank(inputs),
+            jnp.zeros((heads, OCTAVES + 1), jnp.float32),
+            jnp.float32(0),
+            *(zeros, zeros, jnp.zeros(envs, jnp.float32), zeros),
         )
 
     @property
-    def unit(self) -> Float[Array, " K"]:
-        return jnp.where(self.peak > 0, jnp.maximum(self.typical, _PEAK_SHARE * self.peak), 1)
-
-    @property
-    def span(self) -> RewardSpan:
-        top = jnp.where(self.top > -jnp.inf, self.top, 0)
-        least = jnp.minimum(self.least, top)
-        bulk = jnp.minimum(jax.vmap(_bulk_depth)(self.deeper), top - least)
-        # What is left keeps its sign, and so still says whether to prolong an episode.
-        shift = jnp.maximum(top - 1.5 * bulk, 0) + jnp.minimum(top + 0.5 * bulk, 0)
-        low = jnp.maximum(least, top - 2**_GAP * bulk)
-        return RewardSpan(jnp.full_like(low, top), low, least, jnp.where(bulk > 0, shift, 0))
+    def episode_length(self) -> Float[Array, ""]:
+        longest = self.baseline.longest.astype(jnp.float32)
+        return jnp.fmin(self.reaching[:, 0].sum() / self.episodes, longest)
 
 
-def scaled_rewards(
-    scale: RewardScale, heads: Heads, rollout: Rollout, share: Float[Array, ""]
-) -> tuple[RewardScale, Float[Array, "L N K"]]:
-    """The statistics with this round, which is `share` of all, and every step's reward by head.
+class Rewards(NamedTuple):
+    centred: Float[Array, "L N"]
+    """Less the baseline."""
+    centre: Callable[..., Array]
+    """What centres other steps, from their rewards, times and ends."""
+    treated: Float[Array, "L N K"]
+    """For each head, in its unit."""
+    unit: Float[Array, " K"]
+    fading: Float[Array, ""]
+    """The share of a running statistic that this round replaces."""
 
-    A shift that is taken from each step is paid back where an episode ends early, for the steps
-    that the longest one had left. That leaves the best policy as it was (Ng et al., 1999).
+
+def treat(
+    state: RewardState,
+    rollout: Rollout,
+    inputs: Float[Array, "L N F"],
+    acted: int,
+    heads: Heads,
+    discount: Float[Array, ""],
+    constants: Constants,
+) -> tuple[RewardState, Rewards]:
+    """`inputs` are those of the model of rare rewards."""
+    steps, head, shape = rollout.steps, rollout.policy.head, rollout.time.shape
+    # A step that a simulator spent on a reset comes as an episode that is dropped at once.
+    idle = rollout.cut & (rollout.time < 1)
+    baseline = state.baseline.after(
+        steps.reward, rollout.time, rollout.ends, idle, constants.fading
+    )
+    centre = functools.partial(baseline.centred, discount=discount)
+    centred = jnp.where(idle, 0, centre(steps.reward, rollout.time, rollout.ends))
+    fading = jnp.minimum(
+        constants.fading, shape[0] / (constants.several * state.episode_length.clip(1))
+    )
+    state = _with_sizes(state._replace(baseline=baseline), centred, rollout, fading)
+    state = state._replace(bound=_bounds(state, heads, constants))
+
+    rows = inputs.reshape(centred.size, -1)
+    rare, chances = state.rare.after(rows, centred.ravel(), acted, constants)
+    excess = rare.size - rare.size.clip(-state.bound[GREEDY], state.bound[GREEDY])
+    # What is likely when it happens needs no model, since the bound alone outweighs the rest.
+    excess *= (1 - state.rare.foreseen / constants.rare_chance).clip(0)
+    expected = state.rare.expected(chances, excess, constants).reshape(*shape, 1)
+    own = jax.nn.one_hot(jnp.broadcast_to(head, shape), len(state.bound), dtype=bool)
+    # Where an episode expects more than the bound, the model's errors would drown the rest.
+    mass = (jnp.abs(expected) * own).sum((0, 1)) / own.sum((0, 1), jnp.float32).clip(1)
+    expected *= (state.bound / jnp.maximum(state.episode_length * mass, state.bound))[None, None]
+    bound = state.bound[None, None]
+    reward = centred[..., None].clip(-bound, bound) + expected.clip(-bound, bound)
+
+    earned = reward.sum(axis=-1, where=own)
+    state = _with_returns(state._replace(rare=rare), earned, rollout, own, heads)
+    unit = jnp.maximum(state.typical, constants.peak_share * state.peak).clip(_TINY)
+    return state, Rewards(centred, centre, reward / unit[None, None], unit, fading)
+
+
+def luck(
+    state: RewardState,
+    rollout: Rollout,
+    inputs: Float[Array, "L N F"],
+    steps: int,
+    discount: Float[Array, ""],
+    constants: Constants,
+) -> Float[Array, "L N"]:
+    """By how much each step's rare reward, past the greedy head's bound, beat its expectation.
+
+    A reward is rare here if so many `steps` would meet fewer of its class than the model holds.
     """
-    steps, share = rollout.steps, share.clip(_SLOWEST)
-    own = jax.nn.one_hot(rollout.policy.head, len(heads.share), dtype=bool)[None]
-    own, ends = jnp.broadcast_to(own, (len(steps.reward), *own.shape[1:])), rollout.ends
-    scale = _with_round(scale, rollout, own, share)
-    span = scale.span
-    # If every step costs the same, values that count the steps would drown what an action changes.
-    toll = (span.least == span.top) & (span.top < 0) & ~heads.tempers
-    span = span._replace(shift=jnp.where(toll, span.top, span.shift))
-
-    def refund(steps_left: Int[Array, "... 1"]) -> Float[Array, "... K"]:
-        gamma, shift = (jnp.expand_dims(x, range(steps_left.ndim - 1)) for x in rates)
-        return shift * gamma * discounted_steps(gamma, steps_left.clip(0))
-
-    rates, reward = (heads.gamma, span.shift), steps.reward[..., None]
-    lost = jnp.where(ends[..., None], refund((scale.longest - 1 - rollout.time)[..., None]), 0)
-    reward = jnp.where(
-        heads.tempers[None, None],
-        jnp.maximum(reward, span.low[None, None]) - span.shift[None, None],
-        reward - span.shift[None, None] - lost,
+    rare, bound, shape = state.rare, state.bound[GREEDY], rollout.time.shape
+    centred = state.baseline.centred(rollout.steps.reward, rollout.time, rollout.ends, discount)
+    is_rare = (rare.events > 1) & (rare.foreseen * steps < constants.rare_events)
+    is_rare &= jnp.abs(rare.size) > bound
+    excess = jnp.where(is_rare, rare.size - rare.size.clip(-bound, bound), 0)
+    chances = rare.chances(inputs.reshape(centred.size, -1))
+    expected = rare.expected(chances, excess, constants).reshape(shape)
+    return (
+        jnp.where(is_rare[class_of(centred)], centred - centred.clip(-bound, bound), 0) - expected
     )
-    ever = jnp.maximum(
-        span.shift - span.least, jnp.abs(refund(scale.longest - scale.shortest[None]))
+
+
+def _with_sizes(
+    state: RewardState,
+    centred: Float[Array, "L N"],
+    rollout: Rollout,
+    fading: Float[Array, ""],
+) -> RewardState:
+    counts = jnp.zeros(state.reaching.shape, jnp.int32)
+    counts = counts.at[rollout.policy.head[None], octaves_reached(jnp.abs(centred))].add(1)
+    reaching = jax.lax.cumsum(counts, axis=1, reverse=True).astype(jnp.float32)
+    ended = rollout.steps.ended[1:].sum(dtype=jnp.float32)
+    return state._replace(
+        reaching=(1 - fading) * state.reaching + reaching,
+        episodes=(1 - fading) * state.episodes + ended,
     )
-    now = jnp.abs(reward).max(axis=(0, 1), where=own, initial=0)
-    outliers = jnp.where(heads.tempers, 0, jnp.where(heads.forgets, now, ever))
-    scale = _with_returns(
-        scale, jnp.maximum(span.peak, outliers), reward, rollout, heads, own, share
-    )
-    return scale, reward / scale.unit[None, None]
 
 
-def forgiving(
-    rewards: Float[Array, "L N K"], span: RewardSpan, share: Float[Array, " K"]
-) -> Float[Array, "L N K"]:
-    """Without this `share` of each penalty. The peak is kept, so mere costs stay as they are."""
-    peak = jnp.maximum(span.top - span.shift, (1 - share) * (span.shift - span.low))
-    gain = jnp.where(peak > 0, span.peak / peak, 1)
-    return gain[None, None] * (rewards - share[None, None] * rewards.clip(max=0))
+def _bounds(state: RewardState, heads: Heads, constants: Constants) -> Float[Array, " K"]:
+    """An episode's worth of rewards of the *ordinary size*, a power of two that few pass.
 
-
-def _with_round(
-    scale: RewardScale, rollout: Rollout, own: Bool[Array, "L N K"], share: Float[Array, ""]
-) -> RewardScale:
-    reward, lengths = rollout.steps.reward, rollout.time + 1
-    top = jnp.maximum(scale.top, reward.max())
-    least = jnp.broadcast_to(reward[..., None], own.shape).min((0, 1), where=own, initial=jnp.inf)
-    counts = jnp.zeros((own.shape[-1], OCTAVES + 1), jnp.int32)
-    counts = counts.at[rollout.policy.head[None], octaves_reached(top - reward)].add(1)
-    deeper = jax.lax.cumsum(counts, axis=1, reverse=True).astype(jnp.float32)
-    # A new top deepens every earlier step by at least its rise.
-    risen = octaves_reached(jnp.where(scale.top > -jnp.inf, top - scale.top, 0))
-    earlier = jnp.where((jnp.arange(OCTAVES, dtype=jnp.int32) < risen)[None], 1, scale.deeper)
-    change = jnp.where(deeper[:, :1] > 0, deeper[:, 1:] / deeper[:, :1] - earlier, 0)
-    return scale._replace(
-        top=top,
-        least=jnp.minimum(scale.least, least),
-        deeper=earlier + share * change,
-        shortest=lengths.min(where=rollout.ends, initial=scale.shortest),
-        longest=jnp.maximum(scale.longest, lengths.max()),
-    )
+    So a reward that is clipped still outweighs all the ordinary ones of its episode.
+    """
+    length = state.episode_length
+    few = state.reaching[:, 0] / (heads.ordinary_steps + heads.ordinary_episodes * length)
+    reached = state.reaching[:, 1:] >= few.clip(constants.several)[:, None]
+    octave: Int[Array, " K"] = reached.sum(axis=1, dtype=jnp.int32) + LOWEST_OCTAVE
+    return (length + constants.several) * jnp.ldexp(jnp.float32(1), octave).clip(_TINY)
 
 
 def _with_returns(
-    scale: RewardScale,
-    peak: Float[Array, " K"],
-    reward: Float[Array, "L N K"],
+    state: RewardState,
+    reward: Float[Array, "L N"],
     rollout: Rollout,
-    heads: Heads,
     own: Bool[Array, "L N K"],
-    share: Float[Array, ""],
-) -> RewardScale:
-    # When a shift or an outlier is set aside, the sums that held it shrink with the peak.
-    shrink = jnp.where(peak < scale.peak, peak / scale.peak, 1)
-    first = scale.running * shrink[None]
-    begins = rollout.steps.ended[:-1, :, None]
-    running, sums = episode_sums(first, begins, jnp.where(own, reward, 0), heads.gamma[None])
+    heads: Heads,
+) -> RewardState:
+    """What lies past the bound is forgotten at once, should the bound fall."""
+    head, bound = rollout.policy.head, state.bound
+    now = jnp.where(own, jnp.abs(reward)[..., None], 0).max(axis=(0, 1))
+    peak = jnp.maximum(state.peak, now).clip(_TINY, 2 * bound)
+    first = state.running.clip(-bound[head], bound[head])
+    running, sums = episode_sums(first, rollout.steps.ended[:-1], reward, heads.gamma[head])
     # Dividing first keeps the squares of very large or very small rewards within float32.
-    size = jnp.where(peak > 0, peak, 1)
-    before = (scale.typical * shrink / size) ** 2
-    now = ((sums / size[None, None]) ** 2).mean(axis=(0, 1), where=own)
-    square = jnp.where(own.any(axis=(0, 1)), (1 - share) * before + share * now, before)
-    return scale._replace(running=running, typical=size * jnp.sqrt(square), peak=peak)
-
-
-def _bulk_depth(deeper: Float[Array, " OCTAVES"]) -> Float[Array, ""]:
-    """The first power of two that most depths lie under and an empty gap follows, or infinity."""
-    under = deeper[0] - deeper
-    parts = (deeper <= 0.5) & (under > 0.05 * deeper[0]) & (in_gap(deeper, _GAP) <= 0.01 * under)
-    depth = jnp.ldexp(jnp.float32(1), parts.argmax().astype(jnp.int32) + LOWEST_OCTAVE)
-    return jnp.where(parts.any(), depth, jnp.inf)
+    before = (jnp.minimum(state.typical, bound) / peak) ** 2
+    square = ((sums / peak[head][None])[..., None] ** 2 * own).sum(axis=(0, 1))
+    share = 1 / state.reaching[:, 0].clip(1)
+    square = before + share * (square - own.sum(axis=(0, 1), dtype=jnp.float32) * before)
+    return state._replace(peak=peak, running=running, typical=peak * jnp.sqrt(square.clip(0)))

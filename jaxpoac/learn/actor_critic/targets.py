@@ -11,20 +11,23 @@ def gae(
     ends: Bool[Array, "L N"],
     cut: Bool[Array, "L N"],
     gamma: Float[Array, ""],
-    gae_lambda: Float[Array, ""],
+    traces: Float[Array, "L N"],
 ) -> Float[Array, "L N"]:
-    """Generalised advantage estimation (Schulman et al., 2016): `A = δ + γλ·A'`.
+    """Generalised advantage estimation (Schulman et al., 2016): `A = δ + γλ'·A'`.
 
+    Each step has its own λ, its *trace*, as in V-trace (Espeholt et al., 2018).
     Nothing follows a step that `ends` its episode. A step after which one was `cut` has no
     advantage, so the step before it bootstraps from the last observation that was recorded.
     """
     errors = reward + gamma * jnp.where(ends, 0, value[1:]) - value[:-1]
 
-    def back_up(later: Array, step: tuple[Array, Array, Array]) -> tuple[Array, Array]:
-        error, ends, cut = step
-        return (jnp.where(cut, 0, error + jnp.where(ends, 0, gamma * gae_lambda * later)),) * 2
+    def back_up(later: Array, step: tuple[Array, ...]) -> tuple[Array, Array]:
+        error, ends, cut, trace = step
+        advantage = jnp.where(cut, 0, error + jnp.where(ends, 0, gamma * later))
+        return trace * advantage, advantage
 
-    return jax.lax.scan(back_up, jnp.zeros_like(value[-1]), (errors, ends, cut), reverse=True)[1]
+    rows = errors, ends, cut, traces
+    return jax.lax.scan(back_up, jnp.zeros_like(value[-1]), rows, reverse=True)[1]
 
 
 def best_returns(
@@ -46,16 +49,16 @@ def best_returns(
 
 
 def standardized(
-    advantages: Float[Array, "L N K"], own: Bool[Array, "L N K"], floor: Float[Array, ""]
-) -> Float[Array, "L N"]:
-    """Each step's advantage, by the mean and deviation of its own head's.
+    advantages: Float[Array, "L N K"], weight: Float[Array, "L N K"], floor: Float[Array, ""]
+) -> Float[Array, "L N K"]:
+    """By each head's weighted mean and deviation.
 
     `floor` is added to the deviation, so that noise is not blown up where nothing is left to learn.
     """
-    mean, deviation = (
-        moment(advantages, (0, 1), where=own, keepdims=True) for moment in (jnp.mean, jnp.std)
-    )
-    return ((advantages - mean) / (deviation + floor)).sum(axis=-1, where=own)
+    shares = weight / weight.sum(axis=(0, 1), keepdims=True).clip(1e-9)
+    advantages -= (shares * advantages).sum(axis=(0, 1), keepdims=True)
+    deviation = jnp.sqrt((shares * advantages**2).sum(axis=(0, 1), keepdims=True))
+    return advantages / (deviation + floor + 1e-8)
 
 
 def explained_variance(

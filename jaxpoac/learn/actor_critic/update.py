@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -13,28 +14,36 @@ from jaxpoac.core import scopes
 from jaxpoac.core.linalg import unbatched
 from jaxpoac.core.pytrees import pytree_dataclass, select, static, take
 from jaxpoac.core.sharding import Devices
-from jaxpoac.learn.actor_critic import losses
-from jaxpoac.learn.actor_critic.bonuses import BonusBatch
-from jaxpoac.learn.actor_critic.exploration import Exploration
-from jaxpoac.learn.actor_critic.heads import GREEDY, POLISHES, Heads
+from jaxpoac.learn.actor_critic import losses, rewards
+from jaxpoac.learn.actor_critic.bonuses import Bonus, BonusBatch, standardized_bonus
+from jaxpoac.learn.actor_critic.constants import Constants
+from jaxpoac.learn.actor_critic.coverage import Visits
+from jaxpoac.learn.actor_critic.heads import GREEDY, Heads, Schedule
+from jaxpoac.learn.actor_critic.imitation import Imitation
+from jaxpoac.learn.actor_critic.lessons import lessons_of
 from jaxpoac.learn.actor_critic.optimizers import DefaultOptimizer, OwnOptimizer
-from jaxpoac.learn.actor_critic.penalties import COUNTS_FROM, Penalties
-from jaxpoac.learn.actor_critic.rewards import RewardScale, RewardSpan, forgiving, scaled_rewards
-from jaxpoac.learn.actor_critic.targets import best_returns, explained_variance, gae, standardized
+from jaxpoac.learn.actor_critic.rare_rewards import model_inputs
+from jaxpoac.learn.actor_critic.replay import Replay
+from jaxpoac.learn.actor_critic.rewards import Rewards, RewardState
+from jaxpoac.learn.actor_critic.shares import Progress
+from jaxpoac.learn.actor_critic.targets import explained_variance
 from jaxpoac.learn.actor_critic.warm_start import WarmStart, warm_start
 from jaxpoac.learn.collection.parallel_envs import Rollout
 from jaxpoac.learn.search import Algorithm, Finding, Round
 from jaxpoac.networks.architecture import Architecture
-from jaxpoac.networks.network import Network, Prediction, blank_variables, of_head, predict
+from jaxpoac.networks.network import Network, Prediction, blank_variables, predict
 from jaxpoac.networks.policy import NetworkPolicy
 from jaxpoac.networks.reader import Reader, Sequences
 from jaxpoac.networks.scaling import Scaler
 
-_DISTANT = 0.2
-"""A horizon is distant if a head discounts it below this."""
-_ROUNDING = 1e-5
 _WARM_ROUNDS = 100
 """For how many rounds a saved policy's scaler counts."""
+
+
+class Exploration(NamedTuple):
+    bonus: Any
+    progress: Progress
+    imitation: Imitation
 
 
 class TrainState(NamedTuple):
@@ -43,10 +52,8 @@ class TrainState(NamedTuple):
     optimizer_state: Any
     scaler: Scaler
     scaler_rounds: Int[Array, ""]
-    exploration: Any
-    """An `ExplorationState`, if there are explorers."""
-    reward_scale: RewardScale
-    penalties: Penalties
+    rewards: RewardState
+    exploration: Exploration | None
 
 
 class Sizes(NamedTuple):
@@ -54,6 +61,7 @@ class Sizes(NamedTuple):
     epochs: int
     minibatches: int
     horizon: int
+    reach: int
     devices: Devices = Devices()
 
 
@@ -61,20 +69,17 @@ class Sizes(NamedTuple):
 class ActorCritic(Algorithm):
     reader: Reader
     """Its scaler and its variables are filled in from the state."""
-    heads: Heads
+    schedule: Schedule
     weights: losses.LossWeights
-    advantage_floor: Float[Array, ""]
-    imitation_margin: Float[Array, ""]
-    """In deviations of the greedy head's returns. A smaller surplus may be luck."""
+    discount: Float[Array, ""]
     optimizer: DefaultOptimizer | OwnOptimizer
-    exploration: Exploration | None
+    bonus: Bonus | None
     network: Network = static()
     terms: tuple[losses.LossTerm, ...] = static()
     parts: Architecture = static()
     sizes: Sizes = static()
     name: str = static()
     candidate_names: tuple[str, ...] = static()
-    """Two for each head that can be returned."""
     start: WarmStart | None = None
 
     version: ClassVar[int] = 3
@@ -83,20 +88,26 @@ class ActorCritic(Algorithm):
         *("explained_variance", "grad_norm"),
     )
 
+    @property
+    def constants(self) -> Constants:
+        return self.weights.constants
+
     def init(self, key: PRNGKeyArray) -> TrainState:
         # An initialiser may factorise, as an orthogonal one does.
         draw = unbatched(functools.partial(blank_variables, network=self.network))
         cold = draw(key, self.reader), self.reader.scaler
         variables, scaler = cold if self.start is None else self.start
-        counts = self.sizes.envs, self.network.heads
+        reader, sizes, heads = self.reader.filled(scaler, variables), self.sizes, self.network.heads
+        first = reader.inputs(reader.first(reader.observations.blank()))
+        features = jax.eval_shape(self.network.apply, variables["network"], first).features.size
+        inputs = self._acted + features
         return TrainState(
             variables,
             self.optimizer.build().init(_trained(variables)),
             scaler,
             jnp.int32(0 if self.start is None else _WARM_ROUNDS),
-            self.exploration and self.exploration.init(jax.random.fold_in(key, 2), *counts),
-            RewardScale.blank(*counts),
-            Penalties.blank(self.network.heads),
+            RewardState.blank(sizes.envs, heads, sizes.reach, inputs, self.constants),
+            self._unexplored(jax.random.fold_in(key, 2), reader) if heads > 1 else None,
         )
 
     def starting_from(self, policy: Any) -> "ActorCritic":
@@ -121,58 +132,68 @@ class ActorCritic(Algorithm):
 
     def assign(self, state: TrainState, progress: Float[Array, ""]) -> Int[Array, " N"]:
         """Each environment's head in a learning round."""
-        if self.exploration is None:
+        if state.exploration is None:
             return jnp.full(self.sizes.envs, GREEDY, jnp.int32)
-        return self.heads.assign(self.sizes.envs, progress, state.exploration.gains.level)
+        heads = self.schedule.at(progress, self.constants)
+        return state.exploration.progress.assign(heads, self.sizes.envs)
 
-    def reward_span(self, state: TrainState) -> RewardSpan:
-        return take(state.reward_scale.span, GREEDY)
-
-    def penalties(self, state: TrainState) -> Float[Array, "F 2"]:
-        return state.penalties.by_candidate()[: self.candidate_count]
+    def luck(self, state: TrainState, rollout: Rollout, steps: int) -> Float[Array, "L N"]:
+        """What each step's reward owes to a rare event, or to the lack of one."""
+        scaled = state.scaler.scale(rollout.steps.carry.vector)
+        sequences = self.reader.sequences(rollout.start, rollout.steps, scaled)
+        found = self._predict(state.variables, state.scaler, sequences)
+        inputs = self._rare_inputs(self.sizes.devices.steps(found, self.sizes.envs), rollout)
+        return rewards.luck(state.rewards, rollout, inputs, steps, self.discount, self.constants)
 
     def update(
         self, state: TrainState, key: PRNGKeyArray, evidence: Round
     ) -> tuple[TrainState, Finding]:
-        progress = evidence.index.astype(jnp.float32) / evidence.total
-        now = dataclasses.replace(self, heads=self.heads.at(progress))
-        return now._update(state, key, evidence.episodes, evidence.index, progress)
-
-    def _update(
-        self, state: TrainState, key: PRNGKeyArray, rollout: Rollout, index: Array, progress: Array
-    ) -> tuple[TrainState, Finding]:
+        rollout, constants, devices = evidence.episodes, self.constants, self.sizes.devices
+        heads = self.schedule.at(evidence.index.astype(jnp.float32) / evidence.total, constants)
         vectors, seen = rollout.steps.carry.vector, state.scaler_rounds
         share = 1 / (seen + 1).astype(jnp.float32)
-        devices = self.sizes.devices
         scaler = state.scaler.after(devices.rows(vectors[:-1]), share, self.reader.real_entries)
         # The first round's policy is uniform, so its inputs may be scaled after the event.
         acted_on = select(seen == 0, scaler, state.scaler)
         sequences = self.reader.sequences(rollout.start, rollout.steps, acted_on.scale(vectors))
+        before = devices.steps(self._predict(state.variables, acted_on, sequences), self.sizes.envs)
 
-        state, bonuses = self._bonuses(
-            state, jax.random.fold_in(key, 2), rollout, sequences, index, progress
+        inputs = self._rare_inputs(before, rollout)
+        statistics, paid = rewards.treat(
+            state.rewards, rollout, inputs, self._acted, heads, self.discount, constants
         )
-        reward_share = 1 / (index + 1).astype(jnp.float32)
-        scale, rewards = scaled_rewards(state.reward_scale, self.heads, rollout, reward_share)
-        state = state._replace(reward_scale=scale)
-        before = self._predict(state.variables, acted_on, sequences)
-        before, bonuses = devices.steps(before, self.sizes.envs), devices.divided(bonuses, 1)
-        paid = forgiving(rewards, scale.span, self.heads.forgiven(progress))
-        paid = paid * self.heads.reward_weight[None, None] + bonuses
-        batch, explained, typical = self._labelled(state, rollout, sequences, before, rewards, paid)
-        own = jax.nn.one_hot(batch.head, self.network.heads, dtype=bool) & (progress >= COUNTS_FROM)
-        excess = scale.span.low[None, None] - rollout.steps.reward[..., None]
-        penalties = state.penalties.after(excess, own, typical, rollout.steps.ended[1:])
+        state = state._replace(rewards=statistics)
+        state, bonus = self._explored(state, jax.random.fold_in(key, 2), evidence, sequences, heads)
+        batch = self._labelled(state, rollout, sequences, before, paid, bonus, heads)
+        targets, shown = batch.lessons.value_target[..., GREEDY], batch.head == GREEDY
+        explained = explained_variance(before.values[:-1, :, GREEDY], targets, shown)
+        # A minibatch draws on every environment, so the devices exchange their steps once.
+        steps, batch = devices.whole(devices.divided((sequences.but_last().steps, batch), axis=1))
+        played = Sequences(steps, devices.whole(sequences.start)), batch
+        if (own := state.exploration) is not None:
+            reader = self.reader.filled(acted_on, state.variables)
+            greedy = before.values[..., GREEDY], heads.gamma[GREEDY]
+            imitation, played = own.imitation.joined(
+                jax.random.fold_in(key, 3), reader, rollout, paid, *greedy, played, constants
+            )
+            state = state._replace(exploration=own._replace(imitation=imitation))
 
-        weights = self.weights._replace(
-            entropy_coef=self.heads.entropy_weights(progress),
-            imitation_coef=jnp.where(progress < POLISHES, self.weights.imitation_coef, 0),
-        )
-        state, figures = self._descend(state, key, acted_on, sequences.but_last(), batch, weights)
+        weights = self.weights._replace(entropy_coef=heads.entropy)
+        state, figures = self._descend(state, key, acted_on, *played, weights)
         sums = [leaf.sum() for leaf in jax.tree.leaves(state.variables)]
         finding = Finding.of(jnp.nan, jnp.isfinite(jnp.stack(sums)).all())
         finding = finding._replace(diagnostics=figures | {"explained_variance": explained})
-        return state._replace(scaler=scaler, scaler_rounds=seen + 1, penalties=penalties), finding
+        return state._replace(scaler=scaler, scaler_rounds=seen + 1), finding
+
+    @property
+    def _acted(self) -> int:
+        distribution = self.network.distribution
+        return jax.eval_shape(distribution.encode, distribution.space.blank()).size
+
+    def _rare_inputs(self, found: Prediction, rollout: Rollout) -> Float[Array, "L N F"]:
+        features, action = _rows((found.features[:-1], rollout.steps.action))
+        inputs = model_inputs(features, jax.vmap(self.network.distribution.encode)(action))
+        return inputs.reshape(*rollout.time.shape, -1)
 
     def _predict(
         self, variables: dict[str, Any], scaler: Scaler, sequences: Sequences, action: Any = None
@@ -183,32 +204,44 @@ class ActorCritic(Algorithm):
             self.network, variables["network"], *self.sizes.devices.rows((inputs, action))
         )
 
+    def _unexplored(self, key: PRNGKeyArray, reader: Reader) -> Exploration:
+        sizes, constants = self.sizes, self.constants
+        streams = math.ceil(sizes.envs * constants.replayed_share)
+        replay = Replay.blank(reader, sizes.reach, sizes.envs, constants.kept_episodes, streams)
+        bonus = None if self.bonus is None else jax.tree.map(jnp.asarray, self.bonus.init(key))
+        progress = Progress.blank(self.network.heads)
+        return Exploration(bonus, progress, Imitation(replay, jnp.float32(0)))
+
     @jax.named_scope(scopes.BONUS)
-    def _bonuses(
+    def _explored(
         self,
         state: TrainState,
         key: PRNGKeyArray,
-        rollout: Rollout,
+        evidence: Round,
         sequences: Sequences,
-        index: Int[Array, ""],
-        progress: Float[Array, ""],
-    ) -> tuple[TrainState, Float[Array, "L N K"]]:
-        """The next state, and what each step pays each head."""
-        steps = rollout.steps
-        if self.exploration is None:
-            return state, jnp.zeros((*steps.reward.shape, 1), jnp.float32)
-        now, later = (take(steps.observation, rows) for rows in (slice(-1), slice(1, None)))
-        batch = BonusBatch(
-            *(now, steps.action, steps.reward, later, steps.ended[1:], rollout.time),
-            *(steps.carry.vector[1:], sequences.steps.scaled[1:]),
-        )
-        # A bonus flattens its steps, which stay divided only if time is.
-        batch = self.sizes.devices.divided(self.sizes.devices.divided(batch, axis=1))
-
-        after, pay = self.exploration.update(
-            state.exploration, key, self.heads, rollout, batch, index, progress
-        )
-        return state._replace(exploration=after), pay
+        heads: Heads,
+    ) -> tuple[TrainState, Float[Array, "L N"]]:
+        """The next state, and each step's standardised bonus."""
+        rollout, own, devices = evidence.episodes, state.exploration, self.sizes.devices
+        steps, bonus = rollout.steps, jnp.zeros_like(rollout.returns)
+        if own is None:
+            return state, bonus
+        if self.bonus is not None:
+            now, later = (take(steps.observation, rows) for rows in (slice(-1), slice(1, None)))
+            batch = BonusBatch(
+                *(now, steps.action, steps.reward, later, steps.ended[1:], rollout.time),
+                *(steps.carry.vector[1:], sequences.steps.scaled[1:]),
+            )
+            # A bonus flattens its steps, which stay divided only if time is.
+            batch = devices.divided(devices.divided(batch, axis=1))
+            visits, bonus = self.bonus.update(own.bonus, key, batch)
+            own, curious = own._replace(bonus=visits), heads.curious[rollout.policy.head]
+            bonus = standardized_bonus(
+                devices.divided(bonus, 1), steps.ended[1:], curious, self.constants
+            )
+        discovered = own.bonus.discovered if isinstance(own.bonus, Visits) else jnp.bool_(False)
+        progress = own.progress.after(rollout, discovered, evidence.index, self.constants)
+        return state._replace(exploration=own._replace(progress=progress)), bonus
 
     def _labelled(
         self,
@@ -216,46 +249,29 @@ class ActorCritic(Algorithm):
         rollout: Rollout,
         sequences: Sequences,
         before: Prediction,
-        rewards: Float[Array, "L N K"],
-        paid: Float[Array, "L N K"],
-    ) -> tuple[losses.Minibatch, Float[Array, ""], Bool[Array, "L N"]]:
-        """Every step with its targets, the variance explained, and which actions were typical."""
-        steps, heads, shape = rollout.steps, self.heads, rollout.time.shape
-        values, flags = before.values, (rollout.ends, rollout.cut)
-        outlives = heads.tempers & (heads.gamma**self.sizes.horizon < _DISTANT)
-        passed = (steps.truncated[1:] & (rollout.time > 0))[..., None] & outlives[None, None]
-        advantages = jax.vmap(gae, (2, 2, None, 2, 0, 0), 2)(
-            paid,
-            values,
-            rollout.ends,
-            rollout.cut[..., None] | passed,
-            heads.gamma,
-            heads.gae_lambda,
+        paid: Rewards,
+        bonus: Float[Array, "L N"],
+        heads: Heads,
+    ) -> losses.Minibatch:
+        steps, shape, devices = rollout.steps, rollout.time.shape, self.sizes.devices
+        legal, ends = take(steps.carry.legal, slice(-1)), steps.ended[1:]
+        rows = devices.rows((before.outputs[:-1], legal, steps.action))
+        log_prob = losses.likelihoods(self.network.distribution, *rows).log_prob
+        figures = (
+            heads.pay(paid.treated, bonus, ends),
+            before.values,
+            devices.steps(log_prob, shape[1]),
         )
-        head = jnp.broadcast_to(rollout.policy.head, shape)
-        own, greedy_values = jax.nn.one_hot(head, len(heads.share), dtype=bool), values[..., GREEDY]
-        target = (advantages + values[:-1]).sum(axis=-1, where=own)
-
-        legal, span = take(steps.carry.legal, slice(-1)), self.reward_span(state)
-        devices = self.sizes.devices
-        outputs = of_head(*devices.rows((before.outputs[:-1], head)))
-        acted = self.network.distribution.likelihood(outputs, *devices.rows((legal, steps.action)))
-        later = sequences.steps.scaled[1:, :, : self.network.predicted]
-        best = best_returns(rewards[..., GREEDY], greedy_values, *flags, heads.gamma[GREEDY])
-        luck = jnp.sqrt(((best - greedy_values[:-1]) ** 2).mean(where=head == GREEDY))
-        batch = losses.Minibatch(
+        return losses.Minibatch(
             legal,
             steps.action,
-            head,
-            devices.steps(acted.log_prob, shape[1]),
-            standardized(advantages, own, self.advantage_floor),
-            target,
-            best - self.imitation_margin * luck,
-            (steps.reward.clip(span.low) - span.shift) / jnp.where(span.peak > 0, span.peak, 1),
-            jnp.where(steps.ended[1:, :, None], 0, later),
+            jnp.broadcast_to(rollout.policy.head, shape),
+            lessons_of(rollout, heads, *figures, self.constants.advantage_floor),
+            jnp.zeros(shape, bool),
+            jnp.full(shape, -jnp.inf, jnp.float32),
+            (paid.centred / state.rewards.peak[GREEDY]).clip(-1, 1),
+            jnp.where(ends[..., None], 0, sequences.steps.scaled[1:, :, : self.network.predicted]),
         )
-        typical = devices.steps(acted.log_prob + acted.entropy > -_ROUNDING, shape[1])
-        return batch, explained_variance(greedy_values[:-1], target, head == GREEDY), typical
 
     @jax.named_scope(scopes.GRADIENTS)
     def _descend(
@@ -268,13 +284,11 @@ class ActorCritic(Algorithm):
         weights: losses.LossWeights,
     ) -> tuple[TrainState, dict[str, Float[Array, ""]]]:
         """The gradient steps, and their mean diagnostics."""
-        # A minibatch draws on every environment, so the devices exchange their steps once.
-        devices = self.sizes.devices
-        steps, labelled = devices.whole(devices.divided((sequences.steps, labelled), axis=1))
+        devices, steps = self.sizes.devices, sequences.steps
         if not self.reader.needs_order:
             # Every step is then a sequence of its own.
             steps, labelled = take(_rows((steps, labelled)), None)
-        sequences = Sequences(steps, devices.whole(sequences.start))
+        sequences = Sequences(steps, sequences.start)
         optimizer, distribution = self.optimizer.build(), self.network.distribution
 
         def loss(params: Any, chosen: Int[Array, " B"]) -> tuple[Float[Array, ""], tuple]:
@@ -283,11 +297,15 @@ class ActorCritic(Algorithm):
             variables = _with(state.variables, params)
             found = self._predict(variables, scaler, sequences.of(chosen), batch.action)
             batch = devices.rows(batch)
-            own = of_head(found.outputs, batch.head)
-            acted = distribution.likelihood(own, batch.legal, batch.action)
-            given = losses.Outputs(distribution, found, acted, of_head(found.values, batch.head))
-            total = jnp.stack([term(given, batch, weights).mean() for term in self.terms]).sum()
-            shown, figures = batch.head == GREEDY, losses.step_diagnostics(given, batch, weights)
+            given = losses.Outputs.of(distribution, found, batch)
+            terms = (
+                jnp.where(batch.replayed, 0, term(given, batch, weights)) for term in self.terms
+            )
+            total = jnp.stack([term.mean() for term in terms]).sum()
+            if state.exploration is not None:
+                total += losses.self_imitation(given, batch, weights).mean()
+            shown = (batch.head == GREEDY) & ~batch.replayed
+            figures = losses.step_diagnostics(given, batch, weights)
             return total, (jax.tree.map(lambda x: x.sum(where=shown), figures), shown.sum())
 
         def descend(now: tuple[Any, Any], chosen: Int[Array, " B"]) -> tuple[tuple, tuple]:
@@ -307,10 +325,11 @@ class ActorCritic(Algorithm):
                 norm = jnp.float32(optax.tree.norm(gradient))
             return (optax.apply_updates(params, updates), optimizer_state), (*sums, norm)
 
+        # With the replay's streams the minibatches may not come out even, and an epoch skips a few.
         epochs, count = self.sizes.epochs, labelled.head.shape[1]
         orders = jax.vmap(lambda key: jax.random.permutation(key, count))(
             jax.random.split(key, epochs)
-        )
+        )[:, : count - count % self.sizes.minibatches]
         (params, optimizer_state), (sums, counts, norms) = jax.lax.scan(
             descend,
             (_trained(state.variables), state.optimizer_state),

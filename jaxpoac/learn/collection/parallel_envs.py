@@ -54,6 +54,8 @@ class Rollout(NamedTuple):
     """The steps after which we dropped an episode whose value goes on."""
     start: Cursor
     policy: Any
+    returns: Float[Array, "L N"]
+    """What each episode has earned by each of its steps, weighted for those that were dropped."""
 
     @property
     def ends(self) -> Bool[Array, "L N"]:
@@ -306,7 +308,7 @@ class ParallelEnvs:
         stopped = at_reach & (time > 0) if self.fades else jnp.zeros_like(at_reach)
         cut = jnp.where(at_reach, stopped, request.cuts & ~outcome.truncated) & ~outcome.terminated
         taken = jnp.broadcast_to((request.length > 0)[None], time.shape)
-        rollout = Rollout(steps, time, cut, request.cursor, request.policy)
+        rollout = Rollout(steps, time, cut, request.cursor, request.policy, returns)
         return Played(after, steps, taken, returns, ends & taken, rollout, info)
 
     def _returns(

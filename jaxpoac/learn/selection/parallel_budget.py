@@ -16,24 +16,38 @@ _EVALUATION_SHARE = 1 / 32
 """Of the budget, for each of the comparison and the measurement."""
 _MOST_EVALUATION_STEPS = 2**26
 """Of each. More would add nothing to a mean that is kept in float32."""
+_LEAST_COMPARED, _LEAST_MEASURED = 2, 4
+"""Environments."""
 _BYTES_PER_ENV, _LEAST_WIDE_ROUNDS = 2**23, 2000
+
+
+class Turn(NamedTuple):
+    """One policy's play after learning."""
+
+    envs: int
+    rounds: int
 
 
 class ParallelBudget(NamedTuple):
     batch: int
     learning_rounds: int
-    evaluated: int
-    """How many of the environments play in the comparison, and in the measurement."""
-    evaluation_rounds: int
-    """Of each of those two."""
+    candidates: int
+    trial: Turn
+    """Of each candidate."""
+    measurement: Turn
+    """Of the winner."""
     reach: int
     """The horizon or, if sooner, where the discount has made rewards negligible."""
     fades: bool
     """Whether it is the latter."""
 
     @property
+    def comparing_rounds(self) -> int:
+        return self.candidates * self.trial.rounds
+
+    @property
     def rounds(self) -> int:
-        return self.learning_rounds + 2 * self.evaluation_rounds
+        return self.learning_rounds + self.comparing_rounds + self.measurement.rounds
 
 
 def default_batch(
@@ -72,16 +86,16 @@ class Rounds(NamedTuple):
         return self._divided(steps, batch).learning_rounds * self.length >= _LEAST_STEPS_PER_ENV
 
     def divide(self, steps: int, batch: int, devices: int = 1) -> ParallelBudget:
-        steps, batch = check_steps(steps), check_count("batch", batch, 2 * self.candidates)
-        if batch % self.candidates:
-            raise InputError(f"batch must be a multiple of {self.candidates}, not {batch}.")
+        steps, batch = check_steps(steps), check_count("batch", batch, _LEAST_MEASURED)
         if batch % devices:
             raise InputError(
                 f"`devices` is {devices}, and must divide `batch`, which is {batch:,}."
             )
         budget = self._divided(steps, batch)
         if not self.pays(steps, batch):
-            enough = 4 * self.candidates * (budget.reach + self.length)
+            enough = (_LEAST_COMPARED * self.candidates + _LEAST_MEASURED) * (
+                budget.reach + self.length
+            )
             enough += (math.ceil(_LEAST_STEPS_PER_ENV / self.length) + 3) * batch * self.length
             enough = math.ceil(enough / (1 - 2 * _EVALUATION_SHARE))
             # Where the shortest run would take billions of steps, the batch is at fault.
@@ -105,10 +119,14 @@ class Rounds(NamedTuple):
             int(min(self.horizon, fading)),
             min(int(steps * _EVALUATION_SHARE), _MOST_EVALUATION_STEPS),
         )
-        # Episodes that begin in the last `reach` steps do not count, so few environments play long.
-        evaluated = min(max(each // (4 * reach) // candidates * candidates, 2 * candidates), batch)
-        evaluation_rounds = max(each // (evaluated * length), -(-reach // length))
-        learning_rounds = (steps - 2 * evaluated * evaluation_rounds * length) // (batch * length)
+        least_rounds = -(-reach // length)
+
+        def turn(steps: int, least: int) -> Turn:
+            envs = min(max(steps // (least_rounds * length), least), batch)
+            return Turn(envs, max(steps // (envs * length), least_rounds))
+
+        trial, last = turn(each // candidates, _LEAST_COMPARED), turn(each, _LEAST_MEASURED)
+        left = steps - (candidates * math.prod(trial) + math.prod(last)) * length
         return ParallelBudget(
-            batch, learning_rounds, evaluated, evaluation_rounds, reach, fading <= self.horizon
+            batch, left // (batch * length), candidates, trial, last, reach, fading <= self.horizon
         )

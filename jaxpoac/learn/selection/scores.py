@@ -1,16 +1,9 @@
-"""The returns of finished episodes, and the choice that rests on them."""
+"""The returns of finished episodes."""
 
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
-
-_CONVINCING, _LIKELY = 2.0, 1.0
-"""By how many standard errors a challenger must lead. Long episodes are few, so the first alone
-would often keep a poor leader."""
-
-TRUE, UNSHIFTED, CLIPPED = VIEWS = range(3)
-"""A return as it is; less the shift common to all rewards; and also with outliers clipped."""
+from jaxtyping import Array, Bool, Float
 
 
 class Scores(NamedTuple):
@@ -42,28 +35,6 @@ class Scores(NamedTuple):
         squares = self.squares + other.squares + change**2 * self.episodes * share
         return Scores(episodes, self.mean + share * change, squares)
 
-
-def winner(
-    scores: Scores,
-    handicaps: Float[Array, " F"],
-    reward_range: Float[Array, ""],
-    order: tuple[int, ...],
-) -> Int[Array, ""]:
-    """The first of `order`, unless later ones in turn beat the leader. `scores` is `[VIEWS,F]`.
-
-    Where the true returns cannot tell two apart, two kinds of noise are set aside: that of the
-    episodes' lengths, which a shift multiplies, and that of the leader's own huge penalties.
-    A likely lead is then enough if returns are sums of small rewards. Where one step can outweigh
-    their deviation, they may be skewed, and a few episodes understate the error.
-    """
-    leader, errors = jnp.int32(order[0]), scores.standard_error
-    means = scores.mean - handicaps[None]
-    deviation = jnp.sqrt(scores.squares / scores.episodes)[UNSHIFTED, leader]
-    enough = jnp.where(reward_range < deviation, _LIKELY, _CONVINCING)
-    for challenger in order[1:]:
-        leads = means[:, challenger] - means[:, leader]
-        margin = _CONVINCING * jnp.hypot(errors[TRUE, challenger], errors[TRUE, leader])
-        finer = enough * jnp.hypot(errors[UNSHIFTED, challenger], errors[CLIPPED, leader])
-        beats = (leads[TRUE] > margin) | ((leads[TRUE] > -margin) & (leads[UNSHIFTED] > finer))
-        leader = jnp.where(beats, challenger, leader)
-    return leader
+    def faded(self, kept: Float[Array, "*#G"]) -> "Scores":
+        """Each episode counts for `kept` of what it did."""
+        return Scores(kept * self.episodes, self.mean, kept * self.squares)

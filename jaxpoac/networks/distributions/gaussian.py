@@ -39,6 +39,11 @@ class _Frame(NamedTuple):
         z: Any = (action - self.centre) / self.unit
         return z if self.curved is None else jnp.where(self.curved, jnp.arcsinh(z), z)
 
+    def log_slope(self, z: Float[Array, "N A"]) -> Float[Array, "N A"]:
+        """Of the action, by z."""
+        bend = 0 if self.curved is None else self.curved * (jnp.logaddexp(z, -z) - math.log(2))
+        return jnp.log(jnp.float32(self.unit)) + bend
+
 
 @dataclasses.dataclass(frozen=True)
 class Gaussian:
@@ -78,14 +83,16 @@ class Gaussian:
     def likelihood(self, outputs: Outputs, legal: Legal, action: Array) -> Likelihood:
         """An action at a bound has the probability of the whole tail beyond it.
 
-        The log density leaves out a constant. The barrier keeps the mean within the bounds.
+        The barrier keeps the mean within the bounds.
         """
         (mean, log_deviation), frame = self._law(outputs), self._frame(outputs)
         action = flattened(action, self.space.shape)
-        score = (frame.inward(action) - mean) * jnp.exp(-log_deviation)
+        z = frame.inward(action)
+        score = (z - mean) * jnp.exp(-log_deviation)
         tail = log_ndtr(jnp.where(action <= frame.low, score, -score))
         at_bound = (action <= frame.low) | (action >= frame.high)
-        logs = jnp.where(at_bound, tail, -(score**2) / 2 - log_deviation)
+        density = -(score**2 + math.log(2 * math.pi)) / 2 - log_deviation - frame.log_slope(z)
+        logs = jnp.where(at_bound, tail, density)
         outside = mean - mean.clip(frame.inward(frame.low), frame.inward(frame.high))
         entropy = (log_deviation + math.log(2 * math.pi * math.e) / 2).sum(axis=-1)
         barrier = -(outside**2).sum(axis=-1)

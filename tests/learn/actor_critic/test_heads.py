@@ -1,43 +1,77 @@
+import jax
 import numpy as np
 import pytest
 
+import jaxpoac
+from jaxpoac import Constants, InputError
 from jaxpoac.learn.actor_critic.heads import exploring_heads, plain_head
+from jaxpoac.learn.actor_critic.lessons import lessons_of
+from tests.learn.actor_critic.rollouts import rollout
+
+CONSTANTS = Constants()
+
+
+def heads_at(time, optimism=1.0):
+    return exploring_heads(1.0, None, 0.7, 0.01, optimism, CONSTANTS).at(time, CONSTANTS)
+
+
+def test_cooling():
+    first, middle, last = map(heads_at, (0.35, 0.625, 0.9))
+    np.testing.assert_allclose(first.entropy, [0.01, 0.1, 0.01], rtol=1e-5)
+    np.testing.assert_allclose(last.entropy, [0.003, 0.003, 0.01], rtol=1e-5)
+    np.testing.assert_allclose(middle.entropy**2, first.entropy * last.entropy, rtol=1e-5)
+    np.testing.assert_allclose([first.gamma, last.gamma], [[0.99] * 3, [1, 0.99, 0.99]])
 
 
 @pytest.mark.parametrize(
-    ("optimism", "progress", "gaining", "counts"),
-    [
-        (1.0, 0.0, [0, 0, 0], [20, 32, 12]),
-        (1.0, 0.5, [0, 0, 0], [25, 39, 0]),
-        (1.0, 0.5, [0, 0, 1], [9, 13, 42]),
-        (1.0, 0.9, [0, 0, 1], [25, 39, 0]),
-        (0.0, 0.0, [1, 1, 1], [64, 0, 0]),
-    ],
+    ("time", "wanted"),
+    [(0.0, [[-1, -0.3 + 0.06, 0.03 + 1.2], [1, 1, 0]]), (1.0, [[-1, -1, 0.03 + 1.2], [1, 1, 0]])],
 )
-def test_each_heads_environments(optimism, progress, gaining, counts):
-    heads = exploring_heads(1.0, None, 0.7, 0.01, optimism)
-    found = heads.assign(64, progress, np.float32(gaining))
-    assert np.bincount(found, minlength=3).tolist() == counts
-
-
-def test_the_schedules():
-    heads = exploring_heads(1.0, None, 0.7, 0.01, 2.0)
-    np.testing.assert_allclose(heads.bonus_weights(0.55), [0, 1, 1], atol=1e-6)
-    np.testing.assert_allclose(heads.bonus_weights(0.0), [0, 2, 1])
-    np.testing.assert_allclose(heads.entropy_weights(0.0), [0.01, 0.1, 0.01], rtol=1e-6)
-    np.testing.assert_allclose(heads.entropy_weights(1.0), [0.003, 0.003, 0.01], rtol=1e-6)
-    np.testing.assert_allclose(
-        [heads.at(0.0).gamma, heads.at(0.5).gamma], [[0.99] * 3, [1, 0.99, 0.99]]
-    )
+def test_what_a_loss_with_a_bonus_and_a_gain_that_ends_the_episode_pay(time, wanted):
+    reward, bonus = np.float32([[[-1] * 3, [1] * 3]]), np.float32([[2, 0]])
+    found = heads_at(time, optimism=2.0).pay(reward, bonus, np.array([[False, True]]))
+    np.testing.assert_allclose(found[0], wanted, atol=1e-6)
 
 
 @pytest.mark.parametrize(
     ("discount", "given", "gamma"), [(1.0, None, 0.99), (0.9, None, 0.9), (0.9, 1.0, 1)]
 )
 def test_ppos_discount(discount, given, gamma):
-    assert plain_head(discount, given, 0.95, 0.01).gamma == pytest.approx(gamma)
+    assert plain_head(discount, given, 0.95, 0.01, CONSTANTS).last.gamma == pytest.approx(gamma)
 
 
-def test_only_the_optimistic_head_forgives_penalties_and_only_at_first():
-    heads = exploring_heads(1.0, None, 0.7, 0.01, 1.0)
-    np.testing.assert_allclose([heads.forgiven(0.1), heads.forgiven(0.8)], [[0, 0.7, 0], [0] * 3])
+def test_only_the_curious_heads_steps_are_borrowed_and_by_a_truncated_ratio():
+    """Each head has one environment, whose episode pays 1 at its second and last step."""
+    time, pay = np.tile([[0], [1]], 3), np.float32(np.tile([[[0]], [[1]]], (3, 3)))
+    log_prob = np.log(np.float32(np.tile([0.1, 0.8, 0.4], (2, 3, 1))))
+    played = rollout(time, time, time > 0, [0, 1, 2])
+    found = lessons_of(played, heads_at(0.0), pay, np.zeros((3, 3, 3)), log_prob, 0.0)
+    np.testing.assert_allclose(found.weight[0], [[1, 0, 0], [0, 1, 0], [0.25, 1, 1]], rtol=1e-6)
+    np.testing.assert_allclose(found.value_target[0, 2], 0.693 * np.array([0.25, 1, 1]), rtol=1e-6)
+
+
+def test_the_constants_are_few_and_reach_the_learner_and_can_be_traced():
+    assert len(vars(CONSTANTS)) <= 45
+    assert all(f"\n        {name}: " in Constants.__doc__ for name in vars(CONSTANTS))
+
+    def forgiveness(share):
+        constants = Constants(forgiveness=share)
+        return jaxpoac.actor_critic(jaxpoac.load("tiger"), constants=constants).search.schedule
+
+    assert jax.vmap(forgiveness)(np.float32([0, 0.5])).first.forgiveness[:, 1].tolist() == [0, 0.5]
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"fading": 0.1}, "jaxpoac.Constants"),
+        (Constants(fading=0), "constants.fading"),
+        (Constants(forgiveness=2), "constants.forgiveness"),
+        (Constants(staying_pay="1"), "constants.staying_pay"),
+        (Constants(kept_episodes=0.5), "constants.kept_episodes"),
+        (Constants(replayed_share=-1), "constants.replayed_share"),
+    ],
+)
+def test_a_bad_constant_is_named(given, message):
+    with pytest.raises(InputError, match=message):
+        jaxpoac.ppo(jaxpoac.load("tiger"), constants=given)

@@ -1,77 +1,105 @@
-"""Rewards as each head sees them."""
-
-from types import SimpleNamespace
+"""The treatment of rewards: what it ignores, and what it keeps."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxpoac.core.trajectories import Trajectory
+from jaxpoac import Constants
 from jaxpoac.learn.actor_critic.heads import exploring_heads
-from jaxpoac.learn.actor_critic.rewards import RewardScale, forgiving, scaled_rewards
-from jaxpoac.learn.collection.parallel_envs import Rollout
+from jaxpoac.learn.actor_critic.rare_rewards import model_inputs
+from jaxpoac.learn.actor_critic.rewards import RewardState, luck, treat
+from tests.learn.actor_critic.rollouts import rollout, times
 
-STEPS, STREAMS = 10, 600
-HEAD = np.arange(STREAMS) % 3
-
-
-@jax.jit
-def seen(reward, lengths, gamma):
-    """The statistics and the rewards of a round whose first episodes have these lengths."""
-    step = np.arange(STEPS)[:, None]
-    time = jax.numpy.where(step < lengths, step, step - lengths)
-    ended = jax.numpy.concatenate([step[:1] == 0 * lengths, step + 1 == lengths])
-    steps = Trajectory(None, None, None, reward, ended, ended)
-    rollout = Rollout(steps, time, time < 0, None, SimpleNamespace(head=HEAD))
-    heads = exploring_heads(gamma, gamma, 0.7, 0.01, 1.0)
-    return scaled_rewards(RewardScale.blank(STREAMS, 3), heads, rollout, jax.numpy.float32(1))
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+CONSTANTS, LENGTH, ENVS, ACTIONS = Constants(), 8, 48, 4
+HEADS = exploring_heads(1.0, None, 0.7, 0.01, 1.0, CONSTANTS).first
+TIME, ENDS = (np.tile(own[:, None], ENVS) for own in times([LENGTH] * 4))
+HEAD = np.arange(ENVS) * 3 // ENVS
 
 
-@given(st.integers(0, 99), st.sampled_from([-1e4, -7.0, 0.0, 1e4]), st.sampled_from([0.9, 1.0]))
-def test_the_greedy_heads_returns_differ_from_the_true_ones_by_a_constant(seed, shift, gamma):
+@jax.jit(static_argnames="reach")
+def treated(rewards, actions, cues, reach=LENGTH):
+    """`[rounds,L,N,K]`, the units, and the last round's luck. The features show the cue."""
+
+    def one_round(state, row):
+        reward, action, cue = row
+        features = jnp.tile(jax.nn.one_hot(cue.ravel(), 2), 16)
+        inputs = model_inputs(features, jax.nn.one_hot(action.ravel(), ACTIONS))
+        given = rollout(reward, TIME, ENDS, HEAD), inputs.reshape(*reward.shape, -1)
+        state, paid = treat(state, *given, ACTIONS, HEADS, 1.0, CONSTANTS)
+        return state, (paid.treated, paid.unit, luck(state, *given, 500, 1.0, CONSTANTS))
+
+    first = RewardState.blank(ENVS, 3, reach, ACTIONS + 32, CONSTANTS)
+    return jax.lax.scan(one_round, first, (jnp.float32(rewards), actions, cues))[1]
+
+
+def played(seed, rounds=6):
     rng = np.random.default_rng(seed)
-    reward, lengths = shift + rng.integers(2, size=(STEPS, STREAMS)), rng.integers(1, 11, STREAMS)
-    scale, rewards = seen(np.float32(reward), lengths, gamma)
-    weights = gamma ** np.arange(STEPS)[:, None] * (np.arange(STEPS)[:, None] < lengths)
-    own = (weights * np.float64(rewards[..., 0] * scale.unit[0])).sum(axis=0)
-    assert np.ptp(own - (weights * reward).sum(axis=0)) < 1e-5 * (abs(shift) + 1)
+    actions, cues = (rng.integers(count, size=(rounds, *TIME.shape)) for count in (ACTIONS, 2))
+    return rng, actions, cues
 
 
-@pytest.mark.parametrize("shift", [-1e4, 0, 1e4])
-@pytest.mark.parametrize("penalty", [0, 1e4, 1e9])
-def test_a_shift_or_a_penalty_leaves_the_optimistic_head_its_signal(shift, penalty):
-    kind = np.random.default_rng(0).integers(3, size=(STEPS, STREAMS))
-    reward = np.float32(shift + np.choose(kind, [1, 0, -penalty]))
-    rewards = np.asarray(seen(reward, np.full(STREAMS, STEPS), 1.0)[1])
-    (exact, tempered), levels = rewards[..., :2].T, [each == kind.T for each in range(3)]
-    best, usual, worst = (tempered[level].mean() for level in levels)
-    # The least gap is 0.022 in expectation. Only 20 episodes for each head left it at 0.0197.
-    assert best - usual > 0.02 and usual >= worst - 1e-6 and worst > -4
-    # The greedy head keeps the true proportions.
-    best, usual, worst = (np.float64(exact[level][0]) for level in levels)
-    assert usual - worst == pytest.approx(penalty * (best - usual), rel=1e-3)
+@given(
+    st.integers(0, 999),
+    st.sampled_from([0, 1e3, -1e3]),
+    st.sampled_from([1, 1e6, 1e-6]),
+    st.sampled_from([0, 1e3, -1e3]),
+    st.integers(0, LENGTH - 1),
+    st.sampled_from([0, 1e-4]),
+    st.sampled_from([LENGTH, 10 * LENGTH]),
+)
+def test_no_mixture_of_harmless_changes_shows(seed, shift, scale, lump, step, noise, reach):
+    rng, actions, cues = played(seed)
+    rewards = (actions == cues) + rng.uniform(-1, 1, actions.shape)
+    changed = rewards + shift + lump * (step == TIME) + noise * rng.normal(size=rewards.shape)
+    found = treated(scale * changed, actions, cues, reach)[0]
+    wanted = treated(rewards, actions, cues)[0]
+    assert wanted.std() > 0.2
+    np.testing.assert_allclose(found, wanted, atol=0.01)
 
 
-def test_ordinary_rewards_are_neither_shifted_nor_clipped():
-    reward = np.float32(np.random.default_rng(0).normal(size=(STEPS, STREAMS)))
-    scale, rewards = seen(reward, np.full(STREAMS, 4), 0.9)
-    np.testing.assert_allclose(rewards * scale.unit, np.stack([reward] * 3, -1), rtol=1e-5)
+@given(st.integers(0, 999), st.sampled_from([1e4, -1e4, 1e30]))
+def test_no_single_reward_sets_the_unit(seed, huge):
+    rng, actions, cues = played(seed)
+    rewards = rng.normal(size=actions.shape)
+    usual = treated(rewards, actions, cues)[1]
+    rewards[3, 5, 0] = huge
+    found, units, _ = treated(rewards, actions, cues)
+    assert (units < 8 * usual).all() and np.sign(huge) * found[3, 5, 0, 0] > 3
 
 
-def test_a_toll_on_every_step_becomes_a_prize_for_the_steps_saved():
-    lengths = np.arange(STREAMS) % STEPS + 1
-    scale, rewards = seen(np.full((STEPS, STREAMS), -2, np.float32), lengths, 1.0)
-    ends = np.arange(STEPS)[:, None] + 1 == lengths
-    np.testing.assert_allclose(rewards[..., 0] * scale.unit[0], 2 * ends * (STEPS - lengths), 1e-5)
-    np.testing.assert_allclose(rewards[..., 1] * scale.unit[1], -2, rtol=1e-5)
+@pytest.mark.parametrize("noise", [0, 1e-4])
+def test_a_first_prize_stands_out_from_nothing_and_from_noise(noise):
+    rng, actions, cues = played(0)
+    rewards = noise * rng.normal(size=actions.shape)
+    rewards[-1, 7, 0] = 1
+    found = np.array(treated(rewards, actions, cues)[0][-1, ..., 0])
+    assert found[7, 0] == pytest.approx(1 / CONSTANTS.peak_share)
+    assert np.sort(np.abs(found).ravel())[-2] < 0.5
 
 
-@pytest.mark.parametrize(("levels", "wanted"), [([-1, 1], [-0.3, 1]), ([-2, 0], [-2, 0])])
-def test_forgiveness_shrinks_penalties_beside_prizes_and_leaves_mere_costs(levels, wanted):
-    kind = np.random.default_rng(0).integers(2, size=(STEPS, STREAMS))
-    scale, rewards = seen(np.float32(levels)[kind], np.full(STREAMS, 4), 0.9)
-    found = forgiving(rewards, scale.span, np.float32([0, 0.7, 0])) * scale.unit
-    np.testing.assert_allclose(found[..., 0], np.float32(levels)[kind], rtol=1e-5)
-    np.testing.assert_allclose(found[..., 1], np.float32(wanted)[kind], rtol=1e-5)
+@pytest.mark.parametrize(("prize", "chance"), [(-3000, 0.002), (2000, 0.003)])
+def test_a_rare_reward_counts_at_its_expectation_where_it_can_happen(prize, chance):
+    rng, actions, cues = played(1, rounds=150)
+    risky = (actions == 3) & (cues == 1)
+    won = prize * (risky & (rng.random(actions.shape) < chance))
+    found, units, lucks = treated(rng.normal(size=won.shape) + won, actions, cues)
+    worth, late = (found[..., 0] * units[:, None, None, 0])[100:], risky[100:]
+    assert worth[late].mean() == pytest.approx(prize * chance, rel=0.4)
+    assert abs(worth[actions[100:] < 3].mean()) < 0.1
+    assert abs(worth[(actions[100:] == 3) & ~late].mean()) < 0.5 * abs(prize * chance)
+    # Without its luck, a step's reward is near its mean whether or not the prize came.
+    assert np.abs(won - lucks)[100:].max() < 0.05 * abs(prize)
+    assert (won - lucks)[100:][late].mean() == pytest.approx(prize * chance, rel=0.4)
+
+
+def test_a_sure_penalty_that_only_the_explorer_meets_hides_nothing():
+    rng, actions, cues = played(2, rounds=40)
+    actions = np.where(HEAD < 2, actions % 3, actions)
+    rewards = (actions == cues) + 0.1 * rng.normal(size=actions.shape) - 1e9 * (actions == 3)
+    found = treated(rewards, actions, cues)[0][-1, :, HEAD == 0, 0].T
+    assert np.corrcoef(found.ravel(), rewards[-1][:, HEAD == 0].ravel())[0, 1] > 0.95
+    assert found.std() > 0.1

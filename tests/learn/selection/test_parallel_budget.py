@@ -13,7 +13,7 @@ from jaxpoac.learn.selection.parallel_budget import Rounds, default_batch
     st.integers(1, 10**5),
     st.integers(1, 2**31 - 1) | st.integers(1, 2 * 10**10),
     st.sampled_from([0, 0.9, 1]),
-    st.sampled_from([(32, 64, 4), (128, 16, 2), (5, 4, 2)]),
+    st.sampled_from([(32, 64, 6), (128, 16, 4), (5, 4, 4)]),
 )
 def test_a_budget_is_kept_and_a_refusal_names_one_that_does(horizon, steps, discount, sizes):
     batch, sizes = sizes[1], {"length": sizes[0], "candidates": sizes[2]}
@@ -22,10 +22,10 @@ def test_a_budget_is_kept_and_a_refusal_names_one_that_does(horizon, steps, disc
     except InputError as error:
         steps = int(re.search(r"to ([\d,]+) or more", str(error))[1].replace(",", ""))
         budget = Rounds(**sizes, horizon=horizon, discount=discount).divide(steps, batch)
-    evaluation = 2 * budget.evaluated * budget.evaluation_rounds
+    evaluation = budget.candidates * math.prod(budget.trial) + math.prod(budget.measurement)
     assert sizes["length"] * (budget.batch * budget.learning_rounds + evaluation) <= steps
-    assert budget.evaluation_rounds * sizes["length"] >= budget.reach
-    assert budget.batch == batch and (budget.evaluation_rounds + 1) * sizes["length"] < 2**31
+    assert min(budget.trial.rounds, budget.measurement.rounds) * sizes["length"] >= budget.reach
+    assert budget.batch == batch and (budget.measurement.rounds + 1) * sizes["length"] < 2**31
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,15 @@
 """What the evaluation of a network counts, allows for and chooses."""
 
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import jaxpoac
-from jaxpoac.learn.actor_critic.penalties import Penalties
+from jaxpoac.learn.search import Best
+from jaxpoac.learn.selection.paired import winner
 from jaxpoac.learn.selection.scores import Scores
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
@@ -28,11 +31,11 @@ def reset(key):
 
 
 def runs(count, chance, rare, length, trains=True):
-    """The budget leaves each phase of the evaluation just `HORIZON` steps of 4 environments."""
+    """The budget leaves the measurement just `HORIZON` steps of 4 environments."""
     rules = jax.tree_util.Partial(step, jnp.float32([chance, rare, length]))
     env = jaxpoac.make_env(reset, rules, horizon=HORIZON, actions=2, observations=1)
     learner = jaxpoac.ppo(env, memory=0, width=2, steps=10_000, epochs=1, minibatches=1)
-    assert learner.budget.evaluation_rounds == 1
+    assert learner.budget.measurement == (4, 1)
     first = jnp.int32(0 if trains else learner.budget.learning_rounds)
     states = (learner.init(jax.random.key(seed))._replace(round=first) for seed in range(count))
     results = [learner.result(learner.advance(state, learner.rounds)) for state in states]
@@ -64,41 +67,67 @@ def test_the_interval_allows_for_a_penalty_that_only_training_met():
 
 
 @pytest.mark.parametrize(
-    ("lost", "finalist"),
+    ("lead", "own_noise", "shift", "wins"),
     [
-        ([[0, 0], [0, 0]], "greedy-likeliest"),
-        ([[100, 100], [0, 0]], "optimistic-likeliest"),
-        # The greedy head met the penalty only by straying from its likeliest actions.
-        ([[100, 0], [0, 0]], "greedy-likeliest"),
-        ([[100, 100], [200, 200]], "greedy-likeliest"),
+        (0, 0, 0, False),
+        (0.1, 0, 0, True),
+        (0.1, 0, 1e5, True),
+        (0.3, 1, 0, False),
+        (0.4, 1, 0, True),
     ],
 )
-def test_a_candidate_answers_for_the_penalties_of_its_head(lost, finalist):
-    """In 100 episodes each, the greedy head's candidates earned 20 and the others 10."""
-    learner = jaxpoac.actor_critic(jaxpoac.load("tiger"), memory=0, width=2)
+def test_a_lead_must_pass_its_own_error_and_not_the_luck_that_both_met(
+    lead, own_noise, shift, wins
+):
+    """Over 10 environments, a lead that varies by ±1 has a standard error of a third."""
+    shared = shift + 1000 * np.random.default_rng(0).normal(size=10)
+    returns = np.float32([shared, shared + lead + own_noise * (-1) ** np.arange(10), shared - 1])
+    assert winner(Scores(np.ones_like(returns), returns, None)) == wins
+
+
+def bandit(key, state, action):
+    return state, 0, action + 100 * jax.random.normal(key)
+
+
+def compared(earlier, last):
+    """The result of a run of `ppo`, whose two policies have these logits for the better action."""
+    env = jaxpoac.make_env(lambda key: (0, 0), bandit, horizon=1, actions=2, observations=1)
+    learner = jaxpoac.ppo(env, memory=0, width=2, steps=10_000, epochs=1, minibatches=1)
     state = learner.init(jax.random.key(0))
-    ones, lost = jnp.ones_like(state.selection.scores.mean), jnp.float32(lost)
-    scores = Scores(100 * ones, jnp.float32([20, 20, 10, 10, 0]) * ones, ones)
-    penalties = Penalties(
-        jnp.full(3, 500.0), *(jnp.pad(x, ((0, 1), (0, 0))) for x in [500 * lost] * 2)
-    )
+
+    def leaning(logit):
+        variables = jax.tree.map(lambda leaf: leaf, state.search.variables)
+        variables["network"]["params"]["last"]["bias"] = jnp.float32([0, logit, 0])
+        return state.search._replace(variables=variables)
+
+    best = Best(learner.search.policy(leaning(earlier)), jnp.float32(0))
     state = state._replace(
-        round=jnp.int32(learner.rounds),
-        search=state.search._replace(penalties=penalties),
-        selection=state.selection._replace(scores=scores),
+        round=jnp.int32(learner.budget.learning_rounds),
+        search=leaning(last),
+        selection=dataclasses.replace(state.selection, earlier=best),
     )
-    assert learner.result(state).finalist == finalist
+    result = learner.result(learner.advance(state, learner.rounds))
+    action = result.policy.act(jax.random.key(0), 0, result.policy.memory.first(np.zeros(1, int)))
+    return result.finalist, int(action[0])
 
 
-def test_penalties_are_summed_by_head_and_by_kind_of_action():
-    rng = np.random.default_rng(0)
-    excess, head = np.float32(rng.normal(size=(6, 5, 3))), rng.integers(3, size=(6, 5))
-    typical, ends = rng.random((2, 6, 5)) < 0.5
-    found = Penalties.blank(3).after(excess, head[..., None] == np.arange(3), typical, ends)
-    for candidate, (usual, worst) in enumerate(found.by_candidate()):
-        own = head == candidate // 2
-        lost = excess[..., candidate // 2][own & (typical | (candidate % 2 == 0))].clip(0)
-        assert (usual, worst) == pytest.approx((lost.sum() / (own & ends).sum(), lost.max()))
+def test_the_better_of_the_last_and_the_earlier_policy_is_returned_through_any_shared_noise():
+    assert compared(earlier=1, last=-1) == ("earlier-likeliest", 1)
+    assert compared(earlier=-1, last=1) == compared(earlier=1, last=1) == ("greedy-likeliest", 1)
+
+
+def test_the_earlier_policy_is_the_one_whose_episodes_were_best():
+    env = jaxpoac.outside_env(horizon=1, actions=2, observations=1)
+    learner = jaxpoac.ppo(env, memory=0, width=2, steps=10_000, batch=4, rollout_length=8)
+    state, rng, played = learner.init(jax.random.key(0)), np.random.default_rng(0), []
+    for mean in (0, 1, 5, 2, 0):
+        played.append(state.search.variables["network"])
+        actions = rng.integers(2, size=(8, 4))
+        answer = {"observations": np.zeros((9, 4), int), "actions": actions}
+        state, _ = learner._tell_unaudited(state, **answer, rewards=mean + 0.1 * actions)
+    kept = state.selection.earlier.policy.variables["params"]["last"]["bias"]
+    same = [bool((own["params"]["last"]["bias"] == kept).all()) for own in played]
+    assert same == [False, False, True, False, False]
 
 
 def test_provables_interval_allows_for_what_its_probes_met():

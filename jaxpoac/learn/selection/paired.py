@@ -1,0 +1,258 @@
+"""For parallel environments: the candidates play in turn on the same luck, and then the winner."""
+
+import dataclasses
+import math
+from typing import Any, Protocol
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxpoac.core.env import Env
+from jaxpoac.core.pytrees import pytree_dataclass, select_whole, static, take
+from jaxpoac.core.trajectories import episode_sums
+from jaxpoac.learn.collection.base import Assignment, Played
+from jaxpoac.learn.intervals import approximate, widest_gap
+from jaxpoac.learn.search import Best, Measurement
+from jaxpoac.learn.selection.base import Choice
+from jaxpoac.learn.selection.parallel_budget import ParallelBudget
+from jaxpoac.learn.selection.scores import Scores
+from jaxpoac.learn.states import LearnerState
+
+_ALLOWANCES = 8
+"""An episode counts only if it began with a certain number of steps left, its *allowance*. Counting
+all that finish would favour short ones. Scores are kept for `reach`, half of it, and so on."""
+
+
+class WithHeads(Protocol):
+    """An algorithm whose policy has several heads."""
+
+    candidate_names: Any
+
+    def policy(self, state: Any, head: Any = ..., deterministic: Any = ...) -> Any: ...
+
+    def assign(self, state: Any, progress: Float[Array, ""]) -> Int[Array, " N"]:
+        """Each environment's head in a learning round."""
+
+    def luck(self, state: Any, rollout: Any, steps: int) -> Float[Array, "L N"]:
+        """What each step's reward owes to a rare event, or to the lack of one."""
+
+
+def candidate_names(heads: tuple[str, ...]) -> tuple[str, ...]:
+    """Each head, and the first as it was at its best: by its likeliest actions, then drawing."""
+    return tuple(name + way for way in ("-likeliest", "") for name in (*heads, "earlier"))
+
+
+@pytree_dataclass
+class Evaluation:
+    recent: Scores
+    """Of the first head's latest episodes in training."""
+    earlier: Best
+    """The policy with which they were best."""
+    trials: Scores
+    """`[F,_ALLOWANCES,N]`: of each candidate, in each environment."""
+    final: Scores
+    """`[_ALLOWANCES]`: of the winner."""
+    longest: Int[Array, " F+1"]
+    """The most steps that an episode of each has lasted, finished or not."""
+    winner: Int[Array, ""]
+    earned: Float[Array, "N 2"]
+    """The discounted sum of each environment's episode so far, and that of its luck."""
+    return_bounds: Float[Array, " 2"]
+    """Of every head's episodes, in training too."""
+    reward_gap: Float[Array, ""]
+    learning_rounds: int = static()
+    """A stored state that is further on, in another kind of evaluation, goes back to this round."""
+
+
+@pytree_dataclass
+class Paired:
+    discount: Float[Array, ""]
+    budget: ParallelBudget = static()
+
+    history_shows_choice = True
+
+    def init(self, search: WithHeads, search_state: Any) -> Evaluation:
+        budget, zero = self.budget, jnp.float32(0)
+        shape = budget.candidates, _ALLOWANCES, budget.trial.envs
+        return Evaluation(
+            Scores(zero, zero, zero),
+            Best(search.policy(search_state), zero - jnp.inf),
+            Scores(*jnp.zeros((3, *shape), jnp.float32)),
+            Scores(*jnp.zeros((3, _ALLOWANCES), jnp.float32)),
+            jnp.zeros(budget.candidates + 1, jnp.int32),
+            jnp.int32(0),
+            jnp.zeros((budget.batch, 2), jnp.float32),
+            jnp.float32([jnp.inf, -jnp.inf]),
+            zero,
+            budget.learning_rounds,
+        )
+
+    def assign(self, search: WithHeads, state: LearnerState) -> Assignment:
+        budget, (turn, played) = self.budget, self._turn(state)
+        learns, compares = turn < 0, turn < budget.candidates
+        candidate = jnp.where(compares, turn, state.selection.winner).clip(0)
+        policy = self._policy(search, state, candidate)
+        heads = search.assign(
+            state.search, state.round.astype(jnp.float32) / budget.learning_rounds
+        )
+        policy = dataclasses.replace(
+            policy,
+            head=jnp.where(learns, heads, policy.head),
+            greedy=jnp.full(budget.batch, policy.greedy & ~learns),
+        )
+        # Every candidate's turn has the keys of the first.
+        round = jnp.where(compares & ~learns, budget.learning_rounds + played, state.round)
+        envs = jnp.where(compares, budget.trial.envs, budget.measurement.envs)
+        return Assignment(
+            jax.random.fold_in(state.key, 2 * round),
+            policy,
+            jnp.where(learns, budget.batch, envs).astype(jnp.int32),
+            measures=~learns,
+            afresh=~learns & (played == 0),
+        )
+
+    def observe(
+        self, search: WithHeads, state: LearnerState, played: Played
+    ) -> tuple[Evaluation, Measurement]:
+        budget, turn, rollout = self.budget, self._turn(state)[0], played.evidence
+        luck = jax.lax.cond(
+            (turn >= 0) & (turn < budget.candidates),
+            lambda: search.luck(state.search, rollout, math.prod(budget.trial) * len(rollout.time)),
+            lambda: jnp.zeros_like(played.returns),
+        )
+        # `played.returns` are weighted for the episodes that were dropped, and these are plain.
+        weights = self.discount ** rollout.time.astype(jnp.float32)
+        parts = weights[..., None] * jnp.stack([played.steps.reward, luck], axis=-1)
+        earned, sums = episode_sums(state.selection.earned, played.steps.ended[:-1, :, None], parts)
+        own = jax.lax.cond(
+            turn < 0,
+            lambda: state.selection,
+            lambda: self._scored(state, played, sums[..., 0] - sums[..., 1]),
+        )
+        # The history shows the first head's draws, and then the winner.
+        drawn = (rollout.policy.head == 0) & ~rollout.policy.greedy
+        drawn &= turn != budget.candidates - 1
+        shown = played.whole & (drawn | (turn == budget.candidates))[None]
+        found = take(Scores.of(played.returns, shown[None]), 0)
+        kept = played.whole & ~(rollout.cut & (rollout.time + 1 < budget.reach))
+        own = self._with_extremes(
+            dataclasses.replace(own, earned=earned), played, sums[..., 0], kept
+        )
+        recent = own.recent.faded(jnp.exp(-found.episodes / budget.batch)).joined(found)
+        return dataclasses.replace(own, recent=recent), Measurement(
+            jnp.where(found.episodes > 0, found.mean, jnp.nan),
+            found.standard_error,
+            own.return_bounds,
+            (rollout.time.astype(jnp.float32) + 1).mean(where=shown),
+            shown & kept,
+        )
+
+    def after_learning(self, search: WithHeads, state: LearnerState, played_by: Any) -> Evaluation:
+        """The first episodes to finish are the short ones, so it waits for half a batch of them."""
+        own = state.selection
+        score = own.recent.mean - own.recent.standard_error
+        better = (2 * own.recent.episodes > self.budget.batch) & (
+            score > own.earlier.measured_return
+        )
+        return dataclasses.replace(
+            own, earlier=select_whole(better, Best(played_by, score), own.earlier)
+        )
+
+    def after_measuring(self, state: LearnerState, returns: Measurement) -> Evaluation:
+        own, budget = state.selection, self.budget
+        over = state.round + 1 == budget.learning_rounds + budget.comparing_rounds
+        trials = jax.vmap(take)(own.trials, self._allowance(own.longest[:-1]))
+        return dataclasses.replace(own, winner=jnp.where(over, winner(trials), own.winner))
+
+    def choice(
+        self, env: Env, search: WithHeads, state: LearnerState, delta: Float[Array, ""]
+    ) -> Choice:
+        own = state.selection
+        final = take(own.final, self._allowance(own.longest[-1]))
+        mean = jnp.where(final.episodes > 0, final.mean, jnp.nan)
+        # How many episodes finish depends on their lengths, so no bound is proven for them.
+        seen = own.return_bounds, own.reward_gap
+        found = approximate(
+            mean, final.standard_error, final.episodes, *seen, delta, self.budget.reach
+        )
+        # Until the comparison is over, it is the policy whose returns the history shows.
+        over = self._turn(state)[0] == self.budget.candidates
+        won = jnp.where(over, own.winner, self.budget.candidates // 2)
+        return Choice(self._policy(search, state, won), found, won, search.candidate_names)
+
+    def _turn(self, state: LearnerState) -> tuple[Int[Array, ""], Int[Array, ""]]:
+        """Whose turn it is, and how many of its rounds have been played.
+
+        It is negative in learning, then each candidate's, and then the winner's.
+        """
+        budget, since = self.budget, state.round - self.budget.learning_rounds
+        turn = jnp.minimum(since // budget.trial.rounds, budget.candidates)
+        return turn, since - turn * budget.trial.rounds
+
+    def _policy(self, search: WithHeads, state: LearnerState, candidate: Int[Array, ""]) -> Any:
+        sources, earlier = self.budget.candidates // 2, state.selection.earlier
+        source, likeliest = candidate % sources, candidate < sources
+        is_earlier = source == sources - 1
+        policy = search.policy(state.search, jnp.where(is_earlier, 0, source))
+        kept = is_earlier & jnp.isfinite(earlier.measured_return)
+        return dataclasses.replace(select_whole(kept, earlier.policy, policy), greedy=likeliest)
+
+    def _allowance(self, longest: Int[Array, "*F"]) -> Int[Array, "*F"]:
+        """The least that is twice the longest episode."""
+        shorter = jnp.expand_dims(_allowances(self.budget.reach)[1:], range(longest.ndim))
+        return (shorter >= 2 * longest[..., None]).sum(axis=-1, dtype=jnp.int32)
+
+    def _scored(
+        self, state: LearnerState, played: Played, returns: Float[Array, "L N"]
+    ) -> Evaluation:
+        budget, own, time = self.budget, state.selection, played.evidence.time
+        (turn, done), envs = self._turn(state), budget.trial.envs
+        compares = turn < budget.candidates
+        rounds = jnp.where(compares, budget.trial.rounds, budget.measurement.rounds) - done
+        left = rounds * len(time) - jnp.arange(len(time), dtype=jnp.int32)[:, None] + time
+        counted = played.whole[None] & (left[None] >= _allowances(budget.reach)[:, None, None])
+        by_env = jax.vmap(Scores.of, (1, 2), 1)(returns[:, :envs, None], counted[..., :envs, None])
+        joined = take(own.trials, turn).joined(by_env)
+        return dataclasses.replace(
+            own,
+            trials=jax.tree.map(
+                lambda old, new: old.at[turn].set(new, mode="drop"), own.trials, joined
+            ),
+            final=own.final.joined(Scores.of(returns, counted & ~compares)),
+            longest=own.longest.at[turn].max(jnp.where(played.taken, time + 1, 0).max()),
+        )
+
+    def _with_extremes(
+        self,
+        own: Evaluation,
+        played: Played,
+        returns: Float[Array, "L N"],
+        kept: Bool[Array, "L N"],
+    ) -> Evaluation:
+        low = returns.min(where=kept, initial=own.return_bounds[0])
+        high = returns.max(where=kept, initial=own.return_bounds[1])
+        # Only a discounted episode is dropped, and then its rewards stand in for its return.
+        gap = widest_gap(played.steps.reward.reshape(1, -1), played.taken.reshape(1, -1))[0]
+        gap = jnp.maximum(own.reward_gap, jnp.where(self.discount < 1, gap, 0))
+        return dataclasses.replace(own, return_bounds=jnp.stack([low, high]), reward_gap=gap)
+
+
+def winner(trials: Scores) -> Int[Array, ""]:
+    """The candidate with the greatest lead over the first, less that lead's standard error.
+
+    `trials` is `[F,N]`. The luck of an environment is the same for all, and so cancels in a lead.
+    """
+    shares = trials.episodes / trials.episodes.sum(axis=1, keepdims=True).clip(1)
+    # Differences keep the digits of returns that are large and alike.
+    returns = trials.mean - trials.mean[0, 0]
+    means = (shares * returns).sum(axis=1)
+    residuals = shares * (returns - means[:, None])
+    gaps, count = residuals - residuals[:1], shares.shape[1]
+    size = jnp.abs(gaps).max(axis=1).clip(1e-30)
+    errors = size * jnp.sqrt(((gaps / size[:, None]) ** 2).sum(axis=1) * count / (count - 1))
+    return (means - means[0] - errors).argmax().astype(jnp.int32)
+
+
+def _allowances(reach: int) -> Int[Array, " _ALLOWANCES"]:
+    return jnp.int32([reach >> halvings for halvings in range(_ALLOWANCES)])
