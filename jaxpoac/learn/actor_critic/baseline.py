@@ -18,7 +18,7 @@ MOST_STEPS = 1024
 
 class Baseline(NamedTuple):
     samples: Float[Array, "T M"]
-    """The latest reward of each step, in each of the first environments, or NaN."""
+    """The latest reward of each step, in each sampled environment, or NaN."""
     levels: Float[Array, " T"]
     """NaN until half of a step's samples are known."""
     usual: Float[Array, ""]
@@ -33,21 +33,22 @@ class Baseline(NamedTuple):
 
     def after(
         self,
-        reward: Float[Array, "L N"],
-        time: Int[Array, "L N"],
-        ends: Bool[Array, "L N"],
-        idle: Bool[Array, "L N"],
+        reward: Float[Array, "L M"],
+        time: Int[Array, "L M"],
+        ends: Bool[Array, "L M"],
+        idle: Bool[Array, "L M"],
+        longest: Int[Array, ""],
         rate: Float[Array, ""],
     ) -> "Baseline":
         """A level drifts to its samples' median, and jumps to stay among them.
 
         What is paid for ending early says nothing of the episodes that go on, and is no sample.
         """
-        count, longest = self.samples.shape[1], jnp.maximum(self.longest, time.max() + 1)
+        count, longest = self.samples.shape[1], jnp.maximum(self.longest, longest)
         step = jnp.where(idle | (ends & (time + 1 < longest)), MOST_STEPS, time)
         rows, envs = jnp.indices((len(time), count), jnp.int32, sparse=True)
         latest = jnp.full(self.samples.shape, -1, jnp.int32)
-        latest = latest.at[step[:, :count], envs].max(rows, mode="drop")
+        latest = latest.at[step, envs].max(rows, mode="drop")
         samples = jnp.where(latest >= 0, reward[latest, envs], self.samples)
 
         low, median, high = _quantiles(samples, (1 / count, 1 / 2, 1 - 1 / count)).T

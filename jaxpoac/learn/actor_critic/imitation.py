@@ -1,7 +1,7 @@
 """What the greedy head imitates: the explorers' steps and the kept episodes, where they beat luck.
 
 Returns are compared unclipped. The kept episodes are the luckiest of many, so they must beat the
-luckiest that the greedy head has lately played.
+luckiest that the greedy head has lately played, by a deviation.
 """
 
 from typing import Any, NamedTuple
@@ -60,7 +60,7 @@ class Imitation(NamedTuple):
         targets = batch.lessons.value_target[..., GREEDY]
         ceiling = targets.max(where=greedy, initial=0) + constants.most_surplus
         best = jnp.where(greedy, -jnp.inf, best - constants.luck_margin * deviation)
-        best = jnp.concatenate([best, replayed.returns - luck], axis=1)
+        best = jnp.concatenate([best, replayed.returns - luck - deviation], axis=1)
         batch = _beside(batch, _unlabelled(replayed, batch), 1)
         steps = _beside(sequences.steps, replayed.sequences.steps, 1)
         sequences = Sequences(steps, _beside(sequences.start, replayed.sequences.start, 0))

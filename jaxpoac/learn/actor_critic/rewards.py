@@ -74,17 +74,19 @@ def treat(
     rollout: Rollout,
     inputs: Float[Array, "L N F"],
     acted: int,
+    leader: Int[Array, ""],
     heads: Heads,
     discount: Float[Array, ""],
     constants: Constants,
 ) -> tuple[RewardState, Rewards]:
-    """`inputs` are those of the model of rare rewards."""
+    """`inputs` are those of the model of rare rewards. The baseline follows head `leader`."""
     steps, head, shape = rollout.steps, rollout.policy.head, rollout.time.shape
     # A step that a simulator spent on a reset comes as an episode that is dropped at once.
     idle = rollout.cut & (rollout.time < 1)
-    baseline = state.baseline.after(
-        steps.reward, rollout.time, rollout.ends, idle, constants.fading
-    )
+    first = (head < leader).sum(dtype=jnp.int32)
+    envs = (first + jnp.arange(state.baseline.samples.shape[1], dtype=jnp.int32)) % shape[1]
+    sampled = (own[:, envs] for own in (steps.reward, rollout.time, rollout.ends, idle))
+    baseline = state.baseline.after(*sampled, rollout.time.max() + 1, constants.fading)
     centre = functools.partial(baseline.centred, discount=discount)
     centred = jnp.where(idle, 0, centre(steps.reward, rollout.time, rollout.ends))
     fading = jnp.minimum(

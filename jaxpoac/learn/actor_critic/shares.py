@@ -47,6 +47,11 @@ class Progress(NamedTuple):
         made = jnp.float32((gains | leads).at[-1].set(discovered))
         return Progress(returns, self.level + constants.fading * (made - self.level))
 
+    def leader(self, constants: Constants) -> Int[Array, ""]:
+        """The optimistic head if it plainly earns more than the greedy one, and else that."""
+        mean, error = self.returns.mean[0], self.returns.standard_error[0]
+        return jnp.int32(mean[1] - mean[0] > constants.convincing * jnp.hypot(error[0], error[1]))
+
     def assign(self, heads: Heads, envs: int) -> Int[Array, " N"]:
         """Each environment's head. One with a floor gets at least one, and the first is greedy."""
         idle = 1 - self.level.max(where=~heads.curious, initial=0)

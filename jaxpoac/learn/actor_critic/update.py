@@ -158,9 +158,10 @@ class ActorCritic(Algorithm):
         sequences = self.reader.sequences(rollout.start, rollout.steps, acted_on.scale(vectors))
         before = devices.steps(self._predict(state.variables, acted_on, sequences), self.sizes.envs)
 
-        inputs = self._rare_inputs(before, rollout)
+        inputs, own = self._rare_inputs(before, rollout), state.exploration
+        leader = jnp.int32(GREEDY) if own is None else own.progress.leader(constants)
         statistics, paid = rewards.treat(
-            state.rewards, rollout, inputs, self._acted, heads, self.discount, constants
+            state.rewards, rollout, inputs, self._acted, leader, heads, self.discount, constants
         )
         state = state._replace(rewards=statistics)
         state, bonus = self._explored(state, jax.random.fold_in(key, 2), evidence, sequences, heads)

@@ -28,7 +28,7 @@ def test_every_return_falls_by_the_same_sum_however_early_its_episode_ends(seed,
 def after(baseline, reward, lengths):
     time, ends = (np.tile(own[:, None], 16) for own in times(lengths))
     reward = np.float32(np.broadcast_to(reward, time.shape))
-    return jax.jit(Baseline.after)(baseline, reward, time, ends, ends & False, 0.1)
+    return jax.jit(Baseline.after)(baseline, reward, time, ends, ends & False, max(lengths), 0.1)
 
 
 def test_a_level_ignores_a_minority_and_drops_a_majority_that_has_gone():

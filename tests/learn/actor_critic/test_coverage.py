@@ -53,9 +53,11 @@ def test_only_a_first_visit_is_a_discovery():
 @pytest.mark.parametrize("deviation", [0, 1])
 def test_channels_that_are_constant_or_pure_noise_leave_the_bonus_as_it_was(deviation):
     rng = np.random.default_rng(0)
-    seen = 1.0 * (rng.random((8, 500, 1)) < 0.3 + 0.4 / 4 ** np.arange(8)[:, None, None])
-    more = np.concatenate([seen, deviation * rng.normal(size=(8, 500, 4))], axis=2)
-    wanted, found = (update(Coverage(0.0, 0.5, 3.0, x.shape[2], 16, 8), x)[1] for x in (seen, more))
+    seen = 1.0 * (rng.random((20, 500, 1)) < 0.3 + 0.4 / 4 ** np.arange(20)[:, None, None])
+    more = np.concatenate([seen, deviation * rng.normal(size=(20, 500, 4))], axis=2)
+    wanted, found = (
+        update(Coverage(0.0, 0.5, 3.0, x.shape[2], 16, 20), x)[1] for x in (seen, more)
+    )
     assert np.corrcoef(wanted.ravel(), found.ravel())[0, 1] > 0.98
 
 

@@ -101,7 +101,7 @@ def test_a_find_is_replayed_with_a_surplus_and_luck_with_next_to_none(reader, no
     seen, action = jnp.zeros((LENGTH + 1, envs, 2)), jnp.zeros((LENGTH, envs), int)
     carry, zeros = reader.first(seen), jnp.zeros((LENGTH, envs))
     lessons = Lessons(*[zeros[..., None]] * 4)
-    batch = Minibatch(None, action, np.tile(head, (LENGTH, 1)), lessons, zeros > 0, *[zeros] * 3)
+    batch = Minibatch(None, action, jnp.tile(head, (LENGTH, 1)), lessons, zeros > 0, *[zeros] * 3)
     unit = np.float32([max(noise, 1e-30) * LENGTH**0.5])
 
     def one_round(imitation, row):
@@ -118,4 +118,4 @@ def test_a_find_is_replayed_with_a_surplus_and_luck_with_next_to_none(reader, no
     rewards[50, -1, -1] += prize
     first = Imitation(Replay.blank(reader, LENGTH, envs, 16, 2), jnp.float32(0))
     surplus = jax.lax.scan(one_round, first, (jax.random.split(KEY, 100), rewards))[1][52:].mean()
-    assert surplus > 2.9 if prize else surplus < 0.2
+    assert (surplus > 2.9) if prize else (surplus < 0.05), surplus
