@@ -52,6 +52,7 @@ nav:
       - reference/popgym.md
       - reference/exploration.md
       - reference/skills.md
+      - reference/rewards.md
       - reference/files.md
       - reference/losses.md
       - exact: reference/exact.md

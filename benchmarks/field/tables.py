@@ -3,9 +3,10 @@
 import numpy as np
 
 from benchmarks.field import popgym, records
+from benchmarks.field.invariance import BETS, CHANGES
 from benchmarks.field.records import Record, Run
 from benchmarks.field.skills import SKILLS
-from benchmarks.field.tasks import SUITES, TASKS
+from benchmarks.field.tasks import INVARIANT, SUITES, TASKS
 from benchmarks.field.variants import TUNED
 
 Table = list[list[str]]
@@ -20,12 +21,13 @@ _WITHOUT_MEMORY = {
     "no-counts": ("CountRecallMedium",),
 }
 _WITHOUT_EXPLORATION = {
-    "The bonus for each step": "no-step-bonus",
-    "Shares that follow progress": "fixed-shares",
+    "Nothing": "defaults",
+    "The bonus": "no-bonus-for-steps",
     "Self-imitation": "no-imitation",
-    "The curious head's own λ": "one-lambda",
-    "The embedding of the step": "no-step-embedding",
-    "The bonus of the memory": "no-memory-bonus",
+    "The replay": "no-replay",
+    "The curious head's claim by progress": "fixed-shares",
+    "The optimistic head": "no-optimist",
+    "The model of rare rewards": "no-rare-model",
 }
 _RIVALS = {
     "`linear`": "provable",
@@ -146,7 +148,9 @@ def tables(scores: Scores) -> dict[str, Table]:
         [f"`{name}`", skill, scores.cell(name), scores.cell(name, "ppo")]
         for name, (skill, _) in SKILLS.items()
     ]
-    locks = ["hadamard-lock-25", "noisy-lock"]
+    ablated = ["noisy-lock", "passive-t-maze", "heavy-noise", "0.1%-penalty"]
+    changes = [[f"`{name}`", *(scores.cell(f"{t}+{name}") for t in INVARIANT)] for name in CHANGES]
+    bests = [f"{10 * max(bet.mean.gain, 1):g}" for bet in BETS.values()]
     return {
         "field": _beside(
             scores.by_task(field, alone), "Best published", [POBAX.get(t, "") for t in field]
@@ -161,7 +165,9 @@ def tables(scores: Scores) -> dict[str, Table]:
         "popgym-seeds": suite("popgym-seeds", alone),
         "popgym-parts": [["Variant", "Task", "Defaults", "Without the part"], *without],
         "exploration": suite("exploration", _BOTH),
-        "exploration-parts": scores.by_variant(locks, _WITHOUT_EXPLORATION, "Without"),
+        "exploration-parts": scores.by_variant(ablated, _WITHOUT_EXPLORATION, "Without"),
+        "invariance": [["Change", *(f"`{t}`, {_steps(t)}" for t in INVARIANT)], *changes],
+        "rewards": _beside(suite("rewards", alone), "Best", bests),
         "vectors": scores.by_task(vectors, alone | {"`provable`": "provable"}),
         "jax-suites": suite("jax-suites", _BOTH),
     }

@@ -88,6 +88,16 @@ def discounted_steps(discount: Float[Array, ""], steps: Int[Array, "..."]) -> Fl
     return jnp.where(rate < 0, jnp.expm1(rate * count) / jnp.expm1(rate), count)
 
 
+def discounted_tails(reward: Float[Array, "H ..."], discount: Float[Array, ""]) -> Array:
+    """The discounted sum from each step on."""
+
+    def joined(later: tuple, earlier: tuple) -> tuple:
+        return later[0] * earlier[0], earlier[1] + earlier[0] * later[1]
+
+    steps = jnp.full_like(reward, discount), reward
+    return jax.lax.associative_scan(joined, steps, reverse=True)[1]
+
+
 def episode_sums(
     earned: Float[Array, "N *K"],
     begins: Bool[Array, "L N *#K"],

@@ -4,16 +4,18 @@ import json
 import shutil
 from pathlib import Path
 
+import flax.linen as nn
 import jax
 import numpy as np
 import pytest
 from flax import serialization
 
-from jaxpoac import actor_critic, exact, load, load_policy
+from jaxpoac import actor_critic, exact, load, load_policy, outside_env
+from jaxpoac.core.spaces import Box
 from jaxpoac.formats.runs.checkpoints import load_checkpoint
 from jaxpoac.formats.runs.folders import read_run
 from jaxpoac.runs.costs import state_shapes
-from jaxpoac.runs.experiment import Settings
+from jaxpoac.runs.experiment import Saved, Settings
 from jaxpoac.runs.methods import prepare
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
@@ -33,6 +35,42 @@ def test_a_checkpoint_fits_its_state(folder, name, tmp_path):
     saved = load_checkpoint(path, {"run": shapes})["run"]
     state = jax.tree.unflatten(jax.tree.structure(shapes), saved.leaves)
     assert state.round == saved.round == 3 and state.env_steps == state.history.env_steps[2] > 0
+
+
+@pytest.mark.parametrize("begun", [3, 30], ids=["learning", "evaluating"])
+@pytest.mark.parametrize("name", ["actor-critic", "ppo"])
+def test_a_networks_checkpoint_of_format_3_finishes_under_its_old_name(name, begun, tmp_path):
+    arrays = dict(np.load(THIRD / f"{name}-checkpoint.npz"))
+    rounds = arrays["state/history/env_steps"].shape[1]
+    begun = min(begun, rounds - 1)
+    np.savez(tmp_path / "old.npz", **arrays | {"round": begun, "state/round": np.int32([begun])})
+    saved = Saved(lambda own: own.settings.rounds == rounds)
+    experiment = prepare(Settings(**record(THIRD)["interrupted"][name]), saved)
+    learner, shapes = experiment.learner, state_shapes(experiment.learner)
+    assert experiment.settings.rounds == rounds != learner.rounds
+
+    found = load_checkpoint(tmp_path / "old.npz", {"run": shapes})["run"]
+    state = jax.tree.unflatten(jax.tree.structure(shapes), found.leaves)
+    assert found.round == state.round == min(begun, learner.budget.learning_rounds)
+    kernel = state.search.variables["network"]["params"]["last"]["kernel"]
+    assert (kernel == arrays["state/search/variables/network/params/last/kernel"][0]).all()
+    result = learner.result(learner.advance(state, learner.rounds))
+    assert result.status == 0 and np.isfinite(result.estimate) and result.env_steps <= 8000
+
+
+def test_a_flax_state_of_format_2_with_a_cell_and_real_actions_goes_on():
+    actions, rng = Box((2,), (-2.0,), (2.0,)), np.random.default_rng(0)
+    env = outside_env(horizon=100, actions=actions, observations=(3,), can_end=True, discount=0.9)
+    parts = {"memory": (1, nn.GRUCell(4)), "actor": nn.Dense(8), "optimism": 0}
+    learner = actor_critic(env, steps=20_000, batch=16, **parts)
+    stored = (THIRD.with_name("format-2") / "state.msgpack").read_bytes()
+    state = serialization.from_bytes(learner.init(jax.random.key(0)), stored)
+    # It had seen three rounds of standard normal observations.
+    np.testing.assert_allclose(state.search.scaler.deviation[:3], 1, atol=0.1)
+    shapes = {"observations": (33, 16, 3), "actions": (32, 16, 2), "rewards": (32, 16)}
+    answer = {name: rng.uniform(-1, 1, shape) for name, shape in shapes.items()}
+    state, info = learner._tell_unaudited(state, **answer)
+    assert state.round == 4 and state.status == 0 and np.isfinite(info.entropy)
 
 
 def test_a_flax_state_of_format_3_keeps_its_carries_and_gains_a_bias_of_zero():

@@ -76,7 +76,7 @@ def test_a_setting_at_its_default_does_not_enter_a_runs_name(method):
 
 
 def test_a_batch_that_the_actor_critic_refuses_does_not_choose_a_method_without_memory():
-    with pytest.raises(InputError, match="multiple of 4"):
+    with pytest.raises(InputError, match="must divide"):
         prepare(Settings(TIGER, horizon=20, batch=50))
 
 

@@ -6,11 +6,10 @@ reward. Every return then falls by the same sum: shaping by a potential (Ng et a
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxpoac.core.trajectories import discounted_steps, discounts
+from jaxpoac.core.trajectories import discounted_steps, discounted_tails
 
 MOST_STEPS = 1024
 """Later steps share the usual baseline."""
@@ -67,12 +66,11 @@ class Baseline(NamedTuple):
     ) -> Float[Array, "L N"]:
         count = len(self.levels)
         levels = jnp.append(jnp.where(jnp.isnan(self.levels), self.usual, self.levels), self.usual)
-        # What the levels from each step on are worth at the first, and then those past the table.
-        weights = discounts(discount, count + 1)
         reached = jnp.arange(count + 1, dtype=jnp.int32) < jnp.minimum(self.longest, count)
-        worth = jax.lax.cumsum(jnp.where(reached, weights * levels, 0), reverse=True)
+        # What the levels in the table are worth from each step on, and then those past it.
+        worth = discounted_tails(jnp.where(reached, levels, 0), discount)
         step, past = time.clip(max=count), (time + 1).clip(count)
-        left = jnp.where(time < count, worth[(time + 1).clip(max=count)] / weights[step], 0)
+        left = discount * worth[(time + 1).clip(max=count)]
         delay = discount ** (past - time).astype(jnp.float32)
         left += self.usual * delay * discounted_steps(discount, (self.longest - past).clip(0))
         return reward - levels[step] - jnp.where(ends, left, 0)

@@ -117,6 +117,9 @@ def build_learner(
     round_sizes.check_divides(minibatches, budget.batch, length, reader.needs_order)
     for need in round_sizes.round_needs(reader, architecture.width, length, budget.batch):
         check_fits_device(*need)
+    if method.heads > 1:
+        for need in round_sizes.exploring_needs(reader, length, budget, constants):
+            check_fits_device(*need)
 
     if (updates := budget.learning_rounds * epochs * minibatches) > MAX_COUNT:
         raise InputError(
@@ -214,7 +217,7 @@ def _heads(
     if method.heads == 1:
         return plain_head(*rates, constants)
     if bonus is None:
-        constants = dataclasses.replace(constants, curious_claim=0.0, staying_pay=0.0)
+        constants = dataclasses.replace(constants, curious_floor=0.0, curious_claim=0.0)
     return exploring_heads(*rates, nonnegative("optimism", optimism), constants)
 
 

@@ -41,7 +41,7 @@ class Constants:
         rare_chance: A class is not rare if the model gave its rewards this chance.
         rare_floor: A chance counts as none below this share of what they were given.
         short_gamma: The discount before cooling, if the task's is higher.
-        drop_rate: A discounted episode is dropped at the discount's rate, up to this.
+        drop_rate: The actor-critic drops an episode at the discount's rate, up to this.
         cools_from: The share of the run at which cooling begins.
         cools_by: The share at which it ends.
         last_entropy: The entropy's weight after cooling, in `entropy_coef`.

@@ -88,7 +88,7 @@ def exploring_heads(
     curious = greedy._replace(
         reward_weight=0.0,
         staying_pay=constants.staying_pay,
-        bonus_weight=constants.bonus_deviation * optimism,
+        bonus_weight=constants.bonus_deviation,
         floor=explores * constants.curious_floor,
         claim=explores * constants.curious_claim,
     )

@@ -56,9 +56,10 @@ def actor_critic(
         memory: "traces"; a window's length; "gru" or "lstm"; a Linen or NNX recurrent cell; an
             object with `first` and `advance`; or a pair of one of the others and a cell.
         steps: A cap on environment steps, those that choose and measure the policy included.
-        optimism: The weight of the exploration bonus. At zero no environment explores.
+        optimism: The weight of what the optimistic head is paid for staying. At zero
+            no environment explores.
         delta: The chance allowed of the interval missing.
-        batch: How many environments run side by side: a multiple of 4. The default is 64 on a CPU.
+        batch: How many environments run side by side: at least 4. The default is 64 on a CPU.
             On an accelerator it doubles, up to about 4,096 for each 80 GB, while the budget
             still buys 2,000 rounds. Pass `learner.batch` to repeat a run elsewhere.
         devices: How many of JAX's devices share the run, taken equally from each process. It must
@@ -102,7 +103,7 @@ def ppo(
             reads the observation and the last action.
         steps: A cap on environment steps, those that choose and measure the policy included.
         delta: The chance allowed of the interval missing.
-        batch: How many environments run side by side: an even number. The default is 16 on a CPU,
+        batch: How many environments run side by side: at least 4. The default is 16 on a CPU,
             and doubles on an accelerator as in `actor_critic`.
         devices: As in `actor_critic`.
         actor: As in `actor_critic`.

@@ -1,4 +1,4 @@
-"""A model of rare rewards: the chance that a step pays one of each sign and order of magnitude.
+"""A model of rare rewards: the chance that a step pays one of each sign and power of 8.
 
 Clipped gradients seek the median, and lose what happens once in many rounds. The model keeps it. It
 is a logistic regression on the trunk's features and the action, for each *class* of reward.
@@ -9,14 +9,15 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from jaxpoac.core.arithmetic import matmul
+from jaxpoac.core.octaves import octaves_reached
 from jaxpoac.core.projections import gaussian_planes
 from jaxpoac.learn.actor_critic.constants import Constants
 
 _ORDERS, _OCTAVES_EACH = 32, 3
-"""Of each sign. They span 2⁻⁴⁸ to 2⁴⁸, and the outer ones take the rest."""
+"""Of each sign. They lie around the first round's largest, and the outer two take the rest."""
 CLASSES = 2 * _ORDERS
 
 
@@ -31,12 +32,21 @@ class RareRewards(NamedTuple):
     """Their mean."""
     foreseen: Float[Array, " C"]
     """The mean chance that the model had given them."""
+    total: Float[Array, " C"]
     steps: Float[Array, ""]
+    """How many of each class, and of all, the whole run has met."""
+    middle: Int[Array, ""]
+    """The octave that the classes lie around, or 0 while no reward has left its baseline."""
 
     @classmethod
     def blank(cls, inputs: int) -> "RareRewards":
         zeros = jnp.zeros((inputs, CLASSES), jnp.float32)
-        return cls(zeros, zeros, *[zeros[0]] * 4, jnp.float32(0))
+        return cls(zeros, zeros, *[zeros[0]] * 5, jnp.float32(0), jnp.int32(0))
+
+    def class_of(self, reward: Float[Array, "..."]) -> Int[Array, "..."]:
+        octave = octaves_reached(jnp.abs(reward))
+        order = jnp.where(octave > 0, (octave - self.middle) // _OCTAVES_EACH + _ORDERS // 2, 0)
+        return order.clip(0, _ORDERS - 1) + _ORDERS * jnp.int32(jnp.signbit(reward))
 
     def chances(self, inputs: Float[Array, "B F"]) -> Float[Array, "B C"]:
         return jax.nn.sigmoid(matmul(inputs, self.weights) + self.intercept[None])
@@ -60,11 +70,13 @@ class RareRewards(NamedTuple):
         constants: Constants,
     ) -> tuple["RareRewards", Float[Array, "B C"]]:
         """The next model, and this one's chances. The first `acted` inputs are the action."""
-        happened = jax.nn.one_hot(class_of(reward), CLASSES, dtype=jnp.float32)
+        middle = jnp.where(self.middle > 0, self.middle, octaves_reached(jnp.abs(reward).max()))
+        classes = self._replace(middle=middle).class_of(reward)
+        happened = jax.nn.one_hot(classes, CLASSES, dtype=jnp.float32)
         count, steps = happened.sum(axis=0), self.steps + len(reward)
         intercept = jnp.where(self.events > 0, self.intercept, jnp.log(count.clip(1) / steps))
         events = self.events + count
-        chances = self._replace(intercept=intercept).chances(inputs) * (events > 0)[None]
+        chances = jnp.where(events[None] > 0, self._replace(intercept=intercept).chances(inputs), 0)
 
         gradient = matmul(inputs.T, happened - chances)
         squares = self.squares + gradient**2
@@ -80,12 +92,9 @@ class RareRewards(NamedTuple):
 
         means = joined(self.size, reward[:, None]), joined(self.foreseen, chances)
         kept = jnp.minimum(events, constants.rare_events)
-        return RareRewards(weights, squares, intercept, kept, *means, steps), chances
-
-
-def class_of(reward: Float[Array, "..."]) -> Array:
-    octaves = jnp.log2(jnp.abs(reward)) / _OCTAVES_EACH + _ORDERS / 2
-    return octaves.clip(0, _ORDERS - 1).astype(jnp.int32) + _ORDERS * jnp.int32(jnp.signbit(reward))
+        return RareRewards(
+            weights, squares, intercept, kept, *means, self.total + count, steps, middle
+        ), chances
 
 
 def model_inputs(

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxpoac.core.pytrees import take
-from jaxpoac.core.trajectories import Trajectory, episode_sums
+from jaxpoac.core.trajectories import Trajectory, discounted_tails, episode_sums
 from jaxpoac.learn.actor_critic.baseline import MOST_STEPS
 from jaxpoac.learn.collection.parallel_envs import Cursor, Rollout
 from jaxpoac.networks.reader import Reader, Reading, Sequences
@@ -53,7 +53,7 @@ class Replay(NamedTuple):
 
     @classmethod
     def blank(cls, reader: Reader, reach: int, envs: int, kept: int, streams: int) -> "Replay":
-        steps = max(min(reach, MOST_STEPS, _MOST_NUMBERS // reader.observations.width), 1)
+        steps = kept_steps(reader, reach)
         observation, action = reader.observations.blank(), reader.distribution.space.blank()
         event = Events(observation, action, jnp.float32(0))
         cursor = Cursor(_without_outputs(reader.first(observation)), action, jnp.int32(0))
@@ -74,12 +74,7 @@ class Replay(NamedTuple):
         rows = jnp.arange(-len(self.kept.reward), 0, dtype=jnp.int32)[:, None]
         time, ends = rows + self.lengths[None], (rows == -1) & self.ends[None]
         centred = centre(self.kept.reward, time.clip(0), ends)
-
-        def joined(later: tuple, earlier: tuple) -> tuple:
-            return later[0] * earlier[0], earlier[1] + earlier[0] * later[1]
-
-        steps = jnp.full_like(centred, gamma), jnp.where(time >= 0, centred, 0)
-        returns = jax.lax.associative_scan(joined, steps, reverse=True)[1]
+        returns = discounted_tails(jnp.where(time >= 0, centred, 0), gamma)
         return jnp.where(self.lengths[None] > 0, returns, -jnp.inf)
 
     def scores(self, returns: Float[Array, "T M"]) -> Float[Array, " M"]:
@@ -101,7 +96,7 @@ class Replay(NamedTuple):
         )
         weighted = gamma ** time.astype(jnp.float32) * centred
         earned, sums = episode_sums(self.earned, steps.ended[:-1], weighted)
-        sums = jnp.where(steps.ended[1:] & (time < size), sums, -jnp.inf)
+        sums = jnp.where(rollout.lasts & (time < size), sums, -jnp.inf)
         row, env = jnp.unravel_index(sums.argmax(), sums.shape)
         best = jax.tree.map(
             lambda leaf: jax.lax.dynamic_slice_in_dim(leaf[:, env], row + 1, size), trails
@@ -126,7 +121,7 @@ class Replay(NamedTuple):
         """An episode is drawn in proportion to its lead over the worst."""
         scores, held = self.scores(returns), self.lengths > 0
         leads = jnp.where(held, scores - scores.min(where=held, initial=jnp.inf), 0)
-        weights = jnp.where(leads.max() > 0, leads / leads.max(), held | ~held.any())
+        weights = jnp.where(leads.max() > 0, leads / leads.max(), jnp.float32(held | ~held.any()))
         draws = jax.random.choice(key, len(held), (length, len(self.playing)), p=weights)
 
         def advance(now: tuple[Cursor, Array], drawn: Int[Array, " R"]) -> tuple[tuple, tuple]:
@@ -146,6 +141,10 @@ class Replay(NamedTuple):
         sequences = reader.sequences(self.streams, steps, reader.scaler.scale(carry.vector))
         replayed = Replayed(sequences, carry.legal, action, worth)
         return self._replace(streams=last[0], playing=last[1]), replayed
+
+
+def kept_steps(reader: Reader, reach: int) -> int:
+    return max(min(reach, MOST_STEPS, _MOST_NUMBERS // reader.observations.width), 1)
 
 
 def _without_outputs(carry: Reading) -> Reading:

@@ -16,7 +16,7 @@ from jaxpoac.core.trajectories import episode_sums
 from jaxpoac.learn.actor_critic.baseline import Baseline
 from jaxpoac.learn.actor_critic.constants import Constants
 from jaxpoac.learn.actor_critic.heads import GREEDY, Heads
-from jaxpoac.learn.actor_critic.rare_rewards import RareRewards, class_of
+from jaxpoac.learn.actor_critic.rare_rewards import CLASSES, RareRewards
 from jaxpoac.learn.collection.parallel_envs import Rollout
 
 _TINY = 2.0**-100
@@ -81,14 +81,12 @@ def treat(
 ) -> tuple[RewardState, Rewards]:
     """`inputs` are those of the model of rare rewards. The baseline follows head `leader`."""
     steps, head, shape = rollout.steps, rollout.policy.head, rollout.time.shape
-    # A step that a simulator spent on a reset comes as an episode that is dropped at once.
-    idle = rollout.cut & (rollout.time < 1)
     first = (head < leader).sum(dtype=jnp.int32)
     envs = (first + jnp.arange(state.baseline.samples.shape[1], dtype=jnp.int32)) % shape[1]
-    sampled = (own[:, envs] for own in (steps.reward, rollout.time, rollout.ends, idle))
+    sampled = (own[:, envs] for own in (steps.reward, rollout.time, rollout.ends, rollout.idle))
     baseline = state.baseline.after(*sampled, rollout.time.max() + 1, constants.fading)
     centre = functools.partial(baseline.centred, discount=discount)
-    centred = jnp.where(idle, 0, centre(steps.reward, rollout.time, rollout.ends))
+    centred = jnp.where(rollout.idle, 0, centre(steps.reward, rollout.time, rollout.ends))
     fading = jnp.minimum(
         constants.fading, shape[0] / (constants.several * state.episode_length.clip(1))
     )
@@ -103,9 +101,9 @@ def treat(
     expected = state.rare.expected(chances, excess, constants).reshape(*shape, 1)
     own = jax.nn.one_hot(jnp.broadcast_to(head, shape), len(state.bound), dtype=bool)
     # Where an episode expects more than the bound, the model's errors would drown the rest.
-    mass = (jnp.abs(expected) * own).sum((0, 1)) / own.sum((0, 1), jnp.float32).clip(1)
-    expected *= (state.bound / jnp.maximum(state.episode_length * mass, state.bound))[None, None]
+    mass = jnp.where(own, jnp.abs(expected), 0).sum((0, 1)) / own.sum((0, 1), jnp.float32).clip(1)
     bound = state.bound[None, None]
+    expected = bound * (expected / jnp.maximum(state.episode_length * mass[None, None], bound))
     reward = centred[..., None].clip(-bound, bound) + expected.clip(-bound, bound)
 
     earned = reward.sum(axis=-1, where=own)
@@ -128,14 +126,16 @@ def luck(
     """
     rare, bound, shape = state.rare, state.bound[GREEDY], rollout.time.shape
     centred = state.baseline.centred(rollout.steps.reward, rollout.time, rollout.ends, discount)
-    is_rare = (rare.events > 1) & (rare.foreseen * steps < constants.rare_events)
+    chance = jnp.maximum(rare.foreseen, rare.total / rare.steps.clip(1))
+    is_rare = (rare.events > 1) & (chance * steps < constants.rare_events)
     is_rare &= jnp.abs(rare.size) > bound
+    classes, chances = rare.class_of(centred), rare.chances(inputs.reshape(centred.size, -1))
+    # A policy that meets a class far more often than the model expects has more than luck.
+    met = jax.nn.one_hot(classes.ravel(), CLASSES, dtype=jnp.float32).sum(axis=0)
+    is_rare &= met <= constants.several * (chances.sum(axis=0) + 1)
     excess = jnp.where(is_rare, rare.size - rare.size.clip(-bound, bound), 0)
-    chances = rare.chances(inputs.reshape(centred.size, -1))
     expected = rare.expected(chances, excess, constants).reshape(shape)
-    return (
-        jnp.where(is_rare[class_of(centred)], centred - centred.clip(-bound, bound), 0) - expected
-    )
+    return jnp.where(is_rare[classes], centred - centred.clip(-bound, bound), 0) - expected
 
 
 def _with_sizes(
@@ -147,7 +147,7 @@ def _with_sizes(
     counts = jnp.zeros(state.reaching.shape, jnp.int32)
     counts = counts.at[rollout.policy.head[None], octaves_reached(jnp.abs(centred))].add(1)
     reaching = jax.lax.cumsum(counts, axis=1, reverse=True).astype(jnp.float32)
-    ended = rollout.steps.ended[1:].sum(dtype=jnp.float32)
+    ended = rollout.lasts.sum(dtype=jnp.float32)
     return state._replace(
         reaching=(1 - fading) * state.reaching + reaching,
         episodes=(1 - fading) * state.episodes + ended,
@@ -181,7 +181,7 @@ def _with_returns(
     running, sums = episode_sums(first, rollout.steps.ended[:-1], reward, heads.gamma[head])
     # Dividing first keeps the squares of very large or very small rewards within float32.
     before = (jnp.minimum(state.typical, bound) / peak) ** 2
-    square = ((sums / peak[head][None])[..., None] ** 2 * own).sum(axis=(0, 1))
+    square = jnp.where(own, (sums / peak[head][None])[..., None] ** 2, 0).sum(axis=(0, 1))
     share = 1 / state.reaching[:, 0].clip(1)
     square = before + share * (square - own.sum(axis=(0, 1), dtype=jnp.float32) * before)
     return state._replace(peak=peak, running=running, typical=peak * jnp.sqrt(square.clip(0)))

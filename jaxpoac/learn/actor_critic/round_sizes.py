@@ -7,6 +7,9 @@ import jax
 
 from jaxpoac.core.devices import device_limit
 from jaxpoac.core.errors import InputError
+from jaxpoac.learn.actor_critic.constants import Constants
+from jaxpoac.learn.actor_critic.replay import kept_steps
+from jaxpoac.learn.selection.parallel_budget import ParallelBudget
 from jaxpoac.networks.reader import Reader
 
 _MINIBATCHES = 4
@@ -31,6 +34,18 @@ def round_needs(
     for memory in reader.trained:
         size, what = memory.round_bytes(length, batch), f"{memory.name.capitalize()}'s events"
         yield what, size, "Lower `reach`, `batch` or `rollout_length`."
+
+
+def exploring_needs(
+    reader: Reader, length: int, budget: ParallelBudget, constants: Constants
+) -> Iterator[tuple[str, int, str]]:
+    """The same, of the actor-critic's replay and bonus."""
+    floats = kept_steps(reader, budget.reach) * (reader.observations.width + 2)
+    size = 8 * floats * (budget.batch + constants.kept_episodes)
+    yield "The episodes for replay", size, "Lower `batch`, or `kept_episodes` in `constants`."
+    features = min(reader.fixed.observations.width, constants.bonus_features) + 1
+    size = 8 * features**2 * (length * budget.batch + constants.bonus_steps)
+    yield "The bonus's products", size, "Lower `batch`, or `bonus_features` in `constants`."
 
 
 def check_divides(minibatches: int, batch: int, length: int, in_order: bool) -> None:

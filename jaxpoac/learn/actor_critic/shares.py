@@ -35,7 +35,7 @@ class Progress(NamedTuple):
         constants: Constants,
     ) -> "Progress":
         own = jax.nn.one_hot(rollout.policy.head, len(self.level), dtype=bool).T
-        fresh = Scores.of(rollout.returns, own[:, None] & rollout.steps.ended[None, 1:])
+        fresh = Scores.of(rollout.returns, own[:, None] & rollout.lasts[None])
         rounds = constants.earlier_span * index.astype(jnp.float32) + constants.recent_span**-2
         spans = jnp.stack([constants.recent_span * rounds, rounds])[:, None]
         returns = jax.vmap(Scores.joined, (0, None))(self.returns.faded(1 - 1 / spans), fresh)

@@ -62,6 +62,16 @@ class Rollout(NamedTuple):
         """The steps after which nothing more could be earned."""
         return self.steps.ended[1:] & ~self.cut
 
+    @property
+    def idle(self) -> Bool[Array, "L N"]:
+        """A step that a simulator spent on a reset comes as an episode that is dropped at once."""
+        return self.cut & (self.time < 1)
+
+    @property
+    def lasts(self) -> Bool[Array, "L N"]:
+        """The last steps of episodes, dropped or not."""
+        return self.steps.ended[1:] & ~self.idle
+
 
 @pytree_dataclass
 class ParallelRequest:

@@ -74,7 +74,7 @@ class Paired:
 
     def init(self, search: WithHeads, search_state: Any) -> Evaluation:
         budget, zero = self.budget, jnp.float32(0)
-        shape = budget.candidates, _ALLOWANCES, budget.trial.envs
+        shape = budget.candidates, _ALLOWANCES, budget.batch
         return Evaluation(
             Scores(zero, zero, zero),
             Best(search.policy(search_state), zero - jnp.inf),
@@ -163,6 +163,7 @@ class Paired:
         own, budget = state.selection, self.budget
         over = state.round + 1 == budget.learning_rounds + budget.comparing_rounds
         trials = jax.vmap(take)(own.trials, self._allowance(own.longest[:-1]))
+        trials = take(trials, (slice(None), slice(budget.trial.envs)))
         return dataclasses.replace(own, winner=jnp.where(over, winner(trials), own.winner))
 
     def choice(
@@ -207,12 +208,12 @@ class Paired:
         self, state: LearnerState, played: Played, returns: Float[Array, "L N"]
     ) -> Evaluation:
         budget, own, time = self.budget, state.selection, played.evidence.time
-        (turn, done), envs = self._turn(state), budget.trial.envs
+        turn, done = self._turn(state)
         compares = turn < budget.candidates
         rounds = jnp.where(compares, budget.trial.rounds, budget.measurement.rounds) - done
         left = rounds * len(time) - jnp.arange(len(time), dtype=jnp.int32)[:, None] + time
         counted = played.whole[None] & (left[None] >= _allowances(budget.reach)[:, None, None])
-        by_env = jax.vmap(Scores.of, (1, 2), 1)(returns[:, :envs, None], counted[..., :envs, None])
+        by_env = jax.vmap(Scores.of, (1, 2), 1)(returns[..., None], counted[..., None])
         joined = take(own.trials, turn).joined(by_env)
         return dataclasses.replace(
             own,
@@ -250,7 +251,7 @@ def winner(trials: Scores) -> Int[Array, ""]:
     residuals = shares * (returns - means[:, None])
     gaps, count = residuals - residuals[:1], shares.shape[1]
     size = jnp.abs(gaps).max(axis=1).clip(1e-30)
-    errors = size * jnp.sqrt(((gaps / size[:, None]) ** 2).sum(axis=1) * count / (count - 1))
+    errors = size * jnp.sqrt(((gaps / size[:, None]) ** 2).sum(axis=1) * count / max(count - 1, 1))
     return (means - means[0] - errors).argmax().astype(jnp.int32)
 
 

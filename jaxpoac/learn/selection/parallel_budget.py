@@ -16,7 +16,7 @@ _EVALUATION_SHARE = 1 / 32
 """Of the budget, for each of the comparison and the measurement."""
 _MOST_EVALUATION_STEPS = 2**26
 """Of each. More would add nothing to a mean that is kept in float32."""
-_LEAST_COMPARED, _LEAST_MEASURED = 2, 4
+_LEAST_MEASURED = 4
 """Environments."""
 _BYTES_PER_ENV, _LEAST_WIDE_ROUNDS = 2**23, 2000
 
@@ -93,9 +93,7 @@ class Rounds(NamedTuple):
             )
         budget = self._divided(steps, batch)
         if not self.pays(steps, batch):
-            enough = (_LEAST_COMPARED * self.candidates + _LEAST_MEASURED) * (
-                budget.reach + self.length
-            )
+            enough = (self.candidates + _LEAST_MEASURED) * (budget.reach + self.length)
             enough += (math.ceil(_LEAST_STEPS_PER_ENV / self.length) + 3) * batch * self.length
             enough = math.ceil(enough / (1 - 2 * _EVALUATION_SHARE))
             # Where the shortest run would take billions of steps, the batch is at fault.
@@ -125,8 +123,13 @@ class Rounds(NamedTuple):
             envs = min(max(steps // (least_rounds * length), least), batch)
             return Turn(envs, max(steps // (envs * length), least_rounds))
 
-        trial, last = turn(each // candidates, _LEAST_COMPARED), turn(each, _LEAST_MEASURED)
-        left = steps - (candidates * math.prod(trial) + math.prod(last)) * length
+        last = turn(each, _LEAST_MEASURED)
+        # One environment gives a lead no standard error, so it is the last resort.
+        for least in (2, 1):
+            trial = turn(each // candidates, least)
+            left = steps - (candidates * math.prod(trial) + math.prod(last)) * length
+            if (learning := left // (batch * length)) * length >= _LEAST_STEPS_PER_ENV:
+                break
         return ParallelBudget(
-            batch, left // (batch * length), candidates, trial, last, reach, fading <= self.horizon
+            batch, learning, candidates, trial, last, reach, fading <= self.horizon
         )

@@ -41,8 +41,10 @@ class _Frame(NamedTuple):
 
     def log_slope(self, z: Float[Array, "N A"]) -> Float[Array, "N A"]:
         """Of the action, by z."""
-        bend = 0 if self.curved is None else self.curved * (jnp.logaddexp(z, -z) - math.log(2))
-        return jnp.log(jnp.float32(self.unit)) + bend
+        slope = jnp.log(jnp.float32(self.unit))
+        if self.curved is None:
+            return slope
+        return slope + jnp.where(self.curved, jnp.logaddexp(z, -z) - math.log(2), 0)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,7 +10,7 @@ from tests.learn.actor_critic.rollouts import times
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 
 
-@given(st.integers(0, 999), st.sampled_from([1, 0.9, 0.5]))
+@given(st.integers(0, 999), st.sampled_from([1, 0.9, 0.5, 1e-20, 0]))
 def test_every_return_falls_by_the_same_sum_however_early_its_episode_ends(seed, discount):
     """The table holds five steps, some of them unknown, and episodes last up to eight."""
     rng = np.random.default_rng(seed)

@@ -103,3 +103,11 @@ def test_a_sure_penalty_that_only_the_explorer_meets_hides_nothing():
     found = treated(rewards, actions, cues)[0][-1, :, HEAD == 0, 0].T
     assert np.corrcoef(found.ravel(), rewards[-1][:, HEAD == 0].ravel())[0, 1] > 0.95
     assert found.std() > 0.1
+
+
+def test_a_rare_penalty_that_a_policy_keeps_meeting_is_not_put_down_to_luck():
+    rng, actions, cues = played(3, rounds=60)
+    rewards = rng.normal(size=actions.shape) - 1e4 * (rng.random(actions.shape) < 2e-4)
+    rewards[-2, 3, 5], rewards[-1, 3, :6] = -1e4, -1e4
+    lucks = treated(rewards, actions, cues)[2]
+    assert lucks[-2, 3, 5] < -9000 and lucks[-1, 3, 5] == 0

@@ -126,7 +126,7 @@ def test_its_state_grows_with_neither_the_budget_nor_the_horizon_past_its_reach(
         state = state_shapes(jaxpoac.actor_critic(corridor(horizon=horizon), steps=steps))
         return tree_bytes(state._replace(history=None))
 
-    assert size(512, 100_000) == size(100_000, 50_000_000)
+    assert size(1024, 100_000) == size(100_000, 50_000_000)
 
 
 def test_states_can_be_mapped_in_batches():
@@ -153,11 +153,11 @@ def test_it_lowers_for_accelerators_under_vmap_at_the_users_precision():
         lines = export(jax.random.split(KEY, 2)).mlir_module().splitlines()
     products = [line for line in lines if "stablehlo.dot_general" in line]
     assert all("HIGHEST" in line or "HIGH," in line for line in products)
-    # A minibatch's 128 steps meet the trunk's 128 units, and the bonus has 65 features.
+    # A minibatch's 128 steps meet the trunk's 128 units, and the rare rewards have 64 classes.
     trunk = [line for line in products if "x128x128xf32>, tensor<2x128x128xf32>" in line]
     assert any("HIGH," in line for line in trunk)
-    bonus = [line for line in products if "x65x" in line]
-    assert bonus and all("HIGHEST" in line for line in bonus)
+    rare = [line for line in products if "x132x64xf32" in line]
+    assert rare and all("HIGHEST" in line for line in rare)
 
 
 def test_the_gradient_steps_and_their_size_follow_the_batch_unless_they_are_set():
@@ -299,7 +299,7 @@ class Growing:
         ({"actor": nn.DenseGeneral((2, 2))}, "must return a vector"),
         ({"actor": "mlp"}, "Linen or NNX"),
         ({"optimizer": optax.adam}, "optimizer must be"),
-        ({"batch": 10}, "multiple of 4"),
+        ({"batch": 3}, "batch must be"),
         ({"minibatches": 32}, "`minibatches` is 32, and must divide `batch`"),
         ({"minibatches": 3, "memory": 0}, "must divide a round's 512 steps"),
         ({"gamma": 1.5}, "`gamma` must be a number from 0 to 1"),
