@@ -14,6 +14,8 @@ jax.config.update("jax_disable_most_optimizations", True)
 ENV = jaxpoac.load("ending-t-maze:length=2,horizon=10")
 # No other size in the program is a multiple of 7.
 SIZES = {"batch": 56, "rollout_length": 6, "minibatches": 2, "epochs": 1, "width": 8}
+# The bonus has a product only where it projects the observation.
+SIZES["constants"] = jaxpoac.Constants(replayed_share=0.5, bonus_features=2)
 
 
 def streams_in_products(text):

@@ -93,12 +93,11 @@ def treat(
     state = _with_sizes(state._replace(baseline=baseline), centred, rollout, fading)
     state = state._replace(bound=_bounds(state, heads, constants))
 
-    rows = inputs.reshape(centred.size, -1)
-    rare, chances = state.rare.after(rows, centred.ravel(), acted, constants)
+    rare, chances = state.rare.after(by_env(inputs), by_env(centred), acted, constants)
     excess = rare.size - rare.size.clip(-state.bound[GREEDY], state.bound[GREEDY])
     # What is likely when it happens needs no model, since the bound alone outweighs the rest.
     excess *= (1 - state.rare.foreseen / constants.rare_chance).clip(0)
-    expected = state.rare.expected(chances, excess, constants).reshape(*shape, 1)
+    expected = by_step(state.rare.expected(chances, excess, constants), shape)[..., None]
     own = jax.nn.one_hot(jnp.broadcast_to(head, shape), len(state.bound), dtype=bool)
     # Where an episode expects more than the bound, the model's errors would drown the rest.
     mass = jnp.where(own, jnp.abs(expected), 0).sum((0, 1)) / own.sum((0, 1), jnp.float32).clip(1)
@@ -116,26 +115,32 @@ def luck(
     state: RewardState,
     rollout: Rollout,
     inputs: Float[Array, "L N F"],
-    steps: int,
     discount: Float[Array, ""],
     constants: Constants,
 ) -> Float[Array, "L N"]:
-    """By how much each step's rare reward, past the greedy head's bound, beat its expectation.
-
-    A reward is rare here if so many `steps` would meet fewer of its class than the model holds.
-    """
+    """By how much each step's rare reward, past the greedy head's bound, beat its expectation."""
     rare, bound, shape = state.rare, state.bound[GREEDY], rollout.time.shape
     centred = state.baseline.centred(rollout.steps.reward, rollout.time, rollout.ends, discount)
     chance = jnp.maximum(rare.foreseen, rare.total / rare.steps.clip(1))
-    is_rare = (rare.events > 1) & (chance * steps < constants.rare_events)
+    is_rare = (rare.events > 1) & (chance < constants.lucky_chance)
     is_rare &= jnp.abs(rare.size) > bound
-    classes, chances = rare.class_of(centred), rare.chances(inputs.reshape(centred.size, -1))
+    classes, chances = rare.class_of(centred), rare.chances(by_env(inputs))
     # A policy that meets a class far more often than the model expects has more than luck.
-    met = jax.nn.one_hot(classes.ravel(), CLASSES, dtype=jnp.float32).sum(axis=0)
+    met = jax.nn.one_hot(by_env(classes), CLASSES, dtype=jnp.float32).sum(axis=0)
     is_rare &= met <= constants.several * (chances.sum(axis=0) + 1)
     excess = jnp.where(is_rare, rare.size - rare.size.clip(-bound, bound), 0)
-    expected = rare.expected(chances, excess, constants).reshape(shape)
+    expected = by_step(rare.expected(chances, excess, constants), shape)
     return jnp.where(is_rare[classes], centred - centred.clip(-bound, bound), 0) - expected
+
+
+def by_env(steps: Array) -> Array:
+    """`[L,N,...]` as `[N*L,...]`, in which each device's environments stay together."""
+    return steps.swapaxes(0, 1).reshape(len(steps) * steps.shape[1], *steps.shape[2:])
+
+
+def by_step(rows: Array, shape: tuple[int, ...]) -> Array:
+    """The inverse of `by_env`."""
+    return rows.reshape(*shape[::-1], *rows.shape[1:]).swapaxes(0, 1)
 
 
 def _with_sizes(

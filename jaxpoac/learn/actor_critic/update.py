@@ -137,13 +137,13 @@ class ActorCritic(Algorithm):
         heads = self.schedule.at(progress, self.constants)
         return state.exploration.progress.assign(heads, self.sizes.envs)
 
-    def luck(self, state: TrainState, rollout: Rollout, steps: int) -> Float[Array, "L N"]:
+    def luck(self, state: TrainState, rollout: Rollout) -> Float[Array, "L N"]:
         """What each step's reward owes to a rare event, or to the lack of one."""
         scaled = state.scaler.scale(rollout.steps.carry.vector)
         sequences = self.reader.sequences(rollout.start, rollout.steps, scaled)
         found = self._predict(state.variables, state.scaler, sequences)
         inputs = self._rare_inputs(self.sizes.devices.steps(found, self.sizes.envs), rollout)
-        return rewards.luck(state.rewards, rollout, inputs, steps, self.discount, self.constants)
+        return rewards.luck(state.rewards, rollout, inputs, self.discount, self.constants)
 
     def update(
         self, state: TrainState, key: PRNGKeyArray, evidence: Round
@@ -192,9 +192,9 @@ class ActorCritic(Algorithm):
         return jax.eval_shape(distribution.encode, distribution.space.blank()).size
 
     def _rare_inputs(self, found: Prediction, rollout: Rollout) -> Float[Array, "L N F"]:
-        features, action = _rows((found.features[:-1], rollout.steps.action))
+        features, action = jax.tree.map(rewards.by_env, (found.features[:-1], rollout.steps.action))
         inputs = model_inputs(features, jax.vmap(self.network.distribution.encode)(action))
-        return inputs.reshape(*rollout.time.shape, -1)
+        return self.sizes.devices.divided(rewards.by_step(inputs, rollout.time.shape), axis=1)
 
     def _predict(
         self, variables: dict[str, Any], scaler: Scaler, sequences: Sequences, action: Any = None

@@ -1,7 +1,6 @@
 """For parallel environments: the candidates play in turn on the same luck, and then the winner."""
 
 import dataclasses
-import math
 from typing import Any, Protocol
 
 import jax
@@ -34,7 +33,7 @@ class WithHeads(Protocol):
     def assign(self, state: Any, progress: Float[Array, ""]) -> Int[Array, " N"]:
         """Each environment's head in a learning round."""
 
-    def luck(self, state: Any, rollout: Any, steps: int) -> Float[Array, "L N"]:
+    def luck(self, state: Any, rollout: Any) -> Float[Array, "L N"]:
         """What each step's reward owes to a rare event, or to the lack of one."""
 
 
@@ -50,9 +49,7 @@ class Evaluation:
     earlier: Best
     """The policy with which they were best."""
     trials: Scores
-    """`[F,_ALLOWANCES,N]`: of each candidate, in each environment."""
-    final: Scores
-    """`[_ALLOWANCES]`: of the winner."""
+    """`[F+1,_ALLOWANCES,N]`: of each candidate and then of the winner, in each environment."""
     longest: Int[Array, " F+1"]
     """The most steps that an episode of each has lasted, finished or not."""
     winner: Int[Array, ""]
@@ -74,12 +71,11 @@ class Paired:
 
     def init(self, search: WithHeads, search_state: Any) -> Evaluation:
         budget, zero = self.budget, jnp.float32(0)
-        shape = budget.candidates, _ALLOWANCES, budget.batch
+        shape = budget.candidates + 1, _ALLOWANCES, budget.batch
         return Evaluation(
             Scores(zero, zero, zero),
             Best(search.policy(search_state), zero - jnp.inf),
             Scores(*jnp.zeros((3, *shape), jnp.float32)),
-            Scores(*jnp.zeros((3, _ALLOWANCES), jnp.float32)),
             jnp.zeros(budget.candidates + 1, jnp.int32),
             jnp.int32(0),
             jnp.zeros((budget.batch, 2), jnp.float32),
@@ -118,7 +114,7 @@ class Paired:
         budget, turn, rollout = self.budget, self._turn(state)[0], played.evidence
         luck = jax.lax.cond(
             (turn >= 0) & (turn < budget.candidates),
-            lambda: search.luck(state.search, rollout, math.prod(budget.trial) * len(rollout.time)),
+            lambda: search.luck(state.search, rollout),
             lambda: jnp.zeros_like(played.returns),
         )
         # `played.returns` are weighted for the episodes that were dropped, and these are plain.
@@ -162,15 +158,15 @@ class Paired:
     def after_measuring(self, state: LearnerState, returns: Measurement) -> Evaluation:
         own, budget = state.selection, self.budget
         over = state.round + 1 == budget.learning_rounds + budget.comparing_rounds
-        trials = jax.vmap(take)(own.trials, self._allowance(own.longest[:-1]))
-        trials = take(trials, (slice(None), slice(budget.trial.envs)))
+        trials = self._counted(own)
+        trials = take(trials, (slice(-1), slice(budget.trial.envs)))
         return dataclasses.replace(own, winner=jnp.where(over, winner(trials), own.winner))
 
     def choice(
         self, env: Env, search: WithHeads, state: LearnerState, delta: Float[Array, ""]
     ) -> Choice:
         own = state.selection
-        final = take(own.final, self._allowance(own.longest[-1]))
+        final = take(self._counted(own), -1).pooled()
         mean = jnp.where(final.episodes > 0, final.mean, jnp.nan)
         # How many episodes finish depends on their lengths, so no bound is proven for them.
         seen = own.return_bounds, own.reward_gap
@@ -199,10 +195,10 @@ class Paired:
         kept = is_earlier & jnp.isfinite(earlier.measured_return)
         return dataclasses.replace(select_whole(kept, earlier.policy, policy), greedy=likeliest)
 
-    def _allowance(self, longest: Int[Array, "*F"]) -> Int[Array, "*F"]:
-        """The least that is twice the longest episode."""
-        shorter = jnp.expand_dims(_allowances(self.budget.reach)[1:], range(longest.ndim))
-        return (shorter >= 2 * longest[..., None]).sum(axis=-1, dtype=jnp.int32)
+    def _counted(self, own: Evaluation) -> Scores:
+        """`[F+1,N]`: those with the least allowance that is twice the longest episode."""
+        enough = _allowances(self.budget.reach)[None, 1:] >= 2 * own.longest[:, None]
+        return jax.vmap(take)(own.trials, enough.sum(axis=1, dtype=jnp.int32))
 
     def _scored(
         self, state: LearnerState, played: Played, returns: Float[Array, "L N"]
@@ -217,10 +213,7 @@ class Paired:
         joined = take(own.trials, turn).joined(by_env)
         return dataclasses.replace(
             own,
-            trials=jax.tree.map(
-                lambda old, new: old.at[turn].set(new, mode="drop"), own.trials, joined
-            ),
-            final=own.final.joined(Scores.of(returns, counted & ~compares)),
+            trials=jax.tree.map(lambda old, new: old.at[turn].set(new), own.trials, joined),
             longest=own.longest.at[turn].max(jnp.where(played.taken, time + 1, 0).max()),
         )
 

@@ -35,6 +35,19 @@ class Scores(NamedTuple):
         squares = self.squares + other.squares + change**2 * self.episodes * share
         return Scores(episodes, self.mean + share * change, squares)
 
+    def pooled(self) -> "Scores":
+        """Of one group for each environment, all together.
+
+        Short episodes come in greater numbers, which biases a mean of few. A jackknife over the
+        environments removes that.
+        """
+        episodes, first = self.episodes.sum(), self.mean[self.episodes.argmax()]
+        mean = first + (self.episodes * (self.mean - first)).sum() / episodes.clip(1)
+        sums = self.episodes * (self.mean - mean)
+        count = (self.episodes > 0).sum(dtype=jnp.float32).clip(1)
+        bias = (1 / count - 1) * (sums / (episodes - self.episodes).clip(1)).sum()
+        return Scores(episodes, mean - bias, (self.squares + sums * (self.mean - mean)).sum())
+
     def faded(self, kept: Float[Array, "*#G"]) -> "Scores":
         """Each episode counts for `kept` of what it did."""
         return Scores(kept * self.episodes, self.mean, kept * self.squares)

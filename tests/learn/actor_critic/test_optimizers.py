@@ -17,7 +17,7 @@ def test_muons_step_is_optaxs(shape, rank):
 
     @jax.jit
     def steps(gradient):
-        ours = DefaultOptimizer(1.0, 1e9, 1, muon=True).build()
+        ours = DefaultOptimizer(1.0, 1e9, 0.05, 1, muon=True).build()
         axes = {"trunk": optax.contrib.MuonDimensionNumbers()}
         theirs = optax.contrib.scale_by_muon(
             ns_steps=3, beta=0.9, nesterov=False, weight_dimension_numbers=axes

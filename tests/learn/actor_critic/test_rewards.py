@@ -30,7 +30,7 @@ def treated(rewards, actions, cues, reach=LENGTH):
         inputs = model_inputs(features, jax.nn.one_hot(action.ravel(), ACTIONS))
         given = rollout(reward, TIME, ENDS, HEAD), inputs.reshape(*reward.shape, -1)
         state, paid = treat(state, *given, ACTIONS, 0, HEADS, 1.0, CONSTANTS)
-        return state, (paid.treated, paid.unit, luck(state, *given, 500, 1.0, CONSTANTS))
+        return state, (paid.treated, paid.unit, luck(state, *given, 1.0, CONSTANTS))
 
     first = RewardState.blank(ENVS, 3, reach, ACTIONS + 32, CONSTANTS)
     return jax.lax.scan(one_round, first, (jnp.float32(rewards), actions, cues))[1]

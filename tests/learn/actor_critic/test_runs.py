@@ -11,6 +11,7 @@ import jaxpoac
 from jaxpoac import InputError, Status
 from jaxpoac.core.products import MultiDiscrete
 from jaxpoac.core.pytrees import tree_bytes
+from jaxpoac.networks.policy import with_first_head
 from jaxpoac.runs.costs import state_shapes
 
 KEY, DELAY = jax.random.key(0), 12
@@ -343,7 +344,7 @@ def test_an_nnx_layer_with_state_or_noise_is_refused_unless_it_is_in_evaluation_
 def test_a_run_starts_from_a_policy_of_the_same_spaces_and_parts(result):
     learner = learner_for(corridor())
     started = learner.result(learner.init(KEY, policy=result.policy)).policy
-    jax.tree.map(np.testing.assert_array_equal, started.variables, result.policy.variables)
+    jax.tree.map(np.testing.assert_array_equal, started.variables, with_first_head(result.policy))
     for other, message in [
         (learner_for(corridor(observations=6)), "has observations Discrete"),
         (learner_for(corridor(), width=8), "has width 128, but this learner has 8"),

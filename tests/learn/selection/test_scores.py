@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 import scipy.stats
@@ -15,3 +16,12 @@ def test_joined_scores_are_those_of_all_the_returns(seed):
     kept = np.float64(returns[counted[:, 0]])
     assert scores.mean[0] == pytest.approx(kept.mean())
     assert scores.standard_error[0] == pytest.approx(scipy.stats.sem(kept), rel=1e-3)
+
+
+def test_pooled_scores_are_the_jackknifes():
+    groups = [np.random.default_rng(size).normal(size, size=size) for size in (2, 3, 7)]
+    rows = [(len(own), own.mean(), len(own) * own.var()) for own in groups] + [(0, 0, 0)]
+    found, every = Scores(*jax.numpy.float32(rows).T).pooled(), np.concatenate(groups)
+    without = [(every.sum() - own.sum()) / (len(every) - len(own)) for own in groups]
+    assert found.mean == pytest.approx(3 * every.mean() - 2 * np.mean(without), rel=1e-5)
+    assert found.standard_error == pytest.approx(scipy.stats.sem(every), rel=1e-5)
