@@ -18,12 +18,11 @@ from jaxpoac.learn.results import Result
 ROOT = Path(__file__).resolve().parents[1]
 PUBLIC = {
     "jaxpoac": """
-        InputError Names Population Status Transitions actor_critic bellman_errors bellman_loss
-        discriminator_losses disprovable draw_per_episode exact fourier_features from_gymnasium
-        from_gymnax geometry
-        load load_policy make_env make_low_rank make_lqg make_psr make_tabular optimistic_value
-        outside_env play ppo provable run_gymnasium save_model save_policy sweep to_gymnax
-        traces ucbvi
+        Constants InputError Names Population Status Transitions actor_critic bellman_errors
+        bellman_loss discriminator_losses disprovable draw_per_episode exact fourier_features
+        from_gymnasium from_gymnax geometry load load_policy make_env make_low_rank make_lqg
+        make_psr make_tabular optimistic_value outside_env play ppo provable run_gymnasium
+        save_model save_policy sweep to_gymnax traces ucbvi
     """,
     "exact": """
         best_memory_policy classes_from_models core_tests discriminators_from_models link_functions
@@ -112,7 +111,7 @@ def test_every_promised_flag_is_still_offered(command, capsys):
 def documented():
     """Those and the public classes."""
     yield from functions()
-    for name in ("InputError", "Names", "Population", "Status", "Transitions"):
+    for name in ("Constants", "InputError", "Names", "Population", "Status", "Transitions"):
         yield name, getattr(jaxpoac, name)
     yield "geometry.Verdict", jaxpoac.geometry.Verdict
 

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from jaxpoac.formats.archives import Arrays
-from jaxpoac.learn.history import HistoryRows
 
 _CARRIES = {
     "hidden/0": "cell/state",
@@ -48,28 +47,27 @@ def state_from_format_3(stored: Arrays, wanted: dict[str, Any], selection: Any) 
         for name, leaf in stored.items()
     }
     if "collection/restart" in arrays and "collection/restart" in wanted:
-        arrays = _network_learner(arrays, wanted, selection.learning_rounds)
+        arrays = _network_learner(arrays, wanted, selection.rows)
     new = [name for name in wanted if _NEW.search(name)]
     return {
         name: np.full(*wanted[name][:1], _BLANKS.get(name, 0), wanted[name][1]) for name in new
     } | arrays
 
 
-def _network_learner(stored: Arrays, wanted: dict[str, Any], learning_rounds: int) -> Arrays:
+def _network_learner(stored: Arrays, wanted: dict[str, Any], rows: Any) -> Arrays:
     """Its candidates were compared side by side. A comparison that had begun begins again."""
     arrays = {name: stored[name] for name in stored if name in wanted or not _GONE.search(name)}
     for part in ("by_step", "by_entry"):
         if _VISITS + part in stored and _BONUS + part in wanted:
             arrays[_BONUS + part] = _resized(stored[_VISITS + part], wanted[_BONUS + part][0], 0)
     arrays["collection/restart"] = np.ones_like(stored["collection/restart"])
-    arrays["round"] = np.minimum(stored["round"], np.int32(learning_rounds))
+    arrays["round"] = np.minimum(stored["round"], np.int32(rows.learning_rounds))
     axis = np.ndim(stored["round"])
-    rows = HistoryRows(learning_rounds, learning_rounds + 1)
     played = rows.row_of(int(np.max(arrays["round"])) - 1) + 1
     for name in (name for name in arrays.keys() & wanted if name.startswith("history/")):
         kept = np.take(stored[name], range(min(played, stored[name].shape[axis])), axis)
         arrays[name] = _resized(kept, wanted[name][0], np.nan if kept.dtype.kind == "f" else 0)
-    if np.max(stored["round"]) > learning_rounds:
+    if np.max(stored["round"]) > rows.learning_rounds:
         arrays["env_steps"] = np.take(arrays["history/env_steps"], played - 1, axis)
     return arrays
 

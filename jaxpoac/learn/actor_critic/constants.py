@@ -34,6 +34,7 @@ class Constants:
         several: A statistic of rewards rests on at least so many of them, and so many episodes.
         baseline_samples: How many rewards of each step its baseline follows.
         ordinary_episodes: The greedy head's ordinary size of reward is passed once in so many.
+        ordinary_share: Or, where rewards are sparse, it is reached by this share of them.
         ordinary_steps: The optimistic head's is passed once in so many steps.
         peak_share: The unit of reward is at least this share of the largest treated one.
         rare_rate: The step size of the model of rare rewards.
@@ -82,6 +83,7 @@ class Constants:
     several: Any = _real(3.0, positive=True)
     baseline_samples: int = _size(16)
     ordinary_episodes: Any = _real(5.0, positive=True)
+    ordinary_share: Any = _share(2 / 3, positive=True)
     ordinary_steps: Any = _real(2.0, positive=True)
     peak_share: Any = _share(0.3, positive=True)
     rare_rate: Any = _real(0.35)

@@ -10,6 +10,7 @@ from jaxpoac.learn.actor_critic.constants import Constants
 
 GREEDY = 0
 """The first head follows the task's own reward, and is the one that the history shows."""
+_NEVER = 1e6
 
 
 class Heads(NamedTuple):
@@ -19,8 +20,10 @@ class Heads(NamedTuple):
     gae_lambda: Float[Array, " K"]
     entropy: Float[Array, " K"]
     ordinary_episodes: Float[Array, " K"]
-    ordinary_steps: Any = 0.0
+    ordinary_steps: Any
     """A size of reward is ordinary if it is passed once in so many episodes and steps."""
+    ordinary_share: Any
+    """It is ordinary too if this share of the rewards that leave the baseline reach it."""
     reward_weight: Any = 1.0
     forgiveness: Any = 0.0
     """The share that it ignores of each reward below the baseline."""
@@ -75,10 +78,11 @@ def exploring_heads(
     """
     short = jnp.minimum(discount, constants.short_gamma) if gamma is None else gamma
     explores, cool = jnp.float32(optimism > 0), constants.last_entropy * entropy_coef
-    greedy = Heads(short, gae_lambda, entropy_coef, constants.ordinary_episodes)
+    greedy = _greedy(short, gae_lambda, entropy_coef, constants)
     optimistic = greedy._replace(
         entropy=constants.optimistic_entropy * entropy_coef,
         ordinary_episodes=0.0,
+        ordinary_share=_NEVER,
         ordinary_steps=constants.ordinary_steps,
         forgiveness=constants.forgiveness,
         staying_pay=constants.staying_pay * optimism,
@@ -105,10 +109,13 @@ def plain_head(
 ) -> Schedule:
     """As is PPO's custom, it discounts an undiscounted task."""
     usual = jnp.where(discount < 1, discount, constants.short_gamma)
-    head = Heads(
-        usual if gamma is None else gamma, gae_lambda, entropy_coef, constants.ordinary_episodes
-    )
+    head = _greedy(usual if gamma is None else gamma, gae_lambda, entropy_coef, constants)
     return Schedule(_stacked(head), _stacked(head))
+
+
+def _greedy(gamma: Any, gae_lambda: Any, entropy: Any, constants: Constants) -> Heads:
+    ordinary = constants.ordinary_episodes, 0.0, constants.ordinary_share
+    return Heads(gamma, gae_lambda, entropy, *ordinary)
 
 
 def _stacked(*heads: Heads) -> Heads:

@@ -166,6 +166,8 @@ def _bounds(state: RewardState, heads: Heads, constants: Constants) -> Float[Arr
     """
     length = state.episode_length
     few = state.reaching[:, 0] / (heads.ordinary_steps + heads.ordinary_episodes * length)
+    # Where rewards are sparse, clipping would uncover nothing.
+    few = jnp.minimum(few, heads.ordinary_share * state.reaching[:, 1])
     reached = state.reaching[:, 1:] >= few.clip(constants.several)[:, None]
     octave: Int[Array, " K"] = reached.sum(axis=1, dtype=jnp.int32) + LOWEST_OCTAVE
     return (length + constants.several) * jnp.ldexp(jnp.float32(1), octave).clip(_TINY)

@@ -11,6 +11,7 @@ from jaxpoac.core.env import Env
 from jaxpoac.core.pytrees import pytree_dataclass, select_whole, static, take
 from jaxpoac.core.trajectories import episode_sums
 from jaxpoac.learn.collection.base import Assignment, Played
+from jaxpoac.learn.history import HistoryRows
 from jaxpoac.learn.intervals import approximate, widest_gap
 from jaxpoac.learn.search import Best, Measurement
 from jaxpoac.learn.selection.base import Choice
@@ -58,8 +59,8 @@ class Evaluation:
     return_bounds: Float[Array, " 2"]
     """Of every head's episodes, in training too."""
     reward_gap: Float[Array, ""]
-    learning_rounds: int = static()
-    """A stored state that is further on, in another kind of evaluation, goes back to this round."""
+    rows: HistoryRows = static()
+    """For migrations, which have only a state to tell them where learning ends."""
 
 
 @pytree_dataclass
@@ -81,7 +82,7 @@ class Paired:
             jnp.zeros((budget.batch, 2), jnp.float32),
             jnp.float32([jnp.inf, -jnp.inf]),
             zero,
-            budget.learning_rounds,
+            HistoryRows.of(budget),
         )
 
     def assign(self, search: WithHeads, state: LearnerState) -> Assignment:

@@ -41,7 +41,7 @@ def test_a_mixed_action_has_the_product_of_its_parts_laws():
     np.testing.assert_allclose(np.corrcoef([*reals.T, tool]), np.eye(4), atol=0.03)
 
     found = jax.jit(law.likelihood)(outputs, None, drawn)
-    density = (normal.logpdf(reals) + np.log(2 * np.pi) / 2).sum(axis=1)
+    density = (normal.logpdf(reals) - np.log([2, 2, 0.5])).sum(axis=1)
     np.testing.assert_allclose(found.log_prob, np.log(probs)[tool] + density, atol=1e-4)
     discrete, real = scipy.stats.entropy(probs), normal.entropy().sum()
     assert found.entropy[0] == pytest.approx(discrete + real, rel=1e-5)

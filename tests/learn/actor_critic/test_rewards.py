@@ -111,3 +111,10 @@ def test_a_rare_penalty_that_a_policy_keeps_meeting_is_not_put_down_to_luck():
     rewards[-2, 3, 5], rewards[-1, 3, :6] = -1e4, -1e4
     lucks = treated(rewards, actions, cues)[2]
     assert lucks[-2, 3, 5] < -9000 and lucks[-1, 3, 5] == 0
+
+
+def test_sparse_rewards_are_only_rescaled():
+    rng, actions, cues = played(4, rounds=20)
+    rewards = (rng.random(actions.shape) < 0.01) * rng.choice([-1, 1, 5], actions.shape)
+    found, units, _ = treated(rewards, actions, cues)
+    np.testing.assert_allclose(found[-1, ..., 0] * units[-1, 0], rewards[-1], atol=1e-5)
