@@ -40,7 +40,7 @@ class Constants:
         rare_rate: The step size of the model of rare rewards.
         rare_events: How many rewards of each class that model remembers.
         rare_chance: A class is not rare if the model gave its rewards this chance.
-        lucky_chance: Below this chance, a class counts at its expectation in the comparison too.
+        lucky_share: A class is rare in the comparison too if fewer than this share of steps met it.
         rare_floor: A chance counts as none below this share of what they were given.
         short_gamma: The discount before cooling, if the task's is higher.
         drop_rate: The actor-critic drops an episode at the discount's rate, up to this.
@@ -89,7 +89,7 @@ class Constants:
     rare_rate: Any = _real(0.35)
     rare_events: Any = _real(32.0, positive=True)
     rare_chance: Any = _share(0.25, positive=True)
-    lucky_chance: Any = _share(0.005)
+    lucky_share: Any = _share(0.01)
     rare_floor: Any = _share(0.25)
 
     short_gamma: Any = _share(0.99)

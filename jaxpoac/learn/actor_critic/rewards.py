@@ -121,9 +121,8 @@ def luck(
     """By how much each step's rare reward, past the greedy head's bound, beat its expectation."""
     rare, bound, shape = state.rare, state.bound[GREEDY], rollout.time.shape
     centred = state.baseline.centred(rollout.steps.reward, rollout.time, rollout.ends, discount)
-    chance = jnp.maximum(rare.foreseen, rare.total / rare.steps.clip(1))
-    is_rare = (rare.events > 1) & (chance < constants.lucky_chance)
-    is_rare &= jnp.abs(rare.size) > bound
+    is_rare = (rare.events > 1) & (rare.total < constants.lucky_share * rare.steps)
+    is_rare &= (jnp.abs(rare.size) > bound) & (rare.foreseen < constants.rare_chance)
     classes, chances = rare.class_of(centred), rare.chances(by_env(inputs))
     # A policy that meets a class far more often than the model expects has more than luck.
     met = jax.nn.one_hot(by_env(classes), CLASSES, dtype=jnp.float32).sum(axis=0)
