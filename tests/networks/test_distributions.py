@@ -31,4 +31,7 @@ def test_only_the_second_head_curves_wide_bounds_and_every_head_curves_absent_on
     coarse, fine = [20 + np.sinh(0.5), 5e5, 1], [20 + np.sinh(0.5), np.sinh(0.5), 1]
     actions = law.act(KEY, outputs, None, np.ones(3, bool))
     np.testing.assert_allclose(actions, [coarse, fine, coarse], rtol=1e-5)
-    np.testing.assert_allclose(law.likelihood(outputs, None, actions).log_prob, 0, atol=1e-5)
+    # At the mean of three standard normals, less the logs of the maps' slopes.
+    slopes = np.cosh(0.5) * np.array([1e6, np.cosh(0.5), 1e6]) * 2
+    wanted = -1.5 * np.log(2 * np.pi) - np.log(slopes)
+    np.testing.assert_allclose(law.likelihood(outputs, None, actions).log_prob, wanted, atol=1e-5)

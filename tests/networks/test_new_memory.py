@@ -28,7 +28,12 @@ def test_it_is_named_trained_stored_and_played(monkeypatch, tmp_path):
     monkeypatch.setitem(TRAINED_MEMORIES, "leaky", Leaky)
     maze = jaxpoac.load("t-maze:length=2")
     learner = jaxpoac.ppo(
-        maze, memory="0+leaky", steps=40_000, rollout_length=16, learning_rate=3e-3
+        maze,
+        memory="0+leaky",
+        steps=40_000,
+        rollout_length=16,
+        learning_rate=3e-3,
+        entropy_coef=0.1,
     )
     first = learner.init(jax.random.key(0))
     state = learner.advance(first, learner.rounds)
