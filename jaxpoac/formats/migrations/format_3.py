@@ -50,7 +50,7 @@ def state_from_format_3(stored: Arrays, wanted: dict[str, Any], selection: Any) 
         arrays = _network_learner(arrays, wanted, selection.rows)
     new = [name for name in wanted if _NEW.search(name)]
     return {
-        name: np.full(*wanted[name][:1], _BLANKS.get(name, 0), wanted[name][1]) for name in new
+        name: np.full(wanted[name][0], _BLANKS.get(name, 0), wanted[name][1]) for name in new
     } | arrays
 
 

@@ -19,7 +19,7 @@ class Heads(NamedTuple):
     gamma: Float[Array, " K"]
     gae_lambda: Float[Array, " K"]
     entropy: Float[Array, " K"]
-    ordinary_episodes: Float[Array, " K"]
+    ordinary_episodes: Any
     ordinary_steps: Any
     """A size of reward is ordinary if it is passed once in so many episodes and steps."""
     ordinary_share: Any

@@ -41,7 +41,8 @@ class RareRewards(NamedTuple):
     @classmethod
     def blank(cls, inputs: int) -> "RareRewards":
         zeros = jnp.zeros((inputs, CLASSES), jnp.float32)
-        return cls(zeros, zeros, *[zeros[0]] * 5, jnp.float32(0), jnp.int32(0))
+        none = zeros[0]
+        return cls(zeros, zeros, none, none, none, none, none, jnp.float32(0), jnp.int32(0))
 
     def class_of(self, reward: Float[Array, "..."]) -> Int[Array, "..."]:
         octave = octaves_reached(jnp.abs(reward))

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxpoac.core.octaves import LOWEST_OCTAVE, OCTAVES, octaves_reached
+from jaxpoac.core.pytrees import take
 from jaxpoac.core.trajectories import episode_sums
 from jaxpoac.learn.actor_critic.baseline import Baseline
 from jaxpoac.learn.actor_critic.constants import Constants
@@ -83,7 +84,7 @@ def treat(
     steps, head, shape = rollout.steps, rollout.policy.head, rollout.time.shape
     first = (head < leader).sum(dtype=jnp.int32)
     envs = (first + jnp.arange(state.baseline.samples.shape[1], dtype=jnp.int32)) % shape[1]
-    sampled = (own[:, envs] for own in (steps.reward, rollout.time, rollout.ends, rollout.idle))
+    sampled = take((steps.reward, rollout.time, rollout.ends, rollout.idle), (slice(None), envs))
     baseline = state.baseline.after(*sampled, rollout.time.max() + 1, constants.fading)
     centre = functools.partial(baseline.centred, discount=discount)
     centred = jnp.where(rollout.idle, 0, centre(steps.reward, rollout.time, rollout.ends))
