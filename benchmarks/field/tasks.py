@@ -10,7 +10,7 @@ import jaxpoac
 from benchmarks import pobax
 from benchmarks.field.invariance import BETS, CHANGES, changed
 from benchmarks.field.popgym import HORIZONS
-from benchmarks.field.skills import SKILLS, Skill
+from benchmarks.field.skills import GAPS, SKILLS, Skill
 from jaxpoac import exact
 
 Maker = Callable[[int, Path], Any]
@@ -56,6 +56,10 @@ def _file(name: str, horizon: int | None = None) -> Maker:
         return _load(path, horizon=horizon or math.ceil(math.log(1e-3, _load(path).discount)))
 
     return make
+
+
+def _skill(steps: int, skill: Skill) -> Task:
+    return Task(steps, lambda seed, folder: skill.env, skill=skill)
 
 
 def _popgym(name: str, steps: int) -> Task:
@@ -105,10 +109,8 @@ SUITES: dict[str, dict[str, Task]] = {
         "deep-sea-50": Task(5_000_000, _named("gymnax:DeepSea-bsuite:size=50")),
         "mountain-car": Task(2_000_000, _gymnax("MountainCar-v0", 200, hide=[1])),
     },
-    "skills": {
-        name: Task(500_000, lambda seed, folder, skill=skill: skill.env, skill=skill)
-        for name, (_, skill) in SKILLS.items()
-    },
+    "skills": {name: _skill(500_000, skill) for name, (_, skill) in SKILLS.items()},
+    "gaps": {name: _skill(*row) for name, row in GAPS.items()},
     "popgym": {f"popgym-{name}": _popgym(name, 2_000_000) for name in HORIZONS},
     "popgym-seeds": {name: _popgym(name, 1_000_000) for name in _MORE_SEEDS}
     | {name: _popgym(name, 2_000_000) for name in ("CountRecallMedium", "MineSweeperMedium")},

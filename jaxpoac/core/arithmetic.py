@@ -2,6 +2,8 @@
 
 import functools
 import math
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +16,17 @@ SHORT = 8
 
 # Accelerators would otherwise round the factors to 11 bits or fewer.
 matmul = functools.partial(jnp.matmul, precision="highest")
+
+
+def exactly(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, in which no product is rounded, whatever JAX's setting is for the networks."""
+
+    @functools.wraps(function)
+    def unrounded(*arguments: Any, **options: Any) -> Any:
+        with jax.default_matmul_precision("highest"):
+            return function(*arguments, **options)
+
+    return unrounded
 
 
 def short_sum(values: Float[Array, "..."], axis: int) -> Float[Array, "..."]:

@@ -98,7 +98,7 @@ def nonnegative(field: str, number: Any, above: float | None = None) -> Float[Ar
 def checked_setting(name: str, value: Any) -> Any:
     """One of `SETTINGS`, in range. A real one may be traced, and a part may be a user's object."""
     setting, field = SETTINGS[name], f"`{name}`"
-    if isinstance(value, bool) and setting.choices == SWITCH:
+    if isinstance(value, bool) and set(setting.choices) == set(SWITCH):
         return SWITCH[value]
     if value is None or setting.kind is str:
         named = isinstance(value, str) or (value is not None and name != "encoder")

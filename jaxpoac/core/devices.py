@@ -10,7 +10,8 @@ import jax
 from jaxpoac.core.errors import TooLargeError, check_fits, memory_limit
 
 _MEMORY_SHARE = 0.6
-_STEPS_PER_TURN = 2
+FUSED_STEPS = 32
+"""A `turn` for steps of plain arithmetic, which the compiler then fuses into a few kernels."""
 
 
 def accelerator_room() -> float | None:
@@ -39,9 +40,9 @@ def check_indexable(what: str, entries: int) -> None:
 
 
 def scan_steps(
-    step: Callable[[Any, Any], Any], first: Any, steps: Any, reverse: bool = False
+    step: Callable[[Any, Any], Any], first: Any, steps: Any, reverse: bool = False, turn: int = 2
 ) -> Any:
-    """`lax.scan`. An accelerator pays for each turn of a loop, so there a turn takes two steps."""
+    """`lax.scan`. An accelerator pays for each turn of a loop, so there one takes `turn` steps."""
     scan = functools.partial(jax.lax.scan, step, reverse=reverse)
-    fewer_turns = functools.partial(scan, unroll=_STEPS_PER_TURN)
+    fewer_turns = functools.partial(scan, unroll=turn)
     return jax.lax.platform_dependent(first, steps, cpu=scan, default=fewer_turns)

@@ -15,6 +15,7 @@ import jax.scipy.linalg
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxpoac.core.arithmetic import matmul
+from jaxpoac.core.devices import scan_steps
 
 _WRITTEN_OUT = 6
 """Larger systems take longer to compile than the loop over them saves."""
@@ -65,15 +66,19 @@ def _eliminate(matrix: Float[Array, "N N"], right: Float[Array, "N *K"]) -> Floa
 
 @functools.partial(jax.vmap, in_axes=(0, None))
 def inverse_root(normal: Float[Array, "d d"], ridge: Float[ArrayLike, ""]) -> Float[Array, "d d"]:
-    """For each step, R with `R @ R.T` the inverse of `normal + ridge·I`, by Gram-Schmidt."""
-    identity = jnp.eye(len(normal), dtype=jnp.float32)
+    """For each step, a triangular R with `R @ R.T` the inverse of `normal + ridge·I`."""
+    size = len(normal)
+    identity, places = jnp.eye(size, dtype=jnp.float32), jnp.arange(size, dtype=jnp.int32)
     # With collinear features and many samples, rounding would outweigh a fixed ridge.
     ridge = jnp.maximum(ridge, 1e-6 * jnp.trace(normal))
-    normal += ridge * identity
 
-    def add_row(index: Int[Array, ""], rows: Float[Array, "d d"]) -> Float[Array, "d d"]:
-        row = identity[index] - matmul(matmul(rows, normal[index]), rows)
-        norm = jnp.maximum(matmul(row, matmul(normal, row)), ridge)
-        return rows.at[index].set(row * jax.lax.rsqrt(norm))
+    def eliminate(rows: Float[Array, "d 2*d"], index: Int[Array, ""]) -> tuple[Array, None]:
+        """A step of Cholesky's method on `[normal | I]`, as one kernel with no product."""
+        pivot = jnp.maximum(rows[index, index], ridge)
+        shares = jnp.where(places > index, rows[index, :size] / pivot, 0)
+        scaled = rows[index] * jax.lax.rsqrt(pivot)
+        later = rows - shares[:, None] * rows[index][None]
+        return jnp.where((places == index)[:, None], scaled[None], later), None
 
-    return jax.lax.fori_loop(0, len(normal), add_row, jnp.zeros_like(normal)).T
+    rows = jnp.concatenate([normal + ridge * identity, identity], axis=1)
+    return scan_steps(eliminate, rows, places, turn=8)[0][:, size:].T

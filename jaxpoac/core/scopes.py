@@ -8,3 +8,5 @@ ENVIRONMENT, MEMORY, ACTING, BONUS, TARGETS, GRADIENTS, OPTIMISER = SCOPES = tup
     PREFIX + name
     for name in ("environment", "memory", "acting", "bonus", "targets", "gradients", "optimiser")
 )
+MEASURING = "jaxpoac-measuring"
+"""Around what only the rounds after learning do."""

@@ -91,6 +91,21 @@ class TrainingSettings:
     attention: str | None = _setting(
         str, f"Attention over the episode's events{_BY_DEFAULT}", choices=SWITCH
     )
+    copying: str | None = _setting(
+        str,
+        "Whether attention reads whole, whitened events, and also returns what followed a match "
+        "and how many matched: on with the default trunk",
+        choices=SWITCH,
+    )
+    filter: str | None = _setting(
+        str, "The bilinear cell: on with the actor-critic's traces and no other", choices=SWITCH
+    )
+    sums: str | None = _setting(
+        str,
+        "Whether linear sums stand in the traces for the total, the recency and the recent events: "
+        "on with copying",
+        choices=SWITCH,
+    )
     reach: int | None = _setting(
         int,
         "How many events attention keeps: the horizon, or that of the discount, up to 512",
@@ -103,7 +118,7 @@ class TrainingSettings:
     products: str | None = _setting(
         str,
         "Whether the traces hold each product of an action and an observed entry, where there are "
-        "at most 512: on up to 128, and otherwise off",
+        "at most 512: on up to 32, or 128 without copying",
         choices=SWITCH[::-1],
     )
     counts: str | None = _setting(str, f"Counts of the values on show{_BY_DEFAULT}", choices=SWITCH)

@@ -6,6 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Shaped
 
+from jaxpoac.core.devices import FUSED_STEPS, scan_steps
+
 
 class Transitions(NamedTuple):
     """Samples of one step.
@@ -109,4 +111,4 @@ def episode_sums(
     def add(earned: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
         return (jnp.where(step[0], 0, decay * earned) + step[1],) * 2
 
-    return jax.lax.scan(add, earned, (begins, reward))
+    return scan_steps(add, earned, (begins, reward), turn=FUSED_STEPS)

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
+from jaxpoac.core.arithmetic import exactly
 from jaxpoac.core.env import Env, horizon_of
 from jaxpoac.core.errors import InputError
 from jaxpoac.core.products import origins_of, with_origins
@@ -132,14 +133,14 @@ def play_in_jax(
     env: Env, policy: Any, key: PRNGKeyArray, episodes: int, record: bool
 ) -> PlayedGroup:
     reset_key, key = jax.random.split(key)
-    states, first = env.reset_batch(reset_key, episodes)
+    states, first = exactly(env.reset_batch)(reset_key, episodes)
     memory, space, never = policy.memory, env.observation_space, jnp.zeros(episodes, bool)
 
     def advance(now: Any, step: Int[Array, ""]) -> tuple[Any, Any]:
         states, position, lengths, status = now
         act_key, step_key = jax.random.split(jax.random.fold_in(key, step))
         action = policy.act(act_key, step, position.carry)
-        states, outcome = env.play_batch(step_key, states, action)
+        states, outcome = exactly(env.play_batch)(step_key, states, action)
         live = ~position.ended
         lengths = jnp.where(live, step + 1, lengths)
         position, reward = move(memory, position, action, outcome, env.can_end)

@@ -297,12 +297,15 @@ class Learner:
     ) -> tuple[LearnerState, RoundInfo]:
         selection, evidence = self._evidence(state, played)
         seen, returns = state._replace(selection=selection), evidence.returns
+        env_status = fault(played, self.env.observation_space)
+        used = self._active(state) & (env_status == Status.OK)
 
         def learn() -> tuple[Any, Any, Finding]:
             key = jax.random.fold_in(state.key, 2 * state.round + 1)
             with jax.named_scope(scopes.TARGETS):
                 search, finding = self.search.update(state.search, key, evidence)
-            search = select_whole(finding.status == Status.NONFINITE_ESTIMATE, state.search, search)
+            finite = finding.status != Status.NONFINITE_ESTIMATE
+            search = self.search.kept(used & finite, search, state.search)
             learned, played_by = seen._replace(search=search), self.search.policy(state.search)
             return search, self.selection.after_learning(self.search, learned, played_by), finding
 
@@ -323,8 +326,8 @@ class Learner:
             episode_length=returns.length,
             info=final_means(self.env, played, returns.finished),
         )
-        updated = {"search": parts[0], "collection": played.state, "selection": parts[1]}
-        env_status = fault(played, self.env.observation_space)
+        updated = {"collection": played.state, "selection": parts[1]}
+        state = state._replace(search=parts[0])
         return self._close_round(state, updated, info, env_status, finding.status)
 
     def _close_round(

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxpoac.core.errors import InputError
-from jaxpoac.core.pytrees import select
+from jaxpoac.core.pytrees import select, select_whole
 from jaxpoac.core.status import Status
 from jaxpoac.policies.base import Policy
 
@@ -85,6 +85,10 @@ class Algorithm(abc.ABC):
 
     @abc.abstractmethod
     def update(self, state: Any, key: PRNGKeyArray, evidence: Round) -> tuple[Any, Finding]: ...
+
+    def kept(self, wanted: Bool[Array, ""], updated: Any, state: Any) -> Any:
+        """`updated` if it is wanted, and else `state`. A run that refuses one learns no more."""
+        return select_whole(wanted, updated, state)
 
     def starting_from(self, policy: Any) -> "Algorithm":
         """The same algorithm, whose first state holds `policy`."""

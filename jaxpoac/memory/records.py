@@ -40,10 +40,10 @@ def cell_size(observations: Space, actions: Space) -> int:
     return space.width // count if cells == count > 4 else 0
 
 
-def worth_recording(observations: Space, actions: Space) -> bool:
+def worth_recording(observations: Space, actions: Space, least: int) -> bool:
     """A few actions have little to share, the more so if their rows cannot hold what followed."""
     holds = observations.width <= _MOST_OBSERVED or cell_size(observations, actions) > 0
-    return (5 if holds else 32) <= (actions.count or 0) <= 1024
+    return (least if holds else 32) <= (actions.count or 0) <= 1024
 
 
 def grid_shape(actions: Space) -> tuple[int, ...]:

@@ -18,6 +18,8 @@ MOST_PRODUCTS = 512
 SKETCH = 32
 _RECENT_FLOATS, _MOST_RECENT = 192, 8
 _FADING = 0.95
+_KEPT = (0.7, 0.93, 1.0)
+"""The share of each sum that outlasts a step."""
 
 
 class TraceCarry(NamedTuple):
@@ -76,10 +78,12 @@ class Traces:
 
     def read(self, carry: TraceCarry, observation: Any) -> Float[Array, " D"]:
         """It begins with the encoded observation, as every memory's vector does."""
-        total = jnp.sign(carry.total) * jnp.log1p(jnp.abs(carry.total))
-        parts = carry._replace(total=total, time=jnp.log1p(carry.time))
+        parts = self._shown(carry)._replace(time=jnp.log1p(carry.time))
         whole = [self.observations.encode(observation)] * (self.observations.width > self.widest)
         return jnp.concatenate([*whole, *parts])
+
+    def _shown(self, carry: TraceCarry) -> TraceCarry:
+        return carry._replace(total=jnp.sign(carry.total) * jnp.log1p(jnp.abs(carry.total)))
 
     def _seen(self, observation: Any) -> Float[Array, " O"]:
         seen = self.observations.encode(observation)
@@ -91,6 +95,36 @@ class Traces:
         small = self.products and self.observations.width * len(taken) <= MOST_PRODUCTS
         product = [jnp.outer(taken, seen).ravel()] * (small and self.actions.count is not None)
         return jnp.concatenate([seen, taken, *product])
+
+
+class SumCarry(NamedTuple):
+    event: Float[Array, " E"]
+    change: Float[Array, " O"]
+    first: Float[Array, " O"]
+    latch: Float[Array, " E"]
+    sums: Float[Array, "3 E"]
+    time: Float[Array, " 1"]
+
+
+class Sums(Traces):
+    """Fewer traces. All but the latch are linear, and so read no coordinate's meaning."""
+
+    def first(self, observation: Any) -> Any:
+        seen, time = self._seen(observation), jnp.zeros(1, jnp.float32)
+        event = self._event(seen, jnp.zeros(self.actions.width, jnp.float32))
+        return SumCarry(
+            event, jnp.zeros_like(seen), seen, event, jnp.stack([event] * len(_KEPT)), time
+        )
+
+    def advance(self, carry: Any, action: Any, observation: Any) -> Any:
+        seen = self._seen(observation)
+        event = self._event(seen, self.actions.encode(action))
+        sums = jnp.float32(_KEPT)[:, None] * carry.sums + event[None]
+        change, latch = seen - carry.event[: len(seen)], jnp.where(event != 0, event, carry.latch)
+        return SumCarry(event, change, carry.first, latch, sums, carry.time + 1)
+
+    def _shown(self, carry: Any) -> Any:
+        return carry._replace(sums=carry.sums.ravel())
 
 
 def traces(observations: Any, actions: Any) -> Traces:

@@ -16,6 +16,9 @@ class Architecture(NamedTuple):
     actor: Any
     action_map: str
     attention: str
+    copying: str
+    filter: str
+    sums: str
     records: str
     counts: str
     products: str

@@ -15,12 +15,21 @@ from jaxpoac.core.pytrees import ByIdentity
 from jaxpoac.core.spaces import Box, Space
 from jaxpoac.memory.counts import WithCounts, counted_pairs
 from jaxpoac.memory.records import MOST_ACTIONS, ActionRecords, cell_size
-from jaxpoac.memory.traces import MOST_PRODUCTS, SKETCH, LastAction, LastSteps, OwnMemory, Traces
+from jaxpoac.memory.traces import (
+    MOST_PRODUCTS,
+    SKETCH,
+    LastAction,
+    LastSteps,
+    OwnMemory,
+    Sums,
+    Traces,
+)
 from jaxpoac.networks.architecture import DEFAULT_ACTOR, OWN, Architecture
 from jaxpoac.networks.distributions import distribution_for
 from jaxpoac.networks.encoders import ConvEncoder, has_image
 from jaxpoac.networks.memories.attention import Attention
 from jaxpoac.networks.memories.base import TrainedMemory
+from jaxpoac.networks.memories.bilinear import Bilinear
 from jaxpoac.networks.memories.cells import Recurrent
 from jaxpoac.networks.memories.table import TRAINED_MEMORIES
 from jaxpoac.networks.modules import check_steady, output_shape, traced
@@ -47,6 +56,8 @@ def assemble(observations: Space, actions: Space, parts: Architecture) -> Assemb
     fixed, fixed_name = _fixed(
         fixed, seen, shortened(actions), products=encoder is None and parts.products == "on"
     )
+    if isinstance(fixed, Traces) and parts.sums == "on":
+        fixed = Sums(fixed.observations, fixed.actions, fixed.products)
     records = None
     if parts.records == "on":
         records = _records(seen, actions)
@@ -151,7 +162,11 @@ def _split(memory: Any) -> tuple[Any, list[Any]]:
 
 
 def _trained(given: list, parts: Architecture, sizes: dict[str, int]) -> tuple[TrainedMemory, ...]:
-    memories: list[TrainedMemory] = [Attention(**sizes)] * (parts.attention == "on")
+    if parts.copying == "on" and parts.attention == "off":
+        raise InputError("`copying='on'` needs attention.")
+    memories: list[TrainedMemory] = []
+    memories += [Attention(copies=parts.copying == "on", **sizes)] * (parts.attention == "on")
+    memories += [Bilinear(**sizes)] * (parts.filter == "on")
     for own in given:
         if isinstance(own, str):
             memories.append(TRAINED_MEMORIES[choice("memory", own, TRAINED_MEMORIES)](**sizes))

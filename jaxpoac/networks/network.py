@@ -22,6 +22,8 @@ class Prediction(NamedTuple):
     outputs: Float[Array, "N K P"]
     """Each head's logits, or means and log deviations."""
     values: Float[Array, "N K"]
+    slopes: Float[Array, "N K"]
+    """Of the values in the last reward's hint, which the policy does not see."""
     rewards: Float[Array, "N P"]
     """Of each discrete action. Predicting them teaches the trunk sooner than returns do."""
     observation: Float[Array, "N O"]
@@ -29,13 +31,16 @@ class Prediction(NamedTuple):
     features: Float[Array, "N F"]
     """The trunk's."""
 
+    def given(self, hint: Float[Array, " N"]) -> "Prediction":
+        return self._replace(values=self.values + hint[..., None] * self.slopes)
+
 
 class Network(nn.Module):
     trunk: nn.Module
     distribution: Distribution
     heads: int
     auxiliary: bool
-    """Whether it predicts rewards and observations."""
+    """Whether it predicts rewards and observations, and its values have slopes."""
     predicted: int
     """How many numbers of the next observation."""
 
@@ -52,14 +57,16 @@ class Network(nn.Module):
         else:
             features = self.trunk(jnp.concatenate(pieces)).astype(jnp.float32)
         # What attention finds also reaches the heads directly, which teaches it where to look.
-        row = last(jnp.concatenate([features, *recalled]))
+        row = last(read := jnp.concatenate([features, *recalled]))
+        slope = nn.Dense(heads, use_bias=False, kernel_init=zeros, name="slopes")
+        slopes = slope(read) if self.auxiliary else jnp.zeros(heads, jnp.float32)
         outputs, values, rewards = jnp.split(row, [heads * size, heads * (size + 1)])
         if keys:
             shared = self._scores(keys, features, pooled[1]).ravel()
             outputs, rewards = outputs + shared[: heads * size], rewards + shared[heads * size :]
         observation = self._next_observation(features, action) if self.auxiliary else features[:0]
         outputs = self.distribution.marked(outputs.reshape(heads, size))
-        return Prediction(outputs, values, rewards, observation, features)
+        return Prediction(outputs, values, slopes, rewards, observation, features)
 
     def _keys(self, rows: Float[Array, "A F"]) -> list[Float[Array, "A G"]]:
         """Each action's key, by one layer for all. Joining its two pieces would copy them."""

@@ -37,8 +37,14 @@ class NetworkPolicy:
         return self.outputs * self.parts.width
 
     @jax.jit
-    def act(self, key: PRNGKeyArray, step: Int[ArrayLike, ""], carry: Reading) -> Any:
-        """The memory keeps the time, so `step` is not read."""
+    def act(
+        self,
+        key: PRNGKeyArray,
+        step: Int[ArrayLike, ""],
+        carry: Reading,
+        uniform: Bool[Array, " N"] | None = None,
+    ) -> Any:
+        """The memory keeps the time, so `step` is not read. `uniform` rows get logits of zero."""
         batch = carry.vector.shape[:-1]
         each = (
             self.memory.inputs(carry),
@@ -49,6 +55,7 @@ class NetworkPolicy:
             lambda x: x.reshape(-1, *x.shape[len(batch) :]), each
         )
         outputs = of_head(predict(self.network, self.variables, inputs).outputs, head)
+        outputs = outputs if uniform is None else jnp.where(uniform[:, None], 0, outputs)
         action = self.network.distribution.act(key, outputs, legal, greedy)
         return jax.tree.map(lambda rows: rows.reshape((*batch, *rows.shape[1:])), action)
 

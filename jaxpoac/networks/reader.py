@@ -142,6 +142,14 @@ class Reader:
             variables["encoder"] = self.encoder.init(jax.random.fold_in(key, 1), blank)
         return variables
 
+    def refitted(
+        self, variables: dict[str, Any], scaled: Float[Array, "N D"], share: Float[Array, ""]
+    ) -> dict[str, Any]:
+        """With the trained memories' statistics moved by a round, this `share` of all the data."""
+        return variables | {
+            own.name: own.refitted(variables[own.name], scaled, share) for own in self.trained
+        }
+
     def inputs(self, carry: Reading) -> Inputs:
         outputs = [carry.trained[memory.name].output for memory in self.trained]
         return self._inputs(self.scaler.scale(carry.vector), carry.rows, _events(carry), outputs)
@@ -161,8 +169,14 @@ class Reader:
     def unroll(self, sequences: Sequences) -> Inputs:
         """The `inputs` of every step, as a function of the variables."""
         steps, (kept, states) = sequences
-        scaled = steps.scaled if self.encoder is None else self._unroll_fixed(kept, steps)
-        parts = self.variables, states, steps.events
+        scaled, events = steps.scaled, steps.events
+        if self.encoder is not None:
+            scaled = self._unroll_fixed(kept, steps)
+            events = {
+                own.name: own.reread(self.variables[own.name], events[own.name], scaled)
+                for own in self.trained
+            }
+        parts = self.variables, states, events
         outputs = [
             memory.unroll(*(part[memory.name] for part in parts), scaled, steps.begins)  # type: ignore[call-arg]
             for memory in self.trained
@@ -202,9 +216,9 @@ class Reader:
         vector, trained = self.fixed.read(kept, seen), {}
         scaled, taken = self.scaler.scale(vector), self.distribution.encode(action)
         for memory in self.trained:
-            state, event = before[memory.name]
-            event = memory.event(event, vector, scaled, taken)
-            state, output = memory.step(self.variables[memory.name], state, event, scaled)
+            (state, event), variables = before[memory.name], self.variables[memory.name]
+            event = memory.event(variables, event, vector, scaled, taken)
+            state, output = memory.step(variables, state, event, scaled)
             trained[memory.name] = Recall(state, event, output)
         rows = None if self.records is None else self.records.read(record)
         return Reading(kept, vector, choices(self.observations, observation), record, rows, trained)

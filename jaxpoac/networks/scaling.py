@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-_LARGEST = 6.0
+LARGEST = 6.0
 _RARE = 0.03
 """An entry that is rarely on is scaled by its reach, since its variance says nothing."""
 _SENTINEL_GAP = 100
@@ -28,7 +28,7 @@ class Scaler(NamedTuple):
             jnp.broadcast_to(row, vectors.shape)
             for row in (self.mean, jnp.where(spread > 0, 1 / spread, 1))
         )
-        return ((vectors - mean) * gain).clip(-_LARGEST, _LARGEST)
+        return ((vectors - mean) * gain).clip(-LARGEST, LARGEST)
 
     def after(
         self, vectors: Float[Array, "N D"], share: Float[Array, ""], watched: int = 0

@@ -30,7 +30,7 @@ from jaxpoac.exact.diagnostics import decodable_memory
 from jaxpoac.exact.families import family_of
 from jaxpoac.formats.files import naming
 from jaxpoac.formats.loading import is_task, load
-from jaxpoac.formats.migrations.format_3 import rounds_in_format_3
+from jaxpoac.formats.migrations.format_3 import PARTS, rounds_in_format_3
 from jaxpoac.formats.models.files import is_model_path
 from jaxpoac.formats.policies.files import load_policy
 from jaxpoac.formats.runs.folders import policy_file
@@ -134,10 +134,11 @@ def _network_as_saved(usual: Experiment, given: dict[str, Any], saved: Saved) ->
     plain |= {"reach": None} if "attention" in plain else {}
     others = {batch for batch in saved.batches if isinstance(batch, int)} - {usual.learner.batch}
     batches = [{}, *({"batch": batch} for batch in sorted(others) if "batch" not in given)]
-    # Format 3 read a stack of frames flat, and other parts follow from the encoder.
+    # Format 3 had fewer parts, and read a stack of frames flat. Other parts follow from those.
+    older: dict[str, Any] = {name: part for name, part in PARTS.items() if name not in given}
     chose_conv = usual.settings.encoder == "conv" and "encoder" not in given
-    encoders: list[dict[str, Any]] = [{}, {"encoder": "flat"}] if chose_conv else [{}]
-    for other in (batch | encoder for batch in batches for encoder in encoders):
+    kinds = [{}, older, *[older | {"encoder": "flat"}] * chose_conv]
+    for other in (batch | kind for batch in batches for kind in kinds):
         # Without the devices, so that a batch which they do not divide is found, and then refused.
         build = functools.partial(_prepare, usual.env, given | other | {"devices": None})
         found = if_in_reach(build) if other else usual

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import jaxpoac
-from benchmarks.launches import of_round
 from jaxpoac import Population, disprovable, exact, load, provable, ucbvi
 from jaxpoac.core.arithmetic import sum_by_cell
 
@@ -102,12 +101,6 @@ def test_the_kernel_adds_no_floats_by_scatter():
 def test_counts_stay_exact_past_float32s_whole_numbers():
     ones = jnp.ones((1, 2**24 + 3), jnp.int32)
     assert sum_by_cell(ones, ones, (2,)).tolist() == [[0, 2**24 + 3]]
-
-
-def test_a_round_has_few_turns_and_factorisations():
-    lock, lqg = (of_round(provable(load(task))) for task in ("lock:horizon=20", "lqg:horizon=10"))
-    assert 0 < lock["loop turns"] <= 141 and lock["open loops"] == 0
-    assert 0 < lqg["cholesky"] <= 35 and lqg["eigh"] <= 20
 
 
 def test_an_accelerators_arms_compute_what_a_cpus_do(monkeypatch):

@@ -1,4 +1,4 @@
-"""Sixteen small tasks, one skill each, on which no default was chosen."""
+"""Sixteen small tasks, one skill each, and longer ones of credit over gaps."""
 
 from benchmarks.field.skills import control, recall, searching, tracking
 from benchmarks.field.skills.base import Mixed, Skill
@@ -21,3 +21,11 @@ SKILLS: dict[str, tuple[str, Skill]] = {
     "dark-room": ("Searching, then returning", searching.DarkRoom()),
     "lock-with-static": ("Exploring beside noise", searching.LockWithStatic()),
 }
+GAPS: dict[str, tuple[int, Skill]] = {
+    "key-to-door-2m": (2_000_000, searching.KeyToDoor()),
+    "passive-250": (2_000_000, searching.TMaze(250, active=False, shows_arm=True)),
+    "passive-1500": (10_000_000, searching.TMaze(1500, active=False, shows_arm=True)),
+    "active-100": (4_000_000, searching.TMaze(100, active=True, shows_arm=True)),
+    "active-250": (8_000_000, searching.TMaze(250, active=True, shows_arm=True)),
+}
+"""Each has its budget. Those of the T-mazes are at most what Ni et al. (2023) gave."""

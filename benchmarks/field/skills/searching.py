@@ -31,14 +31,15 @@ class Corridor(NamedTuple):
 class TMaze(Skill):
     """After Ni et al. (2023): turn as a cue said. A step behind the pace costs 1 / length.
 
-    The cue is shown once: at the start or, if `active`, one cell behind it. Unlike theirs, the
-    observation does not show the arm. The baseline walks to the junction, and turns up.
+    The cue is shown once: at the start or, if `active`, one cell behind it. Theirs also
+    `shows_arm`, in the cue's place. The baseline walks to the junction, and turns up.
     """
 
     actions = 4
     _RIGHT, _UP, _LEFT, _DOWN = range(4)
 
-    def __init__(self, length: int, active: bool):
+    def __init__(self, length: int, active: bool, shows_arm: bool = False):
+        self.shows_arm = shows_arm
         self.length, self.start, self.junction = length, int(active), length + active
         self.horizon = length + 1 + 2 * active
 
@@ -63,7 +64,7 @@ class TMaze(Skill):
 
     def _look(self, state: Corridor) -> Start:
         tells = (state.place == 0) & ~state.told
-        seen = joined(state.place == self.junction, tells * state.goal)
+        seen = joined(state.place == self.junction, tells * state.goal + self.shows_arm * state.arm)
         return state._replace(told=state.told | tells), seen
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxpoac.formats import archives
 from jaxpoac.formats.archives import Arrays
 
 _CARRIES = {
@@ -15,7 +16,9 @@ _CARRIES = {
     "recall/found": "attention/output",
 }
 _OLD_CARRY = re.compile(rf"(?<=^collection/cursor/carry/)({'|'.join(_CARRIES)})\b")
-_FIRST_LAYER = "params/trunk/Dense_0"
+_LAYERS = ("trunk/Dense_0", "last")
+PARTS = {"copying": "off", "filter": "off", "sums": "off"}
+"""Those that networks could not yet choose."""
 _BONUS = "search/exploration/bonus/"
 _VISITS = "search/exploration/visits/everyones/"
 _GONE = re.compile(
@@ -23,8 +26,8 @@ _GONE = re.compile(
     rf"|^{_BONUS}(gram|visits)$"
 )
 _NEW = re.compile(
-    r"^search/(rewards|exploration/(progress|imitation))/|^selection/|/trunk/Dense_0/bias$"
-    rf"|^{_BONUS}(by_step|by_entry|discovered)$"
+    r"^search/(rewards|exploration/(progress|imitation))/|^selection/|/trunk/Dense_0/bias$|/params/slopes/"
+    rf"|^{_BONUS}(by_step|by_entry|discovered)$|/network/slopes/"
 )
 _BLANKS = {
     "search/rewards/baseline/samples": np.nan,
@@ -90,8 +93,15 @@ def rounds_in_format_3(steps: int, batch: int, length: int, reach: int, candidat
 
 
 def network_from_format_3(arrays: Arrays) -> Arrays:
-    """The default trunk had no bias, which is a bias of zero."""
-    if (kernel := arrays.get(f"variables/{_FIRST_LAYER}/kernel")) is None:
+    """The default trunk had no bias and the values no slopes, which are as if they were zero."""
+    if "copying" in arrays:
         return arrays
-    bias = {f"variables/{_FIRST_LAYER}/bias": np.zeros(kernel.shape[-1:], np.float32)}
-    return (bias if str(arrays.get("actor")) != "own" else {}) | arrays
+    added = {name: np.array(part) for name, part in PARTS.items()}
+    first, last = (arrays.get(f"variables/params/{layer}/kernel") for layer in _LAYERS)
+    if first is not None and str(arrays.get("actor")) != "own":
+        added["variables/params/trunk/Dense_0/bias"] = np.zeros(first.shape[-1:], np.float32)
+    if last is not None and np.all(arrays.get("auxiliary")):
+        # `last` has a column for each head and more, which bounds what a damaged file can ask for.
+        heads = min(archives.stored_scalar(arrays, "heads"), last.shape[-1])
+        added["variables/params/slopes/kernel"] = np.zeros((len(last), int(heads)), np.float32)
+    return added | arrays

@@ -10,6 +10,7 @@ from jaxpoac.core.checks import checked_setting, finite_array
 from jaxpoac.core.env import Env
 from jaxpoac.core.errors import InputError, check_count
 from jaxpoac.core.pytrees import named_leaves
+from jaxpoac.core.settings import SETTINGS
 from jaxpoac.core.stored_spaces import space_to_json
 from jaxpoac.formats import archives
 from jaxpoac.formats.archives import Arrays
@@ -22,7 +23,7 @@ from jaxpoac.networks.network import blank_variables
 from jaxpoac.networks.policy import NetworkPolicy
 
 _SETTINGS = ("kind", "horizon", *Architecture._fields)
-_CHOICES = ("action_map", "attention", "records", "counts", "products", "step_embedding")
+_CHOICES = [name for name, own in SETTINGS.items() if own.choices and name != "encoder"]
 _MOST_HEADS = 64
 
 

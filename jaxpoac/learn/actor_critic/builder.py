@@ -160,9 +160,8 @@ def build_learner(
         name,
         candidate_names(method.returned),
     )
-    envs = ParallelEnvs(
-        discount_of(env), hazard, budget.batch, length, budget.reach, budget.fades, shared
-    )
+    sizes = budget.batch, budget.measured, length, budget.reach
+    envs = ParallelEnvs(discount_of(env), hazard, *sizes, budget.fades, shared)
     learner = Learner(
         env,
         search,

@@ -60,6 +60,7 @@ class Constants:
         optimistic_claim: The optimistic head's claim on the environments. The greedy head's is 1.
         curious_floor: The curious head's.
         curious_claim: What progress adds to that. It doubles the other two.
+        probing_share: The share of the greedy head's environments that probe, before cooling.
         earlier_span: The share of the rounds so far whose episodes are the earlier ones.
         recent_span: The share of that span whose episodes are the recent ones.
         convincing: The standard errors by which recent episodes must lead.
@@ -112,6 +113,7 @@ class Constants:
     optimistic_claim: Any = _real(1.3)
     curious_floor: Any = _real(0.3)
     curious_claim: Any = _real(4.0)
+    probing_share: Any = _share(0.5)
     earlier_span: Any = _share(0.5)
     recent_span: Any = _share(0.25, positive=True)
     convincing: Any = _real(2.5)

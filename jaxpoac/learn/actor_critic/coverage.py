@@ -61,11 +61,10 @@ class Coverage:
         )
         by_entry = visits.by_entry + squares.sum(axis=0)
 
-        roots = inverse_root(by_step, 1.0)
-        reached = (1 - self.hazard) ** jnp.arange(count, dtype=jnp.float32)
-        inverses = matmul(roots, roots.mT) * reached[:, None, None]
-        products = _products(self._without_static(features, by_step))
-        leverage = (inverses.reshape(count, -1)[step] * products).sum(axis=1)
+        reached = (1 - self.hazard) ** (jnp.arange(count, dtype=jnp.float32) / 2)
+        roots = inverse_root(by_step, 1.0) * reached[:, None, None]
+        rows = self._without_static(features, by_step).reshape(len(step), 1, -1)
+        leverage = (matmul(rows, roots[step]) ** 2).sum(axis=(1, 2))
         leverage += matmul(squares, jnp.where(by_entry > 0, 1 / by_entry, 0))
         return Visits(by_step, by_entry, leverage.max() > self.discovery), leverage.reshape(
             batch.time.shape

@@ -24,26 +24,34 @@ _MOST_REACH = 512
 def architecture_for(env: Env, given: Architecture, traces_have_parts: bool) -> Architecture:
     """`given`, whose open fields are None, completed from the spaces.
 
-    Attention, records and counts come with traces, if `traces_have_parts`.
+    Attention, the filter, records and counts come with traces, if `traces_have_parts`.
     A user's own parts get none beside them unasked, since their inputs may have a fixed size.
     """
     observations, actions, memory = env.observation_space, env.action_space, given.memory
     named = given.actor is DEFAULT_ACTOR and isinstance(memory, str | numbers.Real)
     traces = named and traces_have_parts and str(memory).lower().lstrip().startswith("traces")
+    # Without copying, attention was measured to cost more than it gives on control tasks.
+    attends = traces and (given.copying != "off" or not isinstance(actions, Box))
+    attention = given.attention or SWITCH[attends]
+    copying = given.copying or SWITCH[attention == "on" and given.actor is DEFAULT_ACTOR]
+    lean = traces and copying == "on"
+    cells = cell_size(observations, actions)
+    recorded = traces and worth_recording(observations, actions, 16 if lean and not cells else 5)
     # A board's cells go to the records, which an encoder would hide them from.
-    board = traces and cell_size(observations, actions) and worth_recording(observations, actions)
-    usual_flat = board or not has_image(observations)
+    usual_flat = (recorded and cells > 0) or not has_image(observations)
     flat = usual_flat if given.encoder is None else given.encoder == "flat"
-    pairs = observations.width * actions.width
+    pairs, most = observations.width * actions.width, 32 if lean else _USUAL_PRODUCTS
     suited: dict[str, Any] = {
         "encoder": "conv" if named and not flat else "flat",
         "action_map": "sinh" if has_wide_bounds(actions) else "linear",
-        # On control tasks, attention was measured to cost more than it gives.
-        "attention": SWITCH[traces and not isinstance(actions, Box)],
-        "records": SWITCH[traces and worth_recording(observations, actions)],
+        "attention": attention,
+        "copying": copying,
+        "filter": SWITCH[traces and "+" not in str(memory)],
+        "sums": SWITCH[lean],
+        "records": SWITCH[recorded],
         "counts": SWITCH[bool(traces and flat and counted_pairs(observations))],
         # Many products are slow and mostly noise, and the records hold what followed each action.
-        "products": SWITCH[not traces or not _USUAL_PRODUCTS < pairs <= MOST_PRODUCTS],
+        "products": SWITCH[not traces or not most < pairs <= MOST_PRODUCTS],
     }
     parts = given._replace(
         **{name: suited[name] for name in suited if getattr(given, name) is None}

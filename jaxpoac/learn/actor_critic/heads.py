@@ -33,6 +33,8 @@ class Heads(NamedTuple):
     floor: Any = 1.0
     claim: Any = 1.0
     """On the environments: always, and in proportion to its progress."""
+    probing: Any = 0.0
+    """The share of its environments that probe."""
 
     @property
     def curious(self) -> Bool[Array, " K"]:
@@ -96,12 +98,13 @@ def exploring_heads(
         floor=explores * constants.curious_floor,
         claim=explores * constants.curious_claim,
     )
+    probing = greedy._replace(probing=explores * constants.probing_share)
     cooled = (
         greedy._replace(gamma=discount if gamma is None else gamma, entropy=cool),
         optimistic._replace(entropy=cool, forgiveness=0.0, staying_pay=0.0),
         curious._replace(claim=0.0),
     )
-    return Schedule(_stacked(greedy, optimistic, curious), _stacked(*cooled))
+    return Schedule(_stacked(probing, optimistic, curious), _stacked(*cooled))
 
 
 def plain_head(

@@ -18,16 +18,19 @@ def lessons_of(
     log_prob: Float[Array, "L N K"],
     floor: Float[Array, ""],
 ) -> Lessons:
-    """A head learns from its own steps and, by truncated importance weights, the curious head's.
+    """A head that follows rewards learns from every step, by truncated importance weights.
 
-    Where returns are too noisy to show progress, that head has most of the environments.
+    A probe's action is judged as if it had been drawn, but earlier steps do not answer for it.
     """
-    head = rollout.policy.head
-    own = jax.nn.one_hot(head, len(heads.floor), dtype=bool)[None]
+    own = jax.nn.one_hot(rollout.policy.head, len(heads.floor), dtype=bool)[None]
     ratio = jnp.exp((log_prob - log_prob.sum(axis=-1, where=own, keepdims=True)).clip(max=0))
-    weight = jnp.where(own | heads.curious[head][None, :, None], ratio, 0)
+    weight = jnp.where(own | ~heads.curious[None, None], ratio, 0)
+    drawn = jnp.float32(~rollout.probed[..., None])
+    traces = heads.gae_lambda[None, None] * ratio * drawn
     advantages = jax.vmap(gae, (2, 2, None, None, 0, 2), 2)(
-        pay, values, rollout.ends, rollout.cut, heads.gamma, heads.gae_lambda[None, None] * ratio
+        pay, values, rollout.ends, rollout.cut, heads.gamma, traces
     )
-    scores = standardized(advantages, weight, floor)
-    return Lessons(weight, log_prob, scores, advantages + values[:-1])
+    scores, scale = standardized(advantages, weight, floor)
+    # Where choices matter little beside the returns, the values would otherwise hardly be trained.
+    value_weight = weight * drawn / jnp.where(floor > 0, scale, 1)
+    return Lessons(weight, log_prob, scores, advantages + values[:-1], value_weight)

@@ -19,11 +19,12 @@ class Lessons(NamedTuple):
     """What each step teaches each head."""
 
     weight: Float[Array, "B K"]
-    """1 for the head that acted. A curious step weighs for another head by the ratio of their
-    chances of the action, up to 1."""
+    """1 for the head that acted. For another that follows rewards, the ratio of their chances of
+    the action, up to 1."""
     log_prob: Float[Array, "B K"]
     advantage: Float[Array, "B K"]
     value_target: Float[Array, "B K"]
+    value_weight: Float[Array, "B K"]
 
 
 class Minibatch(NamedTuple):
@@ -40,6 +41,8 @@ class Minibatch(NamedTuple):
     """From -1 to 1."""
     next_observation: Float[Array, "B O"]
     """Standardised, and zero where the episode ended."""
+    hint: Float[Array, " B"]
+    """The last reward, centred and squashed."""
 
     @property
     def log_prob(self) -> Float[Array, " B"]:
@@ -65,6 +68,7 @@ class Outputs(NamedTuple):
 
     @classmethod
     def of(cls, distribution: Distribution, found: Prediction, batch: Minibatch) -> "Outputs":
+        found = found.given(batch.hint)
         each = likelihoods(distribution, found.outputs, batch.legal, batch.action)
         acted, value = jax.tree.map(lambda rows: of_head(rows, batch.head), (each, found.values))
         return cls(distribution, found, each, acted, value)
@@ -96,7 +100,7 @@ def clipped_objective(outputs: Outputs, batch: Minibatch, weights: LossWeights) 
 
 def value_error(outputs: Outputs, batch: Minibatch, weights: LossWeights) -> Array:
     errors = outputs.prediction.values - batch.lessons.value_target
-    return weights.value_coef * _over_heads(errors**2, batch)
+    return weights.value_coef * (batch.lessons.value_weight * errors**2).sum(axis=1)
 
 
 def entropy_bonus(outputs: Outputs, batch: Minibatch, weights: LossWeights) -> Array:
@@ -129,6 +133,7 @@ def auxiliary_predictions(outputs: Outputs, batch: Minibatch, weights: LossWeigh
 
 PPO_TERMS: tuple[LossTerm, ...] = (clipped_objective, value_error, entropy_bonus)
 ALL_TERMS = (*PPO_TERMS, log_barrier, auxiliary_predictions)
+DIAGNOSTICS = ("policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction")
 
 
 def step_diagnostics(outputs: Outputs, batch: Minibatch, weights: LossWeights) -> dict[str, Array]:

@@ -8,6 +8,7 @@ import optax
 from jaxtyping import Array, Float
 
 from jaxpoac.core.arithmetic import matmul
+from jaxpoac.core.devices import scan_steps
 from jaxpoac.core.pytrees import pytree_dataclass, static
 
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
@@ -82,7 +83,9 @@ def orthogonalized(tall: Float[Array, "I O"]) -> Float[Array, "I O"]:
         return a * identity + b * gram + c * matmul(gram, gram)
 
     if len(tall) < 2 * tall.shape[1]:
-        return jax.lax.fori_loop(0, 3, lambda _, x: x @ polynomial(x.T @ x), tall)
+        return scan_steps(lambda x, _: (x @ polynomial(x.T @ x), None), tall, jnp.zeros(3), turn=3)[
+            0
+        ]
     # The factors commute with XᵀX, so the long side takes two products in place of six.
     # Rounding would grow along the small ones, which therefore keep the highest precision.
     gram = tall.T @ tall

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from jaxpoac.core.devices import scan_steps
 from jaxpoac.core.pytrees import take
 from jaxpoac.core.trajectories import Trajectory, discounted_tails, episode_sums
 from jaxpoac.learn.actor_critic.baseline import MOST_STEPS
@@ -135,7 +136,7 @@ class Replay(NamedTuple):
             return (Cursor(carry, action, time), place), row
 
         first = self.streams, self.playing
-        last, rows = jax.lax.scan(advance, first, draws.astype(jnp.int32))
+        last, rows = scan_steps(advance, first, draws.astype(jnp.int32), turn=8)
         observation, carry, action, worth, begins = rows
         steps = Trajectory(observation, carry, take(action, slice(-1)), worth, begins, begins)
         sequences = reader.sequences(self.streams, steps, reader.scaler.scale(carry.vector))

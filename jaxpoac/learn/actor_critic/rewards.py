@@ -38,18 +38,20 @@ class RewardState(NamedTuple):
     """The discounted sum of those of each environment's episode."""
     typical: Float[Array, " K"]
     """The root mean square of those sums."""
+    hint: Float[Array, " N"]
+    """That of each environment's last reward."""
 
     @classmethod
     def blank(
         cls, envs: int, heads: int, reach: int, inputs: int, constants: Constants
     ) -> "RewardState":
-        zeros = jnp.zeros(heads, jnp.float32)
+        zeros, rows = jnp.zeros(heads, jnp.float32), jnp.zeros(envs, jnp.float32)
         return cls(
             Baseline.blank(reach, min(constants.baseline_samples, envs)),
             RareRewards.blank(inputs),
             jnp.zeros((heads, OCTAVES + 1), jnp.float32),
             jnp.float32(0),
-            *(zeros, zeros, jnp.zeros(envs, jnp.float32), zeros),
+            *(zeros, zeros, rows, zeros, rows),
         )
 
     @property
@@ -68,6 +70,12 @@ class Rewards(NamedTuple):
     unit: Float[Array, " K"]
     fading: Float[Array, ""]
     """The share of a running statistic that this round replaces."""
+    hints: Float[Array, "L+1 N"]
+    """The centred reward before each observation of an episode, squashed to within 1.
+
+    It can reveal a hidden state. Values that lacked it would blur good states with bad ones, and
+    that error would add up over a long gap.
+    """
 
 
 def treat(
@@ -109,7 +117,10 @@ def treat(
     earned = reward.sum(axis=-1, where=own)
     state = _with_returns(state._replace(rare=rare), earned, rollout, own, heads)
     unit = jnp.maximum(state.typical, constants.peak_share * state.peak).clip(_TINY)
-    return state, Rewards(centred, centre, reward / unit[None, None], unit, fading)
+    hints = centred / (jnp.abs(centred) + jnp.abs(centred).mean()).clip(_TINY)
+    hints = jnp.where(steps.ended, 0, jnp.concatenate([state.hint[None], hints]))
+    paid = Rewards(centred, centre, reward / unit[None, None], unit, fading, hints)
+    return state._replace(hint=hints[-1]), paid
 
 
 def luck(

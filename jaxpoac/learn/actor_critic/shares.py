@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from jaxpoac.core.env import MAX_HORIZON
 from jaxpoac.learn.actor_critic.constants import Constants
 from jaxpoac.learn.actor_critic.heads import Heads
 from jaxpoac.learn.collection.parallel_envs import Rollout
@@ -35,7 +36,9 @@ class Progress(NamedTuple):
         constants: Constants,
     ) -> "Progress":
         own = jax.nn.one_hot(rollout.policy.head, len(self.level), dtype=bool).T
-        fresh = Scores.of(rollout.returns, own[:, None] & rollout.lasts[None])
+        fresh = Scores.of(
+            rollout.returns, (own & ~rollout.probing[None])[:, None] & rollout.lasts[None]
+        )
         rounds = constants.earlier_span * index.astype(jnp.float32) + constants.recent_span**-2
         spans = jnp.stack([constants.recent_span * rounds, rounds])[:, None]
         returns = jax.vmap(Scores.joined, (0, None))(self.returns.faded(1 - 1 / spans), fresh)
@@ -62,3 +65,15 @@ class Progress(NamedTuple):
         counts = least + (envs - least.sum()) * claims / claims.sum()
         middles = jnp.arange(envs, dtype=jnp.float32)[:, None] + 0.5
         return (middles >= jnp.cumsum(counts)[None, :-1]).sum(axis=1, dtype=jnp.int32)
+
+
+def probed_steps(key: PRNGKeyArray, head: Int[Array, " N"], heads: Heads) -> Int[Array, " N"]:
+    """The step at which each environment *probes*, by one uniform action as in PROVABLE, or -1.
+
+    A detour pays only once the policy knows how to go on from it, which it learns from probes.
+    The step is the n-th or later with chance 1/n, since an early choice has most to change.
+    """
+    share, places = heads.probing[head], jnp.arange(len(head), dtype=jnp.float32)
+    probes = jnp.floor(share * (places + 1)) > jnp.floor(share * places)
+    draws = jax.random.uniform(key, head.shape, jnp.float32, 1 / MAX_HORIZON)
+    return jnp.where(probes, (1 / draws).astype(jnp.int32) - 1, -1)

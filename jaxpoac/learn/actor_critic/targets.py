@@ -1,8 +1,9 @@
 """Advantages and returns from one rollout. Time is the first axis."""
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
+
+from jaxpoac.core.devices import FUSED_STEPS, scan_steps
 
 
 def gae(
@@ -27,7 +28,7 @@ def gae(
         return trace * advantage, advantage
 
     rows = errors, ends, cut, traces
-    return jax.lax.scan(back_up, jnp.zeros_like(value[-1]), rows, reverse=True)[1]
+    return scan_steps(back_up, jnp.zeros_like(value[-1]), rows, True, FUSED_STEPS)[1]
 
 
 def best_returns(
@@ -45,20 +46,21 @@ def best_returns(
         return (jnp.where(cut, now, best),) * 2
 
     rows = reward, value[:-1], value[1:], ends, cut
-    return jax.lax.scan(back_up, value[-1], rows, reverse=True)[1]
+    return scan_steps(back_up, value[-1], rows, True, FUSED_STEPS)[1]
 
 
 def standardized(
     advantages: Float[Array, "L N K"], weight: Float[Array, "L N K"], floor: Float[Array, ""]
-) -> Float[Array, "L N K"]:
-    """By each head's weighted mean and deviation.
+) -> tuple[Float[Array, "L N K"], Float[Array, "1 1 K"]]:
+    """By each head's weighted mean and deviation, and what they were divided by.
 
     `floor` is added to the deviation, so that noise is not blown up where nothing is left to learn.
     """
     shares = weight / weight.sum(axis=(0, 1), keepdims=True).clip(1e-9)
     advantages -= (shares * advantages).sum(axis=(0, 1), keepdims=True)
     deviation = jnp.sqrt((shares * advantages**2).sum(axis=(0, 1), keepdims=True))
-    return advantages / (deviation + floor + 1e-8)
+    scale = deviation + floor + 1e-8
+    return advantages / scale, scale
 
 
 def explained_variance(

@@ -12,7 +12,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from jaxpoac.core import scopes
 from jaxpoac.core.linalg import unbatched
-from jaxpoac.core.pytrees import pytree_dataclass, select, static, take
+from jaxpoac.core.pytrees import pytree_dataclass, select, select_whole, static, take
 from jaxpoac.core.sharding import Devices
 from jaxpoac.learn.actor_critic import losses, rewards
 from jaxpoac.learn.actor_critic.bonuses import Bonus, BonusBatch, standardized_bonus
@@ -25,12 +25,13 @@ from jaxpoac.learn.actor_critic.optimizers import DefaultOptimizer, OwnOptimizer
 from jaxpoac.learn.actor_critic.rare_rewards import model_inputs
 from jaxpoac.learn.actor_critic.replay import Replay
 from jaxpoac.learn.actor_critic.rewards import Rewards, RewardState
-from jaxpoac.learn.actor_critic.shares import Progress
+from jaxpoac.learn.actor_critic.shares import Progress, probed_steps
 from jaxpoac.learn.actor_critic.targets import explained_variance
 from jaxpoac.learn.actor_critic.warm_start import WarmStart, warm_start
 from jaxpoac.learn.collection.parallel_envs import Rollout
 from jaxpoac.learn.search import Algorithm, Finding, Round
 from jaxpoac.networks.architecture import Architecture
+from jaxpoac.networks.distributions.categorical import Categorical
 from jaxpoac.networks.network import Network, Prediction, blank_variables, predict
 from jaxpoac.networks.policy import NetworkPolicy
 from jaxpoac.networks.reader import Reader, Sequences
@@ -84,8 +85,9 @@ class ActorCritic(Algorithm):
 
     version: ClassVar[int] = 3
     diagnostics: ClassVar[tuple[str, ...]] = (
-        *("policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction"),
-        *("explained_variance", "grad_norm"),
+        *losses.DIAGNOSTICS,
+        "explained_variance",
+        "grad_norm",
     )
 
     @property
@@ -110,6 +112,12 @@ class ActorCritic(Algorithm):
             self._unexplored(jax.random.fold_in(key, 2), reader) if heads > 1 else None,
         )
 
+    def kept(self, wanted: Bool[Array, ""], updated: TrainState, state: TrainState) -> TrainState:
+        """Only what is read after learning is held back, since each leaf costs a kernel."""
+        names = "variables", "scaler", "rewards"
+        both = ({name: getattr(own, name) for name in names} for own in (updated, state))
+        return updated._replace(**select_whole(wanted, *both))
+
     def starting_from(self, policy: Any) -> "ActorCritic":
         blank = jax.eval_shape(lambda own: own.policy(own.init(jax.random.key(0))), self)
         return dataclasses.replace(self, start=warm_start(policy, blank))
@@ -130,12 +138,17 @@ class ActorCritic(Algorithm):
             self.sizes.horizon,
         )
 
-    def assign(self, state: TrainState, progress: Float[Array, ""]) -> Int[Array, " N"]:
-        """Each environment's head in a learning round."""
+    def assign(
+        self, state: TrainState, key: PRNGKeyArray, progress: Float[Array, ""]
+    ) -> tuple[Int[Array, " N"], Int[Array, " N"] | None]:
+        """Each environment's head in a learning round, and the step at which it probes."""
         if state.exploration is None:
-            return jnp.full(self.sizes.envs, GREEDY, jnp.int32)
+            return jnp.full(self.sizes.envs, GREEDY, jnp.int32), None
         heads = self.schedule.at(progress, self.constants)
-        return state.exploration.progress.assign(heads, self.sizes.envs)
+        head = state.exploration.progress.assign(heads, self.sizes.envs)
+        # A real action far from the policy's own would swamp the gradient.
+        discrete = isinstance(self.network.distribution, Categorical)
+        return head, probed_steps(key, head, heads) if discrete else None
 
     def luck(self, state: TrainState, rollout: Rollout) -> Float[Array, "L N"]:
         """What each step's reward owes to a rare event, or to the lack of one."""
@@ -163,7 +176,7 @@ class ActorCritic(Algorithm):
         statistics, paid = rewards.treat(
             state.rewards, rollout, inputs, self._acted, leader, heads, self.discount, constants
         )
-        state = state._replace(rewards=statistics)
+        state, before = state._replace(rewards=statistics), before.given(paid.hints)
         state, bonus = self._explored(state, jax.random.fold_in(key, 2), evidence, sequences, heads)
         batch = self._labelled(state, rollout, sequences, before, paid, bonus, heads)
         targets, shown = batch.lessons.value_target[..., GREEDY], batch.head == GREEDY
@@ -181,6 +194,8 @@ class ActorCritic(Algorithm):
 
         weights = self.weights._replace(entropy_coef=heads.entropy)
         state, figures = self._descend(state, key, acted_on, *played, weights)
+        scaled = devices.rows(sequences.steps.scaled[:-1])
+        state = state._replace(variables=self.reader.refitted(state.variables, scaled, share))
         sums = [leaf.sum() for leaf in jax.tree.leaves(state.variables)]
         finding = Finding.of(jnp.nan, jnp.isfinite(jnp.stack(sums)).all())
         finding = finding._replace(diagnostics=figures | {"explained_variance": explained})
@@ -272,6 +287,7 @@ class ActorCritic(Algorithm):
             jnp.full(shape, -jnp.inf, jnp.float32),
             (paid.centred / state.rewards.peak[GREEDY]).clip(-1, 1),
             jnp.where(ends[..., None], 0, sequences.steps.scaled[1:, :, : self.network.predicted]),
+            paid.hints[:-1],
         )
 
     @jax.named_scope(scopes.GRADIENTS)
@@ -292,7 +308,7 @@ class ActorCritic(Algorithm):
         sequences = Sequences(steps, sequences.start)
         optimizer, distribution = self.optimizer.build(), self.network.distribution
 
-        def loss(params: Any, chosen: Int[Array, " B"]) -> tuple[Float[Array, ""], tuple]:
+        def loss(params: Any, chosen: Int[Array, " B"]) -> tuple[Float[Array, ""], Array]:
             chosen = devices.divided(chosen)
             batch = jax.tree.map(lambda leaf: leaf[:, chosen], labelled)
             variables = _with(state.variables, params)
@@ -307,9 +323,10 @@ class ActorCritic(Algorithm):
                 total += losses.self_imitation(given, batch, weights).mean()
             shown = (batch.head == GREEDY) & ~batch.replayed
             figures = losses.step_diagnostics(given, batch, weights)
-            return total, (jax.tree.map(lambda x: x.sum(where=shown), figures), shown.sum())
+            rows = jnp.stack([jnp.ones_like(given.value), *map(figures.get, losses.DIAGNOSTICS)])
+            return total, jnp.where(shown[None], rows, 0).sum(axis=1)
 
-        def descend(now: tuple[Any, Any], chosen: Int[Array, " B"]) -> tuple[tuple, tuple]:
+        def descend(now: tuple[Any, Any], chosen: Int[Array, " B"]) -> tuple[tuple, Array]:
             params, optimizer_state = now
             (value, sums), gradient = jax.value_and_grad(loss, has_aux=True)(params, chosen)
             gradient = devices.whole(gradient)
@@ -324,22 +341,23 @@ class ActorCritic(Algorithm):
                     value_fn=lambda params: loss(params, chosen)[0],
                 )
                 norm = jnp.float32(optax.tree.norm(gradient))
-            return (optax.apply_updates(params, updates), optimizer_state), (*sums, norm)
+            return (optax.apply_updates(params, updates), optimizer_state), jnp.append(sums, norm)
 
         # With the replay's streams the minibatches may not come out even, and an epoch skips a few.
-        epochs, count = self.sizes.epochs, labelled.head.shape[1]
-        orders = jax.vmap(lambda key: jax.random.permutation(key, count))(
+        epochs, rows = self.sizes.epochs, labelled.head.shape[1]
+        orders = jax.vmap(lambda key: jax.random.permutation(key, rows))(
             jax.random.split(key, epochs)
-        )[:, : count - count % self.sizes.minibatches]
-        (params, optimizer_state), (sums, counts, norms) = jax.lax.scan(
+        )[:, : rows - rows % self.sizes.minibatches]
+        (params, optimizer_state), sums = jax.lax.scan(
             descend,
             (_trained(state.variables), state.optimizer_state),
             orders.reshape(epochs * self.sizes.minibatches, -1),
         )
-        figures = jax.tree.map(lambda own: own.sum() / counts.sum(dtype=jnp.float32), sums)
+        count, *totals, norm = sums.mean(axis=0)
+        figures = {name: own / count for name, own in zip(losses.DIAGNOSTICS, totals, strict=True)}
         variables = _with(state.variables, params)
         state = state._replace(variables=variables, optimizer_state=optimizer_state)
-        return state, figures | {"grad_norm": norms.mean()}
+        return state, figures | {"grad_norm": norm}
 
 
 def _trained(variables: dict[str, Any]) -> dict[str, Any]:

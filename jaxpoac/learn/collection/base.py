@@ -24,6 +24,9 @@ class Assignment(NamedTuple):
     """Whether the round measures the policy, and so must not probe or drop its episodes."""
     afresh: Bool[Array, ""]
     """Whether episodes that are under way must be abandoned."""
+    probe: Int[Array, " N"] | None = None
+    """The step of its episodes at which each environment acts uniformly, or -1."""
+    round: Int[Array, ""] | int = 0
 
 
 class Played(NamedTuple):

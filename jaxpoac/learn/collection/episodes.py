@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
+from jaxpoac.core.arithmetic import exactly
 from jaxpoac.core.env import Env
 from jaxpoac.core.trajectories import Samples, Trajectory
 from jaxpoac.learn.collection.probes import Probe
@@ -43,8 +44,8 @@ def play(env: Env, probe: Probe, plan: RoundPlan, steps: int) -> Trajectory:
     return rollout(
         plan.policy.memory,
         lambda step, position: choose(probe, plan, keys[step], step, position.carry),
-        lambda step, states, _, action: env.play_batch(keys[step, 2], states, action),
-        env.reset_batch(reset_key, len(plan.switch)),
+        lambda step, states, _, action: exactly(env.play_batch)(keys[step, 2], states, action),
+        exactly(env.reset_batch)(reset_key, len(plan.switch)),
         steps,
         env.can_end,
     )

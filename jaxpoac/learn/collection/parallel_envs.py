@@ -1,6 +1,7 @@
 """Parallel environments that play episodes back to back, across rounds."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
@@ -10,18 +11,20 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from jaxpoac.core import scopes
+from jaxpoac.core.devices import scan_steps
 from jaxpoac.core.env import Env, Outcome
 from jaxpoac.core.errors import InputError
 from jaxpoac.core.products import origins_of
-from jaxpoac.core.pytrees import pytree_dataclass, select, select_rows, static, take
+from jaxpoac.core.pytrees import pytree_dataclass, select, static, take
 from jaxpoac.core.sharding import Devices
 from jaxpoac.core.spaces import Box, Discrete
 from jaxpoac.core.trajectories import Trajectory, episode_sums
 from jaxpoac.learn.collection.base import Assignment, Played, Simulators
+from jaxpoac.learn.collection.jax_simulators import JaxSimulators, blank_simulators
 from jaxpoac.learn.collection.outside import play_parallel
 from jaxpoac.networks.reader import Reading
 
-_RESETS_PER_ENV = 2
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 class Cursor(NamedTuple):
@@ -56,6 +59,18 @@ class Rollout(NamedTuple):
     policy: Any
     returns: Float[Array, "L N"]
     """What each episode has earned by each of its steps, weighted for those that were dropped."""
+    probe: Int[Array, " N"]
+    """As in `Assignment`."""
+    whole: Bool[Array, "L N"]
+    """The last steps of the episodes whose `returns` are unbiased."""
+
+    @property
+    def probing(self) -> Bool[Array, " N"]:
+        return self.probe >= 0
+
+    @property
+    def probed(self) -> Bool[Array, "L N"]:
+        return self.time == self.probe[None]
 
     @property
     def ends(self) -> Bool[Array, "L N"]:
@@ -70,7 +85,7 @@ class Rollout(NamedTuple):
     @property
     def lasts(self) -> Bool[Array, "L N"]:
         """The last steps of episodes, dropped or not."""
-        return self.steps.ended[1:] & ~self.idle
+        return self.whole & ~self.idle
 
 
 @pytree_dataclass
@@ -87,8 +102,11 @@ class ParallelRequest:
     length: Int[Array, " N"]
     cuts: Bool[Array, "L N"]
     """The steps after which an episode is dropped at random."""
+    staggers: Bool[Array, "L N"]
+    """Those after which one is dropped, and not counted, to put the environments out of step."""
     measures: Bool[Array, ""]
     """Whether the episodes must be independent of each other."""
+    probe: Int[Array, " N"] | None
     reach: int = static()
 
     @property
@@ -120,7 +138,10 @@ class ParallelRequest:
     def _act(self, step: Any, cursor: Cursor, observation: Any, ended: Any) -> tuple:
         cursor = self.see(cursor, observation, ended)
         with jax.named_scope(scopes.ACTING):
-            action = self.policy.act(jax.random.fold_in(self.key, step), step, cursor.carry)
+            uniform = None if self.probe is None else cursor.time == self.probe
+            action = self.policy.act(
+                jax.random.fold_in(self.key, step), step, cursor.carry, uniform
+            )
         return cursor._replace(action=action), action, self.stops(step, cursor)
 
     @jax.named_scope(scopes.MEMORY)
@@ -130,7 +151,7 @@ class ParallelRequest:
         return Cursor(carry, cursor.action, jnp.where(ended, 0, cursor.time + 1))
 
     def stops(self, step: Int[ArrayLike, ""], cursor: Cursor) -> Bool[Array, " N"]:
-        return (cursor.time + 1 >= self.reach) | self.cuts[step]
+        return (cursor.time + 1 >= self.reach) | (self.cuts | self.staggers)[step]
 
 
 @pytree_dataclass
@@ -139,6 +160,8 @@ class ParallelEnvs:
     hazard: Float[Array, ""]
     """The probability that a learning round drops an episode after each step."""
     count: int = static()
+    measured: int = static()
+    """How many of them a round that measures wants."""
     length: int = static()
     """Steps of each environment in a round."""
     reach: int = static()
@@ -151,7 +174,7 @@ class ParallelEnvs:
         first = policy.memory.first(env.observation_space.blank())
         cursor = Cursor(first, env.action_space.blank(), jnp.int32(0))
         return ActorState(
-            self._blank_simulators(env, key) if env.runs_in_jax else None,
+            blank_simulators(env, key, self.count) if env.runs_in_jax else None,
             jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (self.count, *leaf.shape)), cursor),
             ended=jnp.ones(self.count, bool),
             restart=jnp.bool_(True),
@@ -173,44 +196,45 @@ class ParallelEnvs:
             restart,
             jnp.where(wanted, self.length, 0).astype(jnp.int32),
             draws < jnp.where(assignment.measures, 0, self.hazard),
+            self._staggers(assignment.round) & ~assignment.measures,
             assignment.measures,
+            assignment.probe,
             self.reach,
         )
 
+    def _staggers(self, round: Int[Array, ""] | int) -> Bool[Array, "L N"]:
+        """Episodes of one length would stay in step, and a round would show only a slice of them.
+
+        The golden ratio spreads any run of neighbours, and so each head's environments.
+        """
+        if self.reach <= self.length:
+            return jnp.zeros((self.length, self.count), bool)
+        steps = np.int32(np.arange(self.count) * _GOLDEN % 1 * self.reach)
+        steps = np.where(steps > 0, steps, -1)[None]
+        rows = np.arange(self.length, dtype=np.int32)[:, None]
+        return (steps // self.length == jnp.int32(round)) & (steps % self.length == rows)
+
     def play(self, env: Env, state: ActorState, request: ParallelRequest) -> Played:
-        count, like = self.count, state.simulators
-        keys = jax.random.split(jax.random.fold_in(request.key, request.steps), 3)
-        # Resets can cost far more than steps, so a learning round draws from a pool of them.
-        with jax.named_scope(scopes.ENVIRONMENT):
-            pool = _like(like, env.reset_batch(keys[0], _RESETS_PER_ENV * count))
-            # Every device gets the whole pool, so that none waits for another during the steps.
-            pool = self.devices.whole(self.devices.divided(pool))
+        key = jax.random.fold_in(request.key, request.steps)
+        simulators = JaxSimulators.of(env, key, state.simulators, request.steps, self.devices)
+        first = select(request.restart, take(simulators.pool, slice(self.count)), state.simulators)
 
-        # Within the loop, each of these would be a loop of its own on a CPU.
-        fold = jax.vmap(jax.random.fold_in, (None, 0))
-        steps, pooled = jnp.arange(self.length, dtype=jnp.int32), _RESETS_PER_ENV * count
-        start_keys, step_keys = fold(keys[1], steps), fold(keys[2], steps)
-        places = jax.vmap(lambda key: jax.random.randint(key, (count,), 0, pooled))(start_keys)
+        def played(advance: Callable[..., tuple]) -> Played:
+            def move(step: Array, states: Any, cursor: Cursor, *seen: Any) -> tuple:
+                cursor, action, stop = request.act(step, cursor, *seen)
+                with jax.named_scope(scopes.ENVIRONMENT):
+                    return cursor, *advance(step, states, action, stop)
 
-        def starts(step: Int[Array, ""]) -> Any:
-            def drawn() -> Any:
-                return take(pool, self.devices.divided(places[step]))
+            return self._record(state, request, move, *first)
 
-            def fresh() -> Any:
-                return _like(like, env.reset_batch(start_keys[step], count))
-
-            return self.devices.divided(jax.lax.cond(request.measures, fresh, drawn))
-
-        def move(step: Array, states: Any, cursor: Cursor, observation: Any, ended: Array) -> tuple:
-            cursor, action, stop = request.act(step, cursor, observation, ended)
-            with jax.named_scope(scopes.ENVIRONMENT):
-                states, outcome, info = env.play_batch_with_info(step_keys[step], states, action)
-                over = stop | outcome.terminated | outcome.truncated
-                states, observation = select_rows(over, starts(step), (states, outcome.observation))
-            return states, cursor, outcome._replace(observation=observation), info
-
-        first = select(request.restart, take(pool, slice(count)), state.simulators)
-        return self._record(state, request, move, *first)
+        arms = functools.partial(simulators.measured, self.measured), simulators.pooled
+        # A GPU waits at a branch, so there it is taken once. A CPU would compile the policy twice.
+        return jax.lax.platform_dependent(
+            cpu=lambda: played(functools.partial(jax.lax.cond, request.measures, *arms)),
+            default=lambda: jax.lax.cond(
+                request.measures, lambda: played(arms[0]), lambda: played(arms[1])
+            ),
+        )
 
     def replay(
         self, env: Env, state: ActorState, request: ParallelRequest, *arrays: Any, **flags: Any
@@ -270,7 +294,7 @@ class ParallelEnvs:
 
         def move(step: Array, _: None, cursor: Cursor, observation: Any, ended: Array) -> tuple:
             cursor = request.see(cursor, observation, ended)._replace(action=take(actions, step))
-            return None, cursor, take(outcomes, step), {}
+            return cursor, None, take(outcomes, step), {}
 
         played = self._record(state, request, move, None, take(observations, 0))
         played = played._replace(
@@ -294,13 +318,13 @@ class ParallelEnvs:
         first: Any,
     ) -> Played:
         def advance(now: tuple, step: Int[Array, ""]) -> tuple[tuple, tuple]:
-            states, cursor, outcome, info = move(step, *now)
+            cursor, states, outcome, info = move(step, *now)
             ended = request.stops(step, cursor) | outcome.terminated | outcome.truncated
             row = cursor.carry.shown(), cursor.action, cursor.time, outcome, ended, info
             return self.devices.divided(((states, cursor, outcome.observation, ended), row))
 
         start = self.devices.divided((states, request.cursor, first, request.ended))
-        last, rows = jax.lax.scan(advance, start, jnp.arange(request.steps, dtype=jnp.int32))
+        last, rows = scan_steps(advance, start, jnp.arange(request.steps, dtype=jnp.int32))
         states, cursor, observation, ended = last
         seen, action, time, outcome, ends, info = self.devices.divided(rows, axis=1)
         steps = Trajectory(
@@ -316,10 +340,13 @@ class ParallelEnvs:
 
         at_reach = time + 1 >= self.reach
         stopped = at_reach & (time > 0) if self.fades else jnp.zeros_like(at_reach)
-        cut = jnp.where(at_reach, stopped, request.cuts & ~outcome.truncated) & ~outcome.terminated
+        dropped = (request.cuts | request.staggers) & ~outcome.truncated
+        cut = jnp.where(at_reach, stopped, dropped) & ~outcome.terminated
+        whole = ends & ~(request.staggers & cut & ~at_reach)
         taken = jnp.broadcast_to((request.length > 0)[None], time.shape)
-        rollout = Rollout(steps, time, cut, request.cursor, request.policy, returns)
-        return Played(after, steps, taken, returns, ends & taken, rollout, info)
+        probe = jnp.full(self.count, -1, jnp.int32) if request.probe is None else request.probe
+        rollout = Rollout(steps, time, cut, request.cursor, request.policy, returns, probe, whole)
+        return Played(after, steps, taken, returns, whole & taken, rollout, info)
 
     def _returns(
         self, earned: Float[Array, " N"], request: ParallelRequest, steps: Trajectory, time: Array
@@ -330,20 +357,6 @@ class ParallelEnvs:
         weights = (self.discount / kept) ** time.astype(jnp.float32)
         return episode_sums(earned, steps.ended[:-1], weights * steps.reward)
 
-    def _blank_simulators(self, env: Env, key: PRNGKeyArray) -> Any:
-        """Zeros in the dtypes that a step leaves, which Python numbers in a first state lack."""
-
-        def stepped() -> Any:
-            states, observation = env.reset_batch(key, self.count)
-            action = jax.vmap(env.action_space.blank, axis_size=self.count)()
-            return env.play_batch(key, states, action)[0], observation
-
-        return jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), jax.eval_shape(stepped))
-
 
 def _joined(head: Any, tail: Any) -> Any:
     return jax.tree.map(lambda *parts: jnp.concatenate(parts), head, tail)
-
-
-def _like(like: Any, tree: Any) -> Any:
-    return jax.tree.map(lambda model, leaf: leaf.astype(model.dtype), like, tree)

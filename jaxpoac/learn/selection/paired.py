@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxpoac.core import scopes
 from jaxpoac.core.env import Env
 from jaxpoac.core.pytrees import pytree_dataclass, select_whole, static, take
 from jaxpoac.core.trajectories import episode_sums
@@ -31,8 +32,8 @@ class WithHeads(Protocol):
 
     def policy(self, state: Any, head: Any = ..., deterministic: Any = ...) -> Any: ...
 
-    def assign(self, state: Any, progress: Float[Array, ""]) -> Int[Array, " N"]:
-        """Each environment's head in a learning round."""
+    def assign(self, state: Any, key: Any, progress: Float[Array, ""]) -> tuple[Array, Any]:
+        """Each environment's head in a learning round, and its `Assignment.probe`."""
 
     def luck(self, state: Any, rollout: Any) -> Float[Array, "L N"]:
         """What each step's reward owes to a rare event, or to the lack of one."""
@@ -90,9 +91,9 @@ class Paired:
         learns, compares = turn < 0, turn < budget.candidates
         candidate = jnp.where(compares, turn, state.selection.winner).clip(0)
         policy = self._policy(search, state, candidate)
-        heads = search.assign(
-            state.search, state.round.astype(jnp.float32) / budget.learning_rounds
-        )
+        progress = state.round.astype(jnp.float32) / budget.learning_rounds
+        key = jax.random.fold_in(state.key, 2 * (budget.rounds + state.round))
+        heads, probe = search.assign(state.search, key, progress)
         policy = dataclasses.replace(
             policy,
             head=jnp.where(learns, heads, policy.head),
@@ -100,13 +101,14 @@ class Paired:
         )
         # Every candidate's turn has the keys of the first.
         round = jnp.where(compares & ~learns, budget.learning_rounds + played, state.round)
-        envs = jnp.where(compares, budget.trial.envs, budget.measurement.envs)
         return Assignment(
             jax.random.fold_in(state.key, 2 * round),
             policy,
-            jnp.where(learns, budget.batch, envs).astype(jnp.int32),
+            jnp.where(learns, budget.batch, budget.measured).astype(jnp.int32),
             measures=~learns,
             afresh=~learns & (played == 0),
+            probe=None if probe is None else jnp.where(learns, probe, -1),
+            round=state.round,
         )
 
     def observe(
@@ -115,7 +117,7 @@ class Paired:
         budget, turn, rollout = self.budget, self._turn(state)[0], played.evidence
         luck = jax.lax.cond(
             (turn >= 0) & (turn < budget.candidates),
-            lambda: search.luck(state.search, rollout),
+            lambda: jax.named_scope(scopes.MEASURING)(search.luck)(state.search, rollout),
             lambda: jnp.zeros_like(played.returns),
         )
         # `played.returns` are weighted for the episodes that were dropped, and these are plain.
@@ -128,7 +130,7 @@ class Paired:
             lambda: self._scored(state, played, sums[..., 0] - sums[..., 1]),
         )
         # The history shows the first head's draws, and then the winner.
-        drawn = (rollout.policy.head == 0) & ~rollout.policy.greedy
+        drawn = (rollout.policy.head == 0) & ~rollout.policy.greedy & ~rollout.probing
         drawn &= turn != budget.candidates - 1
         shown = played.whole & (drawn | (turn == budget.candidates))[None]
         found = take(Scores.of(played.returns, shown[None]), 0)
@@ -159,8 +161,7 @@ class Paired:
     def after_measuring(self, state: LearnerState, returns: Measurement) -> Evaluation:
         own, budget = state.selection, self.budget
         over = state.round + 1 == budget.learning_rounds + budget.comparing_rounds
-        trials = self._counted(own)
-        trials = take(trials, (slice(-1), slice(budget.trial.envs)))
+        trials = take(self._counted(own), (slice(-1), slice(budget.measured)))
         return dataclasses.replace(own, winner=jnp.where(over, winner(trials), own.winner))
 
     def choice(
@@ -185,8 +186,8 @@ class Paired:
         It is negative in learning, then each candidate's, and then the winner's.
         """
         budget, since = self.budget, state.round - self.budget.learning_rounds
-        turn = jnp.minimum(since // budget.trial.rounds, budget.candidates)
-        return turn, since - turn * budget.trial.rounds
+        turn = jnp.minimum(since // budget.trial_rounds, budget.candidates)
+        return turn, since - turn * budget.trial_rounds
 
     def _policy(self, search: WithHeads, state: LearnerState, candidate: Int[Array, ""]) -> Any:
         sources, earlier = self.budget.candidates // 2, state.selection.earlier
@@ -207,7 +208,7 @@ class Paired:
         budget, own, time = self.budget, state.selection, played.evidence.time
         turn, done = self._turn(state)
         compares = turn < budget.candidates
-        rounds = jnp.where(compares, budget.trial.rounds, budget.measurement.rounds) - done
+        rounds = jnp.where(compares, budget.trial_rounds, budget.winner_rounds) - done
         left = rounds * len(time) - jnp.arange(len(time), dtype=jnp.int32)[:, None] + time
         counted = played.whole[None] & (left[None] >= _allowances(budget.reach)[:, None, None])
         by_env = jax.vmap(Scores.of, (1, 2), 1)(returns[..., None], counted[..., None])

@@ -17,25 +17,19 @@ _EVALUATION_SHARE = 1 / 32
 _MOST_EVALUATION_STEPS = 2**26
 """Of each. More would add nothing to a mean that is kept in float32."""
 _LEAST_MEASURED = 4
-"""Environments."""
+"""Episodes, and so environments."""
 _BYTES_PER_ENV, _LEAST_WIDE_ROUNDS = 2**23, 2000
-
-
-class Turn(NamedTuple):
-    """One policy's play after learning."""
-
-    envs: int
-    rounds: int
 
 
 class ParallelBudget(NamedTuple):
     batch: int
     learning_rounds: int
     candidates: int
-    trial: Turn
+    measured: int
+    """How many environments play after learning."""
+    trial_rounds: int
     """Of each candidate."""
-    measurement: Turn
-    """Of the winner."""
+    winner_rounds: int
     reach: int
     """The horizon or, if sooner, where the discount has made rewards negligible."""
     fades: bool
@@ -43,11 +37,11 @@ class ParallelBudget(NamedTuple):
 
     @property
     def comparing_rounds(self) -> int:
-        return self.candidates * self.trial.rounds
+        return self.candidates * self.trial_rounds
 
     @property
     def rounds(self) -> int:
-        return self.learning_rounds + self.comparing_rounds + self.measurement.rounds
+        return self.learning_rounds + self.comparing_rounds + self.winner_rounds
 
 
 def default_batch(
@@ -119,17 +113,16 @@ class Rounds(NamedTuple):
         )
         least_rounds = -(-reach // length)
 
-        def turn(steps: int, least: int) -> Turn:
-            envs = min(max(steps // (least_rounds * length), least), batch)
-            return Turn(envs, max(steps // (envs * length), least_rounds))
-
-        last = turn(each, _LEAST_MEASURED)
         # One environment gives a lead no standard error, so it is the last resort.
         for least in (2, 1):
-            trial = turn(each // candidates, least)
-            left = steps - (candidates * math.prod(trial) + math.prod(last)) * length
+            # Both phases have one width, so that they share a program that steps only those.
+            envs = min(max(each // (candidates * least_rounds * length), least), batch)
+            rounds = each // (envs * length)
+            trial = max(rounds // candidates, least_rounds)
+            last = max(rounds, least_rounds * -(-_LEAST_MEASURED // envs))
+            left = steps - (candidates * trial + last) * envs * length
             if (learning := left // (batch * length)) * length >= _LEAST_STEPS_PER_ENV:
                 break
         return ParallelBudget(
-            batch, learning, candidates, trial, last, reach, fading <= self.horizon
+            batch, learning, candidates, envs, trial, last, reach, fading <= self.horizon
         )

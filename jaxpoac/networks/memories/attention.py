@@ -4,6 +4,7 @@ An event is an observation with the action that led to it. Events are data, not 
 nothing that is stored goes stale as the weights change, and no gradient runs through time.
 """
 
+import dataclasses
 import functools
 from typing import Any, NamedTuple
 
@@ -15,10 +16,16 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxpoac.core.projections import gaussian_planes
 from jaxpoac.networks.memories.base import TrainedMemory
+from jaxpoac.networks.memories.matching import Matching, blended
+from jaxpoac.networks.memories.whitening import first_frame, refitted
 from jaxpoac.networks.modules import Variables
+from jaxpoac.networks.scaling import LARGEST
 
 CONTENT_REACH = 128
+_DIRECTIONS, _ACTION_ENTRIES = 64, 16
+"""The most numbers that an event keeps of an observation and of an action."""
 _WIDE, _SKETCH, _ACTION_SKETCH = 16, 12, 4
+"""Without copying, an observation past the first length is projected to the second."""
 _MOST_CLOCKS = 16
 _LAG_HEADS = 2
 _CLOCK_LAGS = ((1, -1), (1, 0), (1, 1), (2, -2), (2, -1), (2, 0), (2, 1))
@@ -37,13 +44,26 @@ class Event(NamedTuple):
         return self.clocks[..., 0]
 
 
+@dataclasses.dataclass(frozen=True)
 class Attention(TrainedMemory):
     """Its state is a ring `[E,reach]` of events: the latest last, and zeros before the first."""
+
+    copies: bool
+    """Whether events are whole and whitened, and recall by content is `Matching`."""
 
     name, reaches_heads = "attention", True
 
     def init(self, key: PRNGKeyArray) -> Variables:
-        return self._module.init(jax.random.fold_in(key, 2), self.first(), self.first_event())
+        own = self._module.init(jax.random.fold_in(key, 2), self.first(), self.first_event())
+        if not self.copies:
+            return own
+        return {**own, "whitening": {"frame": first_frame(self.observed, _DIRECTIONS)}}
+
+    def refitted(self, variables: Variables, scaled: Array, share: Array) -> Variables:
+        if not self.copies:
+            return variables
+        frame = refitted(variables["whitening"]["frame"], scaled[:, : self.observed], share)
+        return {**variables, "whitening": {"frame": frame}}
 
     def first(self) -> Float[Array, "E R"]:
         return jnp.zeros((self._module.event_size, self.reach), jnp.float32)
@@ -55,16 +75,21 @@ class Attention(TrainedMemory):
         clocks = jnp.zeros(self._module.clock_count, jnp.int32)
         return Event(self.first()[:, 0], clocks.at[0].set(-1))
 
-    def event(self, before: Event, vector: Array, scaled: Array, action: Array) -> Event:
-        features = [
-            row @ gaussian_planes(len(row), size, len(row), seed=1) if len(row) > most else row
-            for row, most, size in (
-                (scaled[: self.observed], _WIDE, _SKETCH),
-                (action, _ACTION_SKETCH, _ACTION_SKETCH),
-            )
-        ]
+    def event(
+        self, variables: Variables, before: Event, vector: Array, scaled: Array, action: Array
+    ) -> Event:
+        taken = _sketched(action, self._acted, self._acted)
+        # A one-hot action so gets about the size of a whitened entry.
+        taken *= max(self._acted**0.5 / 2, 1) if self.copies else 1
         ticks = jnp.pad(vector[: len(before.clocks) - 1] > 0, (1, 0), constant_values=True)
-        return Event(jnp.concatenate(features), before.clocks + ticks.astype(jnp.int32))
+        features = jnp.concatenate([self._seen(variables, scaled), taken])
+        return Event(features, before.clocks + ticks.astype(jnp.int32))
+
+    def reread(self, variables: Variables, events: Event, scaled: Array) -> Event:
+        if not self.copies:
+            return events
+        parts = self._seen(variables, scaled), events.features[..., -self._acted :]
+        return events._replace(features=jnp.concatenate(parts, axis=-1))
 
     def unroll(self, variables: Variables, states: Array, events: Event, *_: Any) -> Any:
         return self._module.apply(variables, states, events, method="unroll")
@@ -73,38 +98,60 @@ class Attention(TrainedMemory):
         events, size = self.reach + length, self._module.event_size
         return 24 * (events * (batch * size + 2 * length) + 2 * (length + 1) * batch * length)
 
+    def _seen(self, variables: Variables, scaled: Float[Array, "*batch D"]) -> Array:
+        seen = scaled[..., : self.observed]
+        if not self.copies:
+            return _sketched(seen, _WIDE, _SKETCH)
+        return (seen @ variables["whitening"]["frame"]).clip(-LARGEST, LARGEST)
+
+    @property
+    def _acted(self) -> int:
+        return min(self.acted, _ACTION_ENTRIES if self.copies else _ACTION_SKETCH)
+
     @property
     def _module(self) -> "EventAttention":
-        seen = self.observed if self.observed <= _WIDE else _SKETCH
+        sketch = self.observed if self.observed <= _WIDE else _SKETCH
+        seen = min(self.observed, _DIRECTIONS) if self.copies else sketch
         clocks = 1 + self.observed * (self.observed <= _MOST_CLOCKS)
-        return EventAttention(seen + min(self.acted, _ACTION_SKETCH), clocks, self.reach)
+        return EventAttention(seen + self._acted, clocks, self.reach, self.copies)
+
+
+def _sketched(row: Float[Array, " D"], most: int, size: int) -> Float[Array, " S"]:
+    return row @ gaussian_planes(len(row), size, len(row), seed=1) if len(row) > most else row
 
 
 class EventAttention(nn.Module):
     event_size: int
     clock_count: int
     reach: int
+    copies: bool
 
     def setup(self) -> None:
         zeros, size = functools.partial(nn.initializers.zeros, dtype=jnp.float32), self.event_size
         small = nn.initializers.normal(0.1, jnp.float32)
         self.by_lag = self.param("by_lag", small, (_LAG_HEADS, self.reach))
-        self.by_clock = self.param("by_clock", zeros, (self.clock_count * len(_CLOCK_LAGS),))
-        self.query = self.param("query", zeros, (size, size))
+        if self._has_clocks:
+            self.by_clock = self.param("by_clock", zeros, (self.clock_count * len(_CLOCK_LAGS),))
+        query = nn.initializers.normal(0.01, jnp.float32) if self.copies else zeros
+        self.query = self.param("query", query, (size, size))
         self.recency = self.param("recency", zeros, ())
+        if self.copies:
+            self.threshold = self.param("threshold", zeros, (size + 1,))
 
     def __call__(self, ring: Float[Array, "E R"], event: Event) -> tuple[Array, Float[Array, " F"]]:
         """One step of one episode."""
         ring = jnp.concatenate([ring[:, 1:], event.features[:, None]], axis=1)
         by_lag = (ring @ _signed(self.by_lag)[:, ::-1].T).T
-        lags, known = self._clock_lags(event.clocks)
-        pointed = ring[:, self.reach - 1 - lags]
-        by_clock = pointed @ jnp.where(known, _weights(self.by_clock), 0)
+        found = [by_lag.ravel()]
+        if self._has_clocks:
+            lags, known = self._clock_lags(event.clocks)
+            found.append(
+                ring[:, self.reach - 1 - lags] @ jnp.where(known, _weights(self.by_clock), 0)
+            )
         recent = ring[:, -CONTENT_REACH:]
         ages = jnp.arange(recent.shape[1], dtype=jnp.int32)[None, ::-1]
         by_content = self._by_content(recent, event.features[None], ages, event.clocks[:1])[0]
-        found = by_lag.ravel(), by_clock, by_content
-        return ring, jnp.concatenate(found)
+        return ring, jnp.concatenate([*found, by_content])
 
     def unroll(self, rings: Float[Array, "N E R"], events: Event) -> Float[Array, "L N F"]:
         """What `__call__` finds at each of `[L,N]` events, which follow those in `rings`."""
@@ -115,25 +162,31 @@ class EventAttention(nn.Module):
 
         # Weights by lag are the same for every environment, so the rings take one product.
         weights = _banded(_signed(self.by_lag), steps)
-        old = jnp.einsum("hlr,ner->lnhe", weights[..., :reach], rings)
+        old = _apart("hlr,ner->nehl", weights[..., :reach], rings).transpose(3, 0, 2, 1)
         carried = time > np.arange(steps, dtype=np.int32)[:, None]
         own = ages[None, :, None, reach:].astype(np.int32) <= time.T[:, :, None, None]
         inside = jnp.where(own, weights[None, ..., reach:].swapaxes(1, 2), 0)
-        new = jnp.einsum("nlhk,nek->lnhe", inside, fresh)
+        new = _apart("nlhk,nek->nlhe", inside, fresh).swapaxes(0, 1)
         by_lag = jnp.where(carried[..., None, None], old, 0) + new
 
-        # With the pointers first, their sum is one product. Across an inner axis it is slow.
-        lags, known = jax.vmap(jax.vmap(self._clock_lags, out_axes=1), out_axes=1)(events.clocks)
-        places = np.arange(reach, reach + steps, dtype=np.int32)[None, :, None] - lags
-        pointed = jax.vmap(lambda own, at: own.T[at], (0, 2), 2)(whole, places)
-        pointed = jnp.where(known[..., None], pointed, 0)
-        by_clock = jnp.tensordot(_weights(self.by_clock), pointed, 1)
-
+        by_clock = [self._by_clock(whole, events.clocks)] if self._has_clocks else []
         recent = slice(-min(reach, CONTENT_REACH) - steps, None)
         by_content = jax.vmap(self._by_content, (0, 1, None, 1), 1)(
             whole[..., recent], events.features, jnp.int32(ages[:, recent]), time
         )
-        return jnp.concatenate([by_lag.reshape(steps, envs, -1), by_clock, by_content], axis=-1)
+        return jnp.concatenate([by_lag.reshape(steps, envs, -1), *by_clock, by_content], axis=-1)
+
+    @property
+    def _has_clocks(self) -> bool:
+        """The step alone points only to an episode's first events, which the traces hold."""
+        return self.clock_count > 1 or not self.copies
+
+    def _by_clock(self, whole: Float[Array, "N E R+L"], clocks: Int[Array, "L N C"]) -> Array:
+        # With the pointers first, their sum is one product. Across an inner axis it is slow.
+        lags, known = jax.vmap(jax.vmap(self._clock_lags, out_axes=1), out_axes=1)(clocks)
+        places = np.arange(self.reach, whole.shape[2], dtype=np.int32)[None, :, None] - lags
+        pointed = jax.vmap(lambda own, at: own.T[at], (0, 2), 2)(whole, places)
+        return jnp.tensordot(_weights(self.by_clock), jnp.where(known[..., None], pointed, 0), 1)
 
     def _clock_lags(self, clocks: Int[Array, " C"]) -> tuple[Int[Array, " P"], Bool[Array, " P"]]:
         """The lags that the clocks point to, and which of them lie in the episode and in reach."""
@@ -148,12 +201,17 @@ class EventAttention(nn.Module):
         now: Float[Array, "Q E"],
         ages: Int[Array, "Q K"],
         time: Int[Array, " Q"],
-    ) -> Float[Array, "Q E"]:
-        """A softmax of `now · query · event`, less a learned preference for recent events."""
-        scores = now @ self.query @ past
-        scores -= _GAIN * self.recency * jnp.log1p(ages.clip(0).astype(jnp.float32))
+    ) -> Float[Array, "Q F"]:
         known = (ages >= 0) & (ages <= time[:, None]) & (ages < min(self.reach, CONTENT_REACH))
-        return jax.nn.softmax(jnp.where(known, scores, -1e9)) @ past.T
+        if self.copies:
+            return Matching(self.query, self.recency, self.threshold).found(past, now, ages, known)
+        return blended(self.query, _GAIN * self.recency, past, now, ages, known)
+
+
+def _apart(subscripts: str, *factors: Array) -> Array:
+    """An `einsum` that no transpose is fused into, for which XLA finds no Triton tiling."""
+    barrier = jax.lax.optimization_barrier
+    return barrier(jnp.einsum(subscripts, *barrier(factors)))
 
 
 def _weights(scores: Float[Array, "... K"]) -> Float[Array, "... K"]:

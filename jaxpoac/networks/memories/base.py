@@ -24,7 +24,7 @@ class Recall(NamedTuple):
 class TrainedMemory(abc.ABC):
     """At each step it reads the scaled vector of the fixed memory, and an *event*.
 
-    An event is data that no parameter shapes, so a round records it for training.
+    An event is data that no gradient shapes, so a round records it for training.
     """
 
     inputs: int
@@ -57,11 +57,21 @@ class TrainedMemory(abc.ABC):
     def first_event(self) -> Any:
         return jnp.zeros(self.acted, jnp.float32)
 
+    def refitted(
+        self, variables: Variables, scaled: Float[Array, "N D"], share: Float[Array, ""]
+    ) -> Variables:
+        """With its statistics, if it has any, moved by a round that is this `share` of the data."""
+        return variables
+
     def event(
-        self, before: Any, vector: Float[Array, " D"], scaled: Array, action: Float[Array, " A"]
+        self, variables: Variables, before: Any, vector: Array, scaled: Array, action: Array
     ) -> Any:
         """By default, the action that led to this step."""
         return action
+
+    def reread(self, variables: Variables, events: Any, scaled: Float[Array, "L N D"]) -> Any:
+        """Recorded events as a function of `scaled`, so that they can train an encoder."""
+        return events
 
     def unroll(
         self,

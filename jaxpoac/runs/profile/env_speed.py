@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
+from jaxpoac.core.arithmetic import exactly
 from jaxpoac.core.env import Env, horizon_of
 from jaxpoac.core.pytrees import select_rows
 from jaxpoac.policies.uniform import UniformPolicy
@@ -26,12 +27,12 @@ def steps_per_second(env: Env, copies: int) -> list[float]:
 @jax.jit(static_argnums=1)
 def _played(env: Env, copies: int, key: PRNGKeyArray) -> Any:
     policy, keys = UniformPolicy(env.action_space, env.observation_space), jax.random.split(key, 3)
-    states, observation = env.reset_batch(keys[0], copies)
+    states, observation = exactly(env.reset_batch)(keys[0], copies)
 
     def step(index: Array, states: Any, observation: Any) -> tuple:
         carry = jax.vmap(policy.first)(observation)
         action = policy.act(jax.random.fold_in(keys[1], index), index, carry)
-        return env.play_batch(jax.random.fold_in(keys[2], index), states, action)
+        return exactly(env.play_batch)(jax.random.fold_in(keys[2], index), states, action)
 
     # Python numbers in a first state lack the dtypes that a step leaves.
     like = jax.eval_shape(step, jnp.int32(0), states, observation)[0]

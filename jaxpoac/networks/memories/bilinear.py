@@ -1,0 +1,111 @@
+"""A learned filter: `h' ∝ B(event) h`, where the matrix B is affine in the event.
+
+Bayes' rule for a hidden state has this form, and so has the update of a predictive state.
+"""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from jaxpoac.core.arithmetic import matmul
+from jaxpoac.networks.memories.base import TrainedMemory
+from jaxpoac.networks.modules import Variables
+
+STATES = 32
+_OPERATORS = 8
+"""A longer event is projected to so many numbers, by a learned matrix."""
+_DRIFT = 0.3
+"""About how far one event turns the state before training."""
+
+
+class Bilinear(TrainedMemory):
+    name, reaches_heads = "filter", True
+
+    def init(self, key: PRNGKeyArray) -> Variables:
+        keys, size = jax.random.split(jax.random.fold_in(key, 3), 3), self.observed + self.acted
+        count, draw = min(size, _OPERATORS) + 1, functools.partial(jax.random.normal, dtype="f")
+        params = {
+            "start": draw(keys[0], (STATES,)),
+            "operators": _DRIFT * draw(keys[1], (count, STATES, STATES)) / (count * STATES) ** 0.5,
+        }
+        if size > _OPERATORS:
+            params["projection"] = draw(keys[2], (size, _OPERATORS)) / size**0.5
+        return {"params": params}
+
+    def first(self) -> Float[Array, " H"]:
+        """Zeros stand for the learned start."""
+        return jnp.zeros(STATES, jnp.float32)
+
+    def step(self, variables: Variables, state: Array, event: Array, scaled: Array) -> Any:
+        params = variables["params"]
+        state = jnp.where(state.any(), state, params["start"])
+        return (_moved(params["operators"], state, self._weights(params, event, scaled)),) * 2
+
+    def unroll(
+        self, variables: Variables, states: Array, events: Array, scaled: Array, begins: Array
+    ) -> Float[Array, "L N H"]:
+        params = variables["params"]
+        begins = begins.at[0].max(~states.any(axis=-1))
+        rows = params, states, self._weights(params, events, scaled), begins
+        return jax.lax.platform_dependent(*rows, cpu=in_turn, default=in_parallel)
+
+    def round_bytes(self, length: int, batch: int) -> int:
+        return 8 * length.bit_length() * length * batch * STATES**2
+
+    def _weights(self, params: dict, action: Array, scaled: Array) -> Float[Array, "*batch G"]:
+        """Of the operators. The last is 1."""
+        event = jnp.concatenate([scaled[..., : self.observed], action], axis=-1)
+        event = event @ params["projection"] if "projection" in params else event
+        return jnp.concatenate([event, jnp.ones_like(event[..., :1])], axis=-1)
+
+
+def in_turn(
+    params: dict,
+    states: Float[Array, "N H"],
+    weights: Float[Array, "L N G"],
+    begins: Bool[Array, "L N"],
+) -> Float[Array, "L N H"]:
+    def advance(states: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
+        states = jnp.where(row[1][:, None], params["start"][None], states)
+        return (jax.vmap(_moved, (None, 0, 0))(params["operators"], states, row[0]),) * 2
+
+    return jax.lax.scan(advance, states, (weights, begins))[1]
+
+
+def in_parallel(
+    params: dict,
+    states: Float[Array, "N H"],
+    weights: Float[Array, "L N G"],
+    begins: Bool[Array, "L N"],
+) -> Float[Array, "L N H"]:
+    """The same with no loop. Each pass doubles the steps whose matrices have been multiplied."""
+    identity = jnp.eye(STATES, dtype=jnp.float32)[None, None]
+    products, span = identity + jnp.tensordot(weights, params["operators"], 1), 1
+    while span < len(weights):
+        earlier, began = (jnp.roll(rows, span, axis=0) for rows in (products, begins))
+        joins = (jnp.arange(len(weights), dtype=jnp.int32) >= span)[:, None] & ~begins
+        products = matmul(jnp.where(joins[..., None, None], earlier, identity), products)
+        if span.bit_length() % 2 == 0:
+            products = _rescaled(products, (2, 3))
+        begins, span = begins | joins & began, 2 * span
+    first = jnp.where(begins[..., None], params["start"][None, None], states[None])
+    return _normalised(_rescaled((first[..., None] * products).sum(axis=2), (2,)))
+
+
+def _rescaled(values: Array, axes: tuple[int, ...]) -> Array:
+    """To stay within float32. The states are normalised, and so do not depend on this scale."""
+    return values / jax.lax.stop_gradient(jnp.abs(values).max(axes, keepdims=True).clip(1e-30))
+
+
+def _moved(
+    operators: Float[Array, "G H H"], state: Float[Array, " H"], weights: Float[Array, " G"]
+) -> Float[Array, " H"]:
+    pairs = (weights[:, None] * state[None]).ravel()
+    return _normalised(state + pairs @ operators.reshape(-1, STATES))
+
+
+def _normalised(state: Float[Array, "*batch H"]) -> Float[Array, "*batch H"]:
+    return state * jax.lax.rsqrt((state**2).mean(axis=-1, keepdims=True) + 1e-12)
