@@ -13,7 +13,7 @@ import numpy as np
 from jaxpoac.cli.cluster import joined
 from jaxpoac.cli.output import Report, Rows, figure, sampled
 from jaxpoac.cli.policy_view import baseline_name, horizon_words, policy_section
-from jaxpoac.cli.progress import progress_bar, solver_bar
+from jaxpoac.cli.progress import progress_bar, solver_bar, waiting
 from jaxpoac.core.errors import InputError, check_count, check_seed
 from jaxpoac.core.settings import NETWORK_METHODS
 from jaxpoac.core.status import Status
@@ -25,6 +25,7 @@ from jaxpoac.formats.runs.folders import POLICY_FILE, RECORD_FILE, algorithm_rec
 from jaxpoac.learn.history import HistoryRows
 from jaxpoac.learn.results import Result
 from jaxpoac.runs import hosts, outcomes, single
+from jaxpoac.runs.ahead import Ahead
 from jaxpoac.runs.callbacks import Callback
 from jaxpoac.runs.engines.batch import Batch
 from jaxpoac.runs.experiment import Experiment, Saved, Settings
@@ -63,9 +64,12 @@ def _run(flags: argparse.Namespace) -> Report:
     ):
         raise InputError("The processes were given different environments or flags.")
     settings = dataclasses.asdict(experiment.settings) | {"seed": seed}
+    ahead = Ahead(experiment)
+    learn = functools.partial(_learn, experiment, flags, callback, began, ahead)
+    measure = functools.partial(hosts.lead, _measure, experiment, ahead, seed)
     if flags.out is None:
-        result, summary = _learn(experiment, flags, None, callback, began)[:2]
-        summary |= hosts.lead(_measure, experiment, seed, result.policy, summary)
+        result, summary = learn(None)[:2]
+        summary |= measure(result.policy, summary)
         return _report(experiment, settings, summary, result.policy, [])
 
     folder, name = Path(flags.out), name_of(experiment)
@@ -80,17 +84,17 @@ def _run(flags: argparse.Namespace) -> Report:
 
     if done and hosts.lead(read_policy):
         if given.episodes:
-            done["summary"] = hosts.lead(_measure, experiment, seed, policy, done["summary"])
+            done["summary"] = measure(policy, done["summary"])
         return _report(experiment, settings, done["summary"], policy, [("Reused", files)])
     with single.checkpoint_in(folder, name, flags.overwrite or bool(done)) as checkpoint:
-        result, summary, values = _learn(experiment, flags, checkpoint, callback, began)
+        result, summary, values = learn(checkpoint)
         rounds = result.history.figures() | {"policy_value": values}
         names = family_of(experiment.env).names
         record = {"run": name, "settings": settings, "summary": summary, "rounds": rounds}
         # Measuring may fail or be killed. The checkpoint outlasts it, so a rerun only measures.
         save = functools.partial(save_run, folder, result.policy, overwrite=True, names=names)
         hosts.lead(save, record)
-        summary |= hosts.lead(_measure, experiment, seed, result.policy, summary)
+        summary |= measure(result.policy, summary)
         hosts.lead(save, record | {"summary": summary})
     return _report(experiment, settings, summary, result.policy, [("Saved", files)])
 
@@ -122,9 +126,10 @@ def title(settings: dict[str, Any]) -> str:
 def _learn(
     experiment: Experiment,
     flags: argparse.Namespace,
-    checkpoint: Path | None,
     callback: Callback | None,
     began: float,
+    ahead: Ahead,
+    checkpoint: Path | None,
 ) -> tuple[Result, dict[str, Any], np.ndarray]:
     with progress_bar("Round") as show:
 
@@ -135,9 +140,16 @@ def _learn(
             measured = f", return {mean:.4g}" if np.isfinite(mean) else ""
             show(batch.round, batch.rounds, f"{steps:,} steps{measured}")
 
+        waiting("Compiling a round, or reading it from the cache.")
         show(0, experiment.learner.rounds, "compiling")
         result, versions, values = single.run_single(
-            experiment, flags.seed, watch, checkpoint, flags.checkpoint_seconds, callback
+            experiment,
+            flags.seed,
+            watch,
+            checkpoint,
+            flags.checkpoint_seconds,
+            callback,
+            ahead.begin,
         )
     seconds = time.perf_counter() - began
     survivors = result.history.survivors[np.isfinite(result.history.survivors)]
@@ -152,9 +164,12 @@ def _learn(
     return result, summary, values
 
 
-def _measure(experiment: Experiment, seed: int, policy: Any, learned: Any) -> dict[str, Any]:
+def _measure(
+    experiment: Experiment, ahead: Ahead, seed: int, policy: Any, learned: Any
+) -> dict[str, Any]:
+    waiting("Valuing the policy and its baselines.")
     with solver_bar(SECONDS) as show_bounds:
-        references = outcomes.reference_values(experiment, show_bounds)
+        references = ahead.references(show_bounds)
     return outcomes.outcome(experiment, seed, policy, learned, references)
 
 

@@ -11,6 +11,11 @@ from rich.console import Console
 _LOG_SECONDS = 30
 
 
+def waiting(what: str) -> None:
+    """Say what a silence is for."""
+    Console(stderr=True).print(what, style="dim", markup=False, highlight=False)
+
+
 @contextlib.contextmanager
 def progress_bar(unit: str) -> Iterator[Callable[..., None]]:
     """Gives `show(done, total, note="")`. Nothing appears before its first call."""

@@ -62,7 +62,7 @@ def components_of(env: Env, policy: Policy | Mixture | None) -> tuple[Any, int]:
         components = policy.components
         count = len(jax.tree.leaves(components)[0])
     elif hasattr(policy, "memory") and hasattr(policy, "act"):
-        components, count = jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], policy), 1
+        components, count = _stacked_alone(policy), 1
     else:
         raise InputError(
             f"A policy needs a `memory` and an `act`, and this {type(policy).__name__} lacks one."
@@ -116,6 +116,12 @@ def step_bytes(env: Env) -> int:
     return 4 + tree_bytes(
         jax.eval_shape(lambda: (env.observation_space.blank(), env.action_space.blank()))
     )
+
+
+@jax.jit
+def _stacked_alone(policy: Policy) -> Any:
+    """Outside `jit`, each leaf's shape would be a compilation."""
+    return take(policy, None)
 
 
 def largest_group(env: Env, components: Any, record: bool) -> int:

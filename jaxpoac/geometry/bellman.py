@@ -42,7 +42,7 @@ def in_float64(function: Callable[Arguments, Result]) -> Callable[Arguments, Res
 
     @functools.wraps(function)
     def wrapped(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        with jax.enable_x64(True):
+        with jax.enable_x64(True), jax.default_matmul_precision("highest"):
             result = function(*args, **kwargs)
         return jax.tree.map(
             lambda x: np.array(x) if isinstance(x, jax.Array) and not is_traced(x) else x, result

@@ -4,7 +4,9 @@ import contextlib
 import functools
 import ipaddress
 import json
-from collections.abc import Callable, Sequence
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -36,9 +38,27 @@ def join_processes(coordinator: str, processes: int, process_id: int) -> None:
         coordinator_bind_address=coordinator if _is_address(host) else f"[::]:{port}",
         num_processes=processes,
         process_id=check_count("`process_id`", process_id, 0, processes - 1),
+        local_device_ids=own_gpus(os.environ),
         # Detection would otherwise run even with every argument given, and query the network.
         cluster_detection_method="deactivate",
     )
+
+
+def own_gpus(variables: Mapping[str, str]) -> list[int] | None:
+    """This Slurm task's share of the GPUs that it sees, if its node's other tasks see them too."""
+    shared, tasks = variables.get("SLURM_GPUS_ON_NODE"), variables.get("SLURM_STEP_TASKS_PER_NODE")
+    if not shared or not tasks or "JAX_LOCAL_DEVICE_IDS" in variables:
+        return None
+    # As in "2(x3),1", for four nodes.
+    groups = re.findall(r"(\d+)(?:\(x(\d+)\))?", tasks)
+    by_node = [int(count) for count, nodes in groups for _ in range(int(nodes or 1))]
+    count, gpus = by_node[int(variables["SLURM_NODEID"])], int(shared)
+    visible = variables.get("CUDA_VISIBLE_DEVICES")
+    if count == 1 or gpus == 1 or (visible is not None and len(visible.split(",")) < gpus):
+        return None
+    if gpus % count:
+        raise InputError(f"This node's {count} tasks cannot share its {gpus} GPUs equally.")
+    return np.arange(gpus).reshape(count, -1)[int(variables["SLURM_LOCALID"])].tolist()
 
 
 def _is_address(host: str) -> bool:

@@ -13,6 +13,7 @@ from jaxpoac.core.env import Env
 from jaxpoac.core.errors import InputError, if_in_reach
 from jaxpoac.core.pytrees import take
 from jaxpoac.formats.files import checksum, locked, remove_drafts
+from jaxpoac.formats.loading import scheme_of
 from jaxpoac.formats.policies.files import load_policy
 from jaxpoac.formats.runs import checkpoints
 from jaxpoac.formats.runs.folders import (
@@ -32,6 +33,7 @@ from jaxpoac.runs.engines.batch import ALL, Batch
 from jaxpoac.runs.engines.layout import alone, on_host
 from jaxpoac.runs.engines.table import engine_for
 from jaxpoac.runs.experiment import Experiment
+from jaxpoac.runs.identity import digest, identity
 from jaxpoac.runs.outcomes import exact_value
 from jaxpoac.runs.termination import deferring_sigterm
 
@@ -111,10 +113,11 @@ def run_single(
     checkpoint: Path | None,
     checkpoint_seconds: float,
     callback: Callback | None = None,
+    begun: Callable[[Batch], Any] = lambda batch: None,
 ) -> tuple[Result, str, np.ndarray]:
     """The result of the key `jax.random.key(seed)`, the versions that ran, and its value curve.
 
-    That curve is taken only for a run that is saved.
+    That curve is taken only for a run that is saved. `begun` is called before the first round.
     """
     learner, engine = on_host(experiment.learner), engine_for(experiment.learner)
     name, rows = "" if checkpoint is None else checkpoint.stem, HistoryRows.of(learner.budget)
@@ -132,12 +135,15 @@ def run_single(
         watch(batch)
         log.catch_up(rows.complete(batch.round), batch.history)
 
-    with contextlib.closing(engine.batch(alone(learner), [learner], [seed])) as batch:
+    # Another library's environment, or a user's, may change while its name stays.
+    program = None if scheme_of(experiment.settings.env) else digest(identity(experiment))
+    with contextlib.closing(engine.batch(alone(learner, program), [learner], [seed])) as batch:
         if saved:
             batch.restore(saved.round, [leaf[None] for leaf in saved.leaves])
         elif checkpoint is not None:
             # This marks the folder as the run's own, whenever a kill comes.
             hosts.lead(save, ALL, 0, batch.state())
+        begun(batch)
         if checkpoint is None:
             result = batch.finish(watch_and_log, None)
         else:

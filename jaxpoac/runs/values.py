@@ -36,22 +36,27 @@ def precise_value(
 
     The error allows for one more episode that is `return_range` away, as training may have met.
     """
-    most = (
-        np.clip(budget, _LEAST_STEPS, _MOST_STEPS)
-        if env.runs_in_jax
-        else min(budget, _MOST_HOST_STEPS)
-    )
-    most = min(most, affordable_steps(policy))
+    most, chunk = _sizes(env, policy, budget)
 
     def enough(found: Sampled) -> bool:
         error = math.hypot(found.standard_error, return_range / found.episodes)
         precise = error <= _PRECISION * abs(found.value - uniform)
         return found.episodes >= max(least, 2) and (precise or found.steps >= most)
 
-    fitting = int(np.clip(most // simulator_with_horizon(env).horizon, _HOST_CHUNK, _CHUNK))
-    return measured_value(
-        env, policy, _key(seed), enough, fitting if env.runs_in_jax else _HOST_CHUNK
-    )
+    return measured_value(env, policy, _key(seed), enough, chunk)
+
+
+def rehearse(env: Env, policy: Any, budget: int) -> None:
+    """Compile what `precise_value` will need for a policy of this shape."""
+    measured_value(env, policy, _key(0), lambda found: True, _sizes(env, policy, budget)[1])
+
+
+def _sizes(env: Env, policy: Any, budget: int) -> tuple[float, int]:
+    """The most steps, and the episodes that are played at a time."""
+    if not env.runs_in_jax:
+        return min(budget, _MOST_HOST_STEPS, affordable_steps(policy)), _HOST_CHUNK
+    most = min(np.clip(budget, _LEAST_STEPS, _MOST_STEPS), affordable_steps(policy))
+    return most, int(np.clip(most // simulator_with_horizon(env).horizon, _HOST_CHUNK, _CHUNK))
 
 
 def _key(seed: int) -> Any:

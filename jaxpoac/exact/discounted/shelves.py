@@ -79,7 +79,7 @@ class Shelves:
             np.minimum(total - np.arange(0, total, self._tiles), self._tiles),
             strict=True,
         )
-        with jax.enable_x64():
+        with jax.enable_x64(), jax.default_matmul_precision("highest"):
             found = [_best(self._score, self._pages, self.counts.copy(), *call) for call in calls]
         return self.labels[beliefs.block, np.concatenate(found, axis=None)[place]]
 

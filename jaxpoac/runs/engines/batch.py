@@ -19,6 +19,7 @@ from jaxpoac.learn.results import Result
 from jaxpoac.learn.states import LearnerState
 from jaxpoac.runs import hosts
 from jaxpoac.runs.engines.layout import Layout
+from jaxpoac.runs.engines.traced import kept_call
 from jaxpoac.runs.termination import Terminated, asked_to_stop
 
 CHECKPOINT_SECONDS = 5.0
@@ -119,7 +120,8 @@ class CompiledBatch(Batch):
             [self._place(first, _EVERYWHERE) for same, first, *_ in columns if same],
             [self._spread(rows) for same, *rows in columns if not same],
         )
-        self._state = _init(layout, self._leaves, self._spread(np.asarray(seeds, np.uint32)))
+        first = _init(layout, self._leaves, self._spread(np.asarray(seeds, np.uint32)))
+        self._state = self._placed(first)
 
     def restore(self, round: int, leaves: Sequence[np.ndarray], part: slice = ALL) -> None:
         self.round, rows = round, jax.tree.unflatten(jax.tree.structure(self._state), leaves)
@@ -131,7 +133,7 @@ class CompiledBatch(Batch):
     def advance(self, count: int) -> None:
         scalars = np.int32(self.round), np.int32(count)
         state = _advance(self.layout, self._leaves, self._state, self._active, *scalars)
-        self._state = jax.block_until_ready(state)
+        self._state = jax.block_until_ready(self._placed(state))
         self.round = min(self.round + count, self.rounds)
 
     def compile(self) -> None:
@@ -152,6 +154,12 @@ class CompiledBatch(Batch):
     def close(self) -> None:
         # The next batch may need all of this one's memory.
         del self._state, self._leaves
+
+    def _placed(self, state: LearnerState) -> LearnerState:
+        """As a restored state is. One device's may be named otherwise, and be compiled for anew."""
+        if len(self.layout.devices) > 1:
+            return state
+        return jax.device_put(state, NamedSharding(_mesh(self.layout), _BY_RUN))
 
     def _by_run(self, tree: Any) -> Any:
         return jax.tree.map(lambda leaf: leaf[self._places], hosts.gather(tree))
@@ -188,7 +196,11 @@ def _advance(
         count = count if layout.vectorize else jnp.where(active, count, 0)
         return learner.advance(state._replace(round=round), count)
 
-    return _each(layout, advance, leaves, (states, active), (round, count))
+    each, arguments = functools.partial(_each, layout, advance), (leaves, (states, active))
+    if layout.program is None:
+        return each(*arguments, (round, count))
+    found = kept_call(f"{layout.program} {layout.structure}", each, *arguments, (round, count))
+    return jax.tree.unflatten(jax.tree.structure(states), found)
 
 
 @QuickProgram

@@ -36,6 +36,8 @@ class Layout:
     """How many states pass through the host at once, to or from a checkpoint."""
     divided: bool = False
     """Whether the devices share one run."""
+    program: str | None = None
+    """If given, a name that settles what a round does, under which its trace is kept."""
 
     def parts(self, runs: int) -> list[slice]:
         step = self.runs_per_file
@@ -110,10 +112,11 @@ def lay_out_stepped(learners: Sequence[Learner], *_: Any) -> Layout:
     return Layout(jax.tree.structure(learner), (), devices, 1, False, costs.held_bytes(learner), 0)
 
 
-def alone(learner: Learner) -> Layout:
+def alone(learner: Learner, program: str | None = None) -> Layout:
     """One run leaves nothing to choose, so no round is traced to estimate its memory."""
     leaves, structure = jax.tree.flatten(learner)
-    return Layout(structure, (True,) * len(leaves), (jax.devices()[0],), 1, False, 0, 0)
+    shared, device = (True,) * len(leaves), jax.devices()[0]
+    return Layout(structure, shared, (device,), 1, False, 0, 0, program=program)
 
 
 def _room(local_devices: int) -> int:
