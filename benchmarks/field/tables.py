@@ -26,6 +26,7 @@ _WITHOUT_EXPLORATION = {
     "Self-imitation": "no-imitation",
     "The replay": "no-replay",
     "The curious head's claim by progress": "fixed-shares",
+    "Probes": "no-probes",
     "The optimistic head": "no-optimist",
     "The model of rare rewards": "no-rare-model",
 }
@@ -160,6 +161,7 @@ def tables(scores: Scores) -> dict[str, Table]:
         "windows": _windows(scores, [*SUITES["locks"], *SUITES["files"]]),
         "searches": _windows(scores, list(SUITES["searches"])),
         "skills": [["Task", "Skill", *_BOTH], *skills],
+        "gaps": suite("gaps", alone),
         "popgym-means": _popgym_means(scores),
         "popgym-games": _popgym_games(scores),
         "popgym-seeds": suite("popgym-seeds", alone),

@@ -66,6 +66,20 @@ def _popgym(name: str, steps: int) -> Task:
     return Task(steps, _named(f"gymnasium:popgym:popgym-{name}-v0", horizon=HORIZONS[name]))
 
 
+def _mixed_popgym(name: str) -> Task:
+    @functools.cache
+    def make() -> Any:
+        import gymnasium
+
+        from benchmarks.field.mixed import Mixed
+
+        return jaxpoac.from_gymnasium(
+            lambda: Mixed(gymnasium.make(f"popgym:popgym-{name}-v0")), horizon=HORIZONS[name]
+        )
+
+    return Task(2_000_000, lambda seed, folder: make())
+
+
 def _grid(count: int) -> Callable[[Any], dict[str, Any]]:
     """Classes of policies and critics, from variants of the true model."""
     return lambda env: exact.classes_from_models(exact.model_variants(env, count), 1)._asdict()
@@ -112,6 +126,7 @@ SUITES: dict[str, dict[str, Task]] = {
     "skills": {name: _skill(500_000, skill) for name, (_, skill) in SKILLS.items()},
     "gaps": {name: _skill(*row) for name, row in GAPS.items()},
     "popgym": {f"popgym-{name}": _popgym(name, 2_000_000) for name in HORIZONS},
+    "mixed-popgym": {f"mixed-{name}": _mixed_popgym(name) for name in HORIZONS if "Easy" in name},
     "popgym-seeds": {name: _popgym(name, 1_000_000) for name in _MORE_SEEDS}
     | {name: _popgym(name, 2_000_000) for name in ("CountRecallMedium", "MineSweeperMedium")},
     "jax-suites": {

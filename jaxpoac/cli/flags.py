@@ -105,7 +105,8 @@ def _add_learning(parser: _Parser) -> _Parser:
         "--memory",
         type=memory,
         metavar="M",
-        help="past steps that the policy sees; for actor-critic and ppo also traces, gru or lstm",
+        help="past steps that the policy sees; for actor-critic and ppo also traces, gru, lstm or "
+        "bilinear",
     )
     add("--future", type=count, metavar="K", help="observations ahead that the critic sees (1)")
     add(

@@ -15,7 +15,7 @@ from jaxpoac.cli.output import Report, Rows, figure, sampled
 from jaxpoac.cli.policy_view import baseline_name, horizon_words, policy_section
 from jaxpoac.cli.progress import progress_bar, solver_bar, waiting
 from jaxpoac.core.errors import InputError, check_count, check_seed
-from jaxpoac.core.settings import NETWORK_METHODS
+from jaxpoac.core.settings import NETWORK_METHODS, SETTINGS
 from jaxpoac.core.status import Status
 from jaxpoac.envs.users.code import blaming, find_function
 from jaxpoac.exact.discounted.solver import SECONDS
@@ -248,6 +248,8 @@ def _run_rows(experiment: Experiment, summary: dict[str, Any], status: Status) -
         rows.append(("Finalist", summary["finalist"]))
     explanation = "" if status is Status.OK else f". {status.explanation}"
     if settings.method in NETWORK_METHODS:
+        parts = [name for name in SETTINGS if getattr(settings, name) == "on"]
+        rows += [("Parts", ", ".join(parts))] * bool(parts)
         rows.append(("Batch", f"{settings.batch:,} environments"))
     return [
         *rows,

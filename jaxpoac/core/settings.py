@@ -118,7 +118,7 @@ class TrainingSettings:
     products: str | None = _setting(
         str,
         "Whether the traces hold each product of an action and an observed entry, where there are "
-        "at most 512: on up to 32, or 128 without copying",
+        "at most 512: off with copying, and otherwise on up to 128",
         choices=SWITCH[::-1],
     )
     counts: str | None = _setting(str, f"Counts of the values on show{_BY_DEFAULT}", choices=SWITCH)

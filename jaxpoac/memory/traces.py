@@ -101,7 +101,7 @@ class SumCarry(NamedTuple):
     event: Float[Array, " E"]
     change: Float[Array, " O"]
     first: Float[Array, " O"]
-    latch: Float[Array, " E"]
+    latch: Float[Array, " O"]
     sums: Float[Array, "3 E"]
     time: Float[Array, " 1"]
 
@@ -113,14 +113,14 @@ class Sums(Traces):
         seen, time = self._seen(observation), jnp.zeros(1, jnp.float32)
         event = self._event(seen, jnp.zeros(self.actions.width, jnp.float32))
         return SumCarry(
-            event, jnp.zeros_like(seen), seen, event, jnp.stack([event] * len(_KEPT)), time
+            event, jnp.zeros_like(seen), seen, seen, jnp.stack([event] * len(_KEPT)), time
         )
 
     def advance(self, carry: Any, action: Any, observation: Any) -> Any:
         seen = self._seen(observation)
         event = self._event(seen, self.actions.encode(action))
         sums = jnp.float32(_KEPT)[:, None] * carry.sums + event[None]
-        change, latch = seen - carry.event[: len(seen)], jnp.where(event != 0, event, carry.latch)
+        change, latch = seen - carry.event[: len(seen)], jnp.where(seen != 0, seen, carry.latch)
         return SumCarry(event, change, carry.first, latch, sums, carry.time + 1)
 
     def _shown(self, carry: Any) -> Any:

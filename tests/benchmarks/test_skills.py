@@ -131,3 +131,13 @@ def test_a_policy_is_scored_from_the_baseline_to_the_script():
     value, standard_error = score(maze, Walker(-1.0, CueAndJunction()), 0, EPISODES)
     assert standard_error == pytest.approx(2 / np.sqrt(EPISODES), rel=0.25)
     assert value == pytest.approx(-1, abs=4 * standard_error)
+
+
+def test_a_mixed_observation_still_holds_the_original():
+    gymnasium = pytest.importorskip("gymnasium")
+    from benchmarks.field.mixed import Mixed
+
+    env = Mixed(gymnasium.make("FrozenLake-v1"))
+    seen = env.observation(5)
+    assert env.observation_space.contains(seen) and np.abs(seen).min() > 0
+    np.testing.assert_allclose(seen @ np.linalg.inv(env.matrix), np.eye(16)[5], atol=0.15)

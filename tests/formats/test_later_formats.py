@@ -12,6 +12,7 @@ from flax import serialization
 
 from jaxpoac import actor_critic, exact, load, load_policy, outside_env
 from jaxpoac.core.spaces import Box
+from jaxpoac.formats.migrations.format_3 import PARTS
 from jaxpoac.formats.runs.checkpoints import load_checkpoint
 from jaxpoac.formats.runs.folders import read_run
 from jaxpoac.runs.costs import state_shapes
@@ -30,7 +31,8 @@ def record(folder):
 @both
 @pytest.mark.parametrize("name", record(THIRD)["interrupted"])
 def test_a_checkpoint_fits_its_state(folder, name, tmp_path):
-    shapes = state_shapes(prepare(Settings(**record(folder)["interrupted"][name])).learner)
+    parts = PARTS if folder == THIRD and name == "actor-critic" else {}
+    shapes = state_shapes(prepare(Settings(**record(folder)["interrupted"][name], **parts)).learner)
     path = Path(shutil.copy(folder / f"{name}-checkpoint.npz", tmp_path))
     saved = load_checkpoint(path, {"run": shapes})["run"]
     state = jax.tree.unflatten(jax.tree.structure(shapes), saved.leaves)
@@ -44,7 +46,9 @@ def test_a_networks_checkpoint_of_format_3_finishes_under_its_old_name(name, beg
     rounds = arrays["state/history/env_steps"].shape[1]
     begun = min(begun, rounds - 1)
     np.savez(tmp_path / "old.npz", **arrays | {"round": begun, "state/round": np.int32([begun])})
-    saved = Saved(lambda own: own.settings.rounds == rounds)
+    saved = Saved(
+        lambda own: own.settings.rounds == rounds and vars(own.settings).items() >= PARTS.items()
+    )
     experiment = prepare(Settings(**record(THIRD)["interrupted"][name]), saved)
     learner, shapes = experiment.learner, state_shapes(experiment.learner)
     assert experiment.settings.rounds == rounds != learner.rounds
@@ -76,7 +80,8 @@ def test_a_flax_state_of_format_2_with_a_cell_and_real_actions_goes_on():
 def test_a_flax_state_of_format_3_keeps_its_carries_and_gains_a_bias_of_zero():
     with np.load(THIRD / "actor-critic-checkpoint.npz") as file:
         stored = {name[6:]: file[name][0] for name in file if name.startswith("state/")}
-    learner = actor_critic(load("t-maze:length=1"), steps=8000, batch=8, width=4, records=True)
+    parts = {"records": True, "copying": False, "filter": False}
+    learner = actor_critic(load("t-maze:length=1"), steps=8000, batch=8, width=4, **parts)
     state = serialization.from_state_dict(state_shapes(learner), stored | {"format_version": 3})
     ring = state.collection.cursor.carry.trained["attention"].state
     assert ring.any() and (ring == stored["collection/cursor/carry/recall/ring"]).all()

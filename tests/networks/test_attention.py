@@ -8,6 +8,7 @@ import pytest
 from jaxpoac.core.pytrees import select, take
 from jaxpoac.networks.memories.attention import Attention
 from jaxpoac.networks.memories.base import Recall
+from jaxpoac.networks.memories.matching import Matching
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 OBSERVED, STEPS, STREAMS = 3, 24, 3
@@ -18,26 +19,27 @@ def play(attention, variables, seen, begins):
 
     def step(recall, seen, begins):
         ring, event = select(begins, (attention.first(), attention.first_event()), recall[:2])
-        event = attention.event(event, seen, seen, jnp.zeros(1))
+        event = attention.event(variables, event, seen, seen, jnp.zeros(1))
         ring, found = attention.step(variables, ring, event, seen)
         return (Recall(ring, event, found),) * 2
 
-    blank = Recall(attention.first(), attention.first_event(), jnp.zeros(4 * (OBSERVED + 1)))
+    size = (4 + attention.copies) * (OBSERVED + 1) + attention.copies
+    blank = Recall(attention.first(), attention.first_event(), jnp.zeros(size))
     first = jax.vmap(lambda: blank, axis_size=seen.shape[1])()
     return jax.lax.scan(lambda now, row: jax.vmap(step)(now, *row), first, (seen, begins))[1]
 
 
-def random_case(reach, seed=0):
-    rng, attention = np.random.default_rng(seed), Attention(OBSERVED, OBSERVED, 1, 0, reach)
+def random_case(reach, copies=False):
+    rng, attention = np.random.default_rng(0), Attention(OBSERVED, OBSERVED, 1, 0, reach, copies)
     shapes = jax.eval_shape(attention.init, jax.random.key(0))
     variables = jax.tree.map(lambda leaf: np.float32(0.2 * rng.normal(size=leaf.shape)), shapes)
     seen = np.float32(rng.normal(size=(STEPS, STREAMS, OBSERVED)))
     return attention, variables, seen, rng.random((STEPS, STREAMS)) < 0.12
 
 
-@pytest.mark.parametrize("reach", [5, 200])
-def test_training_finds_what_acting_found_across_rounds_and_resets(reach):
-    attention, variables, seen, begins = random_case(reach)
+@pytest.mark.parametrize(("reach", "copies"), [(5, False), (200, False), (5, True), (200, True)])
+def test_training_finds_what_acting_found_across_rounds_and_resets(reach, copies):
+    attention, variables, seen, begins = random_case(reach, copies)
     played = play(attention, variables, seen, begins)
     later = take(played, slice(10, None))
     unroll = jax.jit(attention.unroll)
@@ -46,8 +48,9 @@ def test_training_finds_what_acting_found_across_rounds_and_resets(reach):
     )
 
 
-def test_nothing_of_one_episode_is_visible_in_the_next():
-    attention, variables, seen, begins = random_case(200)
+@pytest.mark.parametrize("copies", [False, True])
+def test_nothing_of_one_episode_is_visible_in_the_next(copies):
+    attention, variables, seen, begins = random_case(200, copies)
     begins[12], other = True, seen.copy()
     other[:12] += 5
     found = [play(attention, variables, own, begins).output for own in (seen, other)]
@@ -74,3 +77,24 @@ def test_a_lag_can_be_read_with_either_sign():
     found = play(attention, {"params": params}, seen, 0 * begins > 0).output
     found = found.reshape(STEPS, STREAMS, 4, -1)[..., :OBSERVED]
     np.testing.assert_allclose(found[7:, :, 1], -2 * seen[:-7], atol=1e-5)
+
+
+def test_a_sharp_match_returns_the_event_what_followed_and_the_count():
+    cards = np.array([0, 1, 2, 1, 1, 3])
+    past, ages = np.eye(4, dtype=np.float32)[cards].T, np.arange(6)[:, None] - np.arange(6)
+    sharp = Matching(15 * jnp.eye(4), jnp.float32(0), jnp.zeros(5))
+    found = np.array(sharp.found(past, past.T, ages, ages >= 0))
+    # A card that is new matches nothing. The 1s were followed by a 2, and then by a 1.
+    wanted = np.zeros((6, 8))
+    wanted[3], wanted[4] = [0, 1, 0, 0, 0, 0, 1, 0], [0, 1, 0, 0, 0, 0.5, 0.5, 0]
+    np.testing.assert_allclose(found[:, :8], wanted, atol=1e-4)
+    np.testing.assert_allclose(np.expm1(found[:, 8] / 2 + 1), [1, 1, 1, 2, 3, 1], atol=1e-4)
+
+
+def test_recorded_events_can_be_reread_for_a_gradient():
+    attention, variables, seen, begins = random_case(5, copies=True)
+    events = play(attention, variables, seen, begins).event
+    again, pull = jax.vjp(lambda seen: attention.reread(variables, events, seen).features, seen)
+    np.testing.assert_allclose(again, events.features, atol=1e-6)
+    wanted = variables["whitening"]["frame"].sum(axis=1)
+    np.testing.assert_allclose(pull(jnp.ones_like(again))[0][0, 0], wanted, atol=1e-6)

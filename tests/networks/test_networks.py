@@ -59,7 +59,7 @@ def test_a_head_that_is_copied_to_the_first_gives_the_same_logits_there():
         ({"horizon": 100}, {"reach": 99}, 0),
         ({"horizon": 100}, {"attention": False}, 0),
         ({"horizon": 100, "discount": 0.9}, {}, 0),
-        ({"horizon": 100, "actions": Box((1,), (-1.0,), (1.0,))}, {}, 0),
+        ({"horizon": 100, "actions": Box((1,), (-1.0,), (1.0,))}, {"copying": False}, 0),
     ],
 )
 def test_steps_are_embedded_where_each_has_a_row_of_its_own(task, settings, rows):

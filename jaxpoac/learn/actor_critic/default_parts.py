@@ -6,6 +6,7 @@ from typing import Any
 
 from jaxpoac.core.env import Env, known_discount
 from jaxpoac.core.errors import InputError
+from jaxpoac.core.products import has_real_part
 from jaxpoac.core.settings import SWITCH
 from jaxpoac.core.spaces import Box
 from jaxpoac.memory.counts import counted_pairs
@@ -36,11 +37,13 @@ def architecture_for(env: Env, given: Architecture, traces_have_parts: bool) -> 
     copying = given.copying or SWITCH[attention == "on" and given.actor is DEFAULT_ACTOR]
     lean = traces and copying == "on"
     cells = cell_size(observations, actions)
-    recorded = traces and worth_recording(observations, actions, 16 if lean and not cells else 5)
+    # Beside the general parts, a few actions gain by records only of outcomes that can be tallied.
+    least = 16 if lean and not cells and has_real_part(observations) else 5
+    recorded = traces and worth_recording(observations, actions, least)
     # A board's cells go to the records, which an encoder would hide them from.
     usual_flat = (recorded and cells > 0) or not has_image(observations)
     flat = usual_flat if given.encoder is None else given.encoder == "flat"
-    pairs, most = observations.width * actions.width, 32 if lean else _USUAL_PRODUCTS
+    pairs = observations.width * actions.width
     suited: dict[str, Any] = {
         "encoder": "conv" if named and not flat else "flat",
         "action_map": "sinh" if has_wide_bounds(actions) else "linear",
@@ -51,7 +54,7 @@ def architecture_for(env: Env, given: Architecture, traces_have_parts: bool) -> 
         "records": SWITCH[recorded],
         "counts": SWITCH[bool(traces and flat and counted_pairs(observations))],
         # Many products are slow and mostly noise, and the records hold what followed each action.
-        "products": SWITCH[not traces or not most < pairs <= MOST_PRODUCTS],
+        "products": SWITCH[not (lean or (traces and _USUAL_PRODUCTS < pairs <= MOST_PRODUCTS))],
     }
     parts = given._replace(
         **{name: suited[name] for name in suited if getattr(given, name) is None}

@@ -53,8 +53,8 @@ def actor_critic(
 
     Args:
         env: The environment.
-        memory: "traces"; a window's length; "gru" or "lstm"; a Linen or NNX recurrent cell; an
-            object with `first` and `advance`; or a pair of one of the others and a cell.
+        memory: "traces"; a window's length; "gru", "lstm" or "bilinear"; a Linen or NNX recurrent
+            cell; an object with `first` and `advance`; or a pair of one of the others and a cell.
         steps: A cap on environment steps, those that choose and measure the policy included.
         optimism: The weight of what the optimistic head is paid for staying. At zero
             no environment explores.
@@ -99,8 +99,8 @@ def ppo(
 
     Args:
         env: The environment.
-        memory: "gru" or "lstm"; a window's length, or 0 for none; or as in `actor_critic`. A cell
-            reads the observation and the last action.
+        memory: "gru", "lstm" or "bilinear"; a window's length, or 0 for none; or as in
+            `actor_critic`. A cell reads the observation and the last action.
         steps: A cap on environment steps, those that choose and measure the policy included.
         delta: The chance allowed of the interval missing.
         batch: How many environments run side by side: at least 4. The default is 16 on a CPU,

@@ -26,7 +26,8 @@ def kept_call(name: str, function: Callable[..., Any], *arguments: Any) -> list[
     package's source. So no code of a user's may take part.
     """
     leaves, structure = jax.tree.flatten(arguments)
-    if not (folder := jax.config.values["jax_compilation_cache_dir"]):
+    folder = jax.config.values["jax_compilation_cache_dir"]
+    if not folder or not jax.config.values["jax_enable_compilation_cache"]:
         return jax.tree.leaves(function(*arguments))
     shapes = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves]
     versions = [sys.modules[own].__version__ for own in _LIBRARIES if own in sys.modules]

@@ -15,8 +15,10 @@ def times(lengths):
     return time, np.append(time[1:] == 0, True)
 
 
-def rollout(reward, time, ends, head, observation=None, action=None, returns=None):
+def rollout(reward, time, ends, head, observation=None, action=None, returns=None, probe=None):
     ended = jnp.concatenate([time[:1] == 0, ends])
     steps = Trajectory(observation, None, action, jnp.float32(reward), ended, ended & False)
     policy = SimpleNamespace(head=jnp.asarray(head, jnp.int32))
-    return Rollout(steps, jnp.asarray(time), jnp.zeros_like(ends), None, policy, returns)
+    probe = jnp.full(time.shape[1], -1) if probe is None else jnp.asarray(probe)
+    cut = jnp.zeros_like(ends)
+    return Rollout(steps, jnp.asarray(time), cut, None, policy, returns, probe, jnp.asarray(ends))

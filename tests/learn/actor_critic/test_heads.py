@@ -6,6 +6,7 @@ import jaxpoac
 from jaxpoac import Constants, InputError
 from jaxpoac.learn.actor_critic.heads import exploring_heads, plain_head
 from jaxpoac.learn.actor_critic.lessons import lessons_of
+from jaxpoac.learn.actor_critic.shares import probed_steps
 from tests.learn.actor_critic.rollouts import rollout
 
 CONSTANTS = Constants()
@@ -40,14 +41,30 @@ def test_ppos_discount(discount, given, gamma):
     assert plain_head(discount, given, 0.95, 0.01, CONSTANTS).last.gamma == pytest.approx(gamma)
 
 
-def test_only_the_curious_heads_steps_are_borrowed_and_by_a_truncated_ratio():
+def test_heads_that_follow_rewards_borrow_steps_by_a_truncated_ratio():
     """Each head has one environment, whose episode pays 1 at its second and last step."""
     time, pay = np.tile([[0], [1]], 3), np.float32(np.tile([[[0]], [[1]]], (3, 3)))
     log_prob = np.log(np.float32(np.tile([0.1, 0.8, 0.4], (2, 3, 1))))
     played = rollout(time, time, time > 0, [0, 1, 2])
     found = lessons_of(played, heads_at(0.0), pay, np.zeros((3, 3, 3)), log_prob, 0.0)
-    np.testing.assert_allclose(found.weight[0], [[1, 0, 0], [0, 1, 0], [0.25, 1, 1]], rtol=1e-6)
+    np.testing.assert_allclose(found.weight[0], [[1, 1, 0], [0.125, 1, 0], [0.25, 1, 1]], rtol=1e-6)
     np.testing.assert_allclose(found.value_target[0, 2], 0.693 * np.array([0.25, 1, 1]), rtol=1e-6)
+
+
+def test_a_probe_is_judged_but_teaches_no_value_and_no_earlier_step():
+    time, pay = np.tile([[0], [1]], 2), np.float32(np.tile([[[0]], [[1]]], (2, 3)))
+    played = rollout(time, time, time > 0, [0, 0], probe=[-1, 1])
+    found = lessons_of(played, heads_at(0.0), pay, np.zeros((3, 2, 3)), 0 * pay, 0.0)
+    np.testing.assert_allclose(found.value_target[..., 0], [[0.693, 0], [1, 1]], rtol=1e-6)
+    assert found.weight[..., 0].all() and found.value_weight[..., 0].tolist() == [[1, 1], [1, 0]]
+
+
+def test_half_of_the_greedy_environments_probe_and_mostly_early():
+    head = np.repeat([0, 1, 2], 4000)
+    steps = np.array(probed_steps(jax.random.key(0), head, heads_at(0.0)))
+    assert (steps[:4000] >= 0).sum() == (steps >= 0).sum() == 2000
+    np.testing.assert_allclose([(steps >= n).sum() / 2000 for n in (1, 9)], [0.5, 0.1], atol=0.03)
+    assert (probed_steps(jax.random.key(0), head, heads_at(1.0)) < 0).all()
 
 
 def test_the_constants_are_few_and_reach_the_learner_and_can_be_traced():

@@ -15,7 +15,8 @@ CHOICE = Categorical(Discrete(2), False)
 # The greedy head is uniform. The explorer plays action 0 with probability 3/4.
 FOUND = Prediction(
     outputs=jnp.float32([[[0, 0], [LN3, 0]]] * 2),
-    values=jnp.float32([[1, 9], [1, 2]]),
+    values=jnp.float32([[1, 9], [0, 3]]),
+    slopes=jnp.float32([[5, 5], [2, -2]]),
     rewards=jnp.float32([[9, 0.5], [1, 9]]),
     observation=jnp.float32([[1, 1], [0, 2]]),
     features=None,
@@ -30,11 +31,14 @@ BATCH = losses.Minibatch(
         log_prob=jnp.log(jnp.float32([[0.25, 0.1], [0.5, 0.5]])),
         advantage=jnp.float32([[1, 9], [2, -1]]),
         value_target=jnp.float32([[3, 0], [3, 3]]),
+        value_weight=jnp.float32([[1, 0], [0.5, 1]]),
     ),
     replayed=jnp.zeros(2, bool),
     best_return=jnp.float32([-jnp.inf, 3]),
     reward=jnp.float32([1, 1]),
     next_observation=jnp.zeros((2, 2)),
+    # It makes the second step's values 1 and 2.
+    hint=jnp.float32([0, 0.5]),
 )
 GIVEN = (
     losses.Outputs.of(CHOICE, FOUND, BATCH),

@@ -100,8 +100,8 @@ def test_a_find_is_replayed_with_a_surplus_and_luck_with_next_to_none(reader, no
     time, ends = (np.tile(own[:, None], envs) for own in times([LENGTH]))
     seen, action = jnp.zeros((LENGTH + 1, envs, 2)), jnp.zeros((LENGTH, envs), int)
     carry, zeros = reader.first(seen), jnp.zeros((LENGTH, envs))
-    lessons = Lessons(*[zeros[..., None]] * 4)
-    batch = Minibatch(None, action, jnp.tile(head, (LENGTH, 1)), lessons, zeros > 0, *[zeros] * 3)
+    lessons = Lessons(*[zeros[..., None]] * 5)
+    batch = Minibatch(None, action, jnp.tile(head, (LENGTH, 1)), lessons, zeros > 0, *[zeros] * 4)
     unit = np.float32([max(noise, 1e-30) * LENGTH**0.5])
 
     def one_round(imitation, row):

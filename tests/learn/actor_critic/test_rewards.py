@@ -118,3 +118,21 @@ def test_sparse_rewards_are_only_rescaled():
     rewards = (rng.random(actions.shape) < 0.01) * rng.choice([-1, 1, 5], actions.shape)
     found, units, _ = treated(rewards, actions, cues)
     np.testing.assert_allclose(found[-1, ..., 0] * units[-1, 0], rewards[-1], atol=1e-5)
+
+
+def test_a_hint_is_the_reward_before_an_observation_across_rounds_and_not_episodes():
+    time, ends = (np.tile(own[:, None], ENVS) for own in times([6]))
+    reward = np.zeros(time.shape)
+    reward[1, 0], reward[2, 1], reward[5, 2] = 5, -5, 5
+    state, found = RewardState.blank(ENVS, 3, 6, 2, CONSTANTS), []
+    for rows in slice(3), slice(3, 6):
+        given = rollout(reward[rows], time[rows], ends[rows], HEAD), np.zeros((3, ENVS, 2), "f")
+        step = jax.jit(lambda state, given=given: _hinted(state, given))
+        state, hints = step(state)
+        found.append(np.round(hints[:, :3]).tolist())
+    assert found == [[[0, 0, 0], [0, 0, 0], [1, 0, 0], [0, -1, 0]], [[0, -1, 0], *[[0, 0, 0]] * 3]]
+
+
+def _hinted(state, given):
+    state, paid = treat(state, *given, 1, 0, HEADS, 1.0, CONSTANTS)
+    return state, paid.hints

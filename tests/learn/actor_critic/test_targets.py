@@ -44,7 +44,7 @@ def test_each_head_is_standardised_by_its_own_steps():
     advantages = np.float32([[[1, 50], [3, 50], [50, 10], [50, 30]]])
     own = np.eye(2, dtype=np.float32)[None, [0, 0, 1, 1]]
     np.testing.assert_allclose(
-        (standardized(advantages, own, 1.0) * own).sum(-1),
+        (standardized(advantages, own, 1.0)[0] * own).sum(-1),
         [[-1 / 2, 1 / 2, -10 / 11, 10 / 11]],
         rtol=1e-6,
     )
