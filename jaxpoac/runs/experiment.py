@@ -137,7 +137,7 @@ def _network_as_saved(usual: Experiment, given: dict[str, Any], saved: Saved) ->
     # Format 3 had fewer parts, and read a stack of frames flat. Other parts follow from those.
     older: dict[str, Any] = {name: part for name, part in PARTS.items() if name not in given}
     chose_conv = usual.settings.encoder == "conv" and "encoder" not in given
-    kinds = [{}, older, *[older | {"encoder": "flat"}] * chose_conv]
+    kinds = [{}, older, *[kind | {"encoder": "flat"} for kind in ({}, older)] * chose_conv]
     for other in (batch | kind for batch in batches for kind in kinds):
         # Without the devices, so that a batch which they do not divide is found, and then refused.
         build = functools.partial(_prepare, usual.env, given | other | {"devices": None})

@@ -46,9 +46,8 @@ def test_a_networks_checkpoint_of_format_3_finishes_under_its_old_name(name, beg
     rounds = arrays["state/history/env_steps"].shape[1]
     begun = min(begun, rounds - 1)
     np.savez(tmp_path / "old.npz", **arrays | {"round": begun, "state/round": np.int32([begun])})
-    saved = Saved(
-        lambda own: own.settings.rounds == rounds and vars(own.settings).items() >= PARTS.items()
-    )
+    held = PARTS | {"rounds": rounds} | ({"attention": "on"} if name == "actor-critic" else {})
+    saved = Saved(lambda own: vars(own.settings).items() >= held.items())
     experiment = prepare(Settings(**record(THIRD)["interrupted"][name]), saved)
     learner, shapes = experiment.learner, state_shapes(experiment.learner)
     assert experiment.settings.rounds == rounds != learner.rounds

@@ -22,7 +22,7 @@ def update(coverage, seen, visits=None, time=None, ends=None):
 
 @pytest.mark.parametrize("device", ["cpu", "default"])
 def test_it_is_the_leverage_within_each_step(device, monkeypatch):
-    monkeypatch.setattr(jax.lax, "platform_dependent", lambda **arms: arms[device]())
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *given, **arms: arms[device](*given))
     rng = np.random.default_rng(0)
     seen, ends = rng.normal(size=(2, 9 + len(device), 3)), rng.random((2, 9 + len(device))) < 0.3
     rows = np.pad(seen, ((0, 0), (0, 0), (0, 1)), constant_values=1) * ~ends[..., None]

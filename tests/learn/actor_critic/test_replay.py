@@ -109,7 +109,10 @@ def test_a_find_is_replayed_with_a_surplus_and_luck_with_next_to_none(reader, no
         played = rollout(reward, time, ends, head, seen, action)
         steps = played.steps._replace(carry=carry)
         sequences = reader.sequences(Cursor(carry, None, None), steps, carry.vector).but_last()
-        paid, values = Rewards(reward, uncentred, None, unit, 0.1), jnp.zeros((LENGTH + 1, envs))
+        paid, values = (
+            Rewards(reward, uncentred, None, unit, 0.1, None),
+            jnp.zeros((LENGTH + 1, envs)),
+        )
         given = reader, played, paid, values, 1.0, (sequences, batch), jaxpoac.Constants()
         imitation, (_, joined) = imitation.joined(key, *given)
         return imitation, joined.best_return[:, envs:].clip(0).mean()
