@@ -125,7 +125,7 @@ _WINDOW_VARIANTS = {
 VARIANTS: dict[str, Callable[..., Trained]] = {
     "defaults": _learner("actor_critic"),
     "no-attention": _learner("actor_critic", attention=False),
-    "no-copying": _learner("actor_critic", copying=False, sums=True),
+    "no-copying": _learner("actor_critic", copying=False, sums=True, filter=True),
     "no-filter": _learner("actor_critic", filter=False),
     "no-probes": _learner("actor_critic", probing_share=0),
     "no-records": _learner("actor_critic", records=False),

@@ -98,7 +98,9 @@ class TrainingSettings:
         choices=SWITCH,
     )
     filter: str | None = _setting(
-        str, "The bilinear cell: on with the actor-critic's traces and no other", choices=SWITCH
+        str,
+        "The bilinear cell: on with traces and copying, unless there is another cell",
+        choices=SWITCH,
     )
     sums: str | None = _setting(
         str,

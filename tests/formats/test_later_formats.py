@@ -79,7 +79,7 @@ def test_a_flax_state_of_format_2_with_a_cell_and_real_actions_goes_on():
 def test_a_flax_state_of_format_3_keeps_its_carries_and_gains_a_bias_of_zero():
     with np.load(THIRD / "actor-critic-checkpoint.npz") as file:
         stored = {name[6:]: file[name][0] for name in file if name.startswith("state/")}
-    parts = {"records": True, "copying": False, "filter": False}
+    parts = {"records": True, "copying": False}
     learner = actor_critic(load("t-maze:length=1"), steps=8000, batch=8, width=4, **parts)
     state = serialization.from_state_dict(state_shapes(learner), stored | {"format_version": 3})
     ring = state.collection.cursor.carry.trained["attention"].state

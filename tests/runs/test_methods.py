@@ -69,7 +69,7 @@ def test_a_refusal_advises_no_budget_past_the_limit(build):
 
 @pytest.mark.parametrize("method", ["actor-critic", "ppo"])
 def test_a_setting_at_its_default_does_not_enter_a_runs_name(method):
-    usual = prepare(Settings("tiger", method=method, attention="off", filter="off"))
+    usual = prepare(Settings("tiger", method=method, attention="off"))
     assert not identity(usual).keys() & defaults_of(method).keys()
     assert usual.settings.gae_lambda == defaults_of(method)["gae_lambda"]
     assert identity(usual.having(gae_lambda=0.5))["gae_lambda"] == 0.5

@@ -53,7 +53,7 @@ def test_a_run_counts_across_two_to_the_31_and_is_stored(tmp_path):
     (group,) = make_plan(read_spec(sweep), None, None).groups
     (run,), learner = group.runs, group.runs[0].experiment.learner
     budget, rows = learner.budget, HistoryRows.of(learner.budget)
-    each, start = budget.measurement.envs * 128, learner.rounds - 3 * rows.stride
+    each, start = budget.measured * 128, learner.rounds - 3 * rows.stride
     before = 2**31 - rows.stride * each - 1
     state = CompiledBatch(group.layout, [learner], [0]).state()
     counted = WideCount(np.zeros(1, np.uint32), np.uint32([before]))

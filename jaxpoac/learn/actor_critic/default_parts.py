@@ -49,7 +49,7 @@ def architecture_for(env: Env, given: Architecture, traces_have_parts: bool) -> 
         "action_map": "sinh" if has_wide_bounds(actions) else "linear",
         "attention": attention,
         "copying": copying,
-        "filter": SWITCH[traces and "+" not in str(memory)],
+        "filter": SWITCH[lean and "+" not in str(memory)],
         "sums": SWITCH[lean],
         "records": SWITCH[recorded],
         "counts": SWITCH[bool(traces and flat and counted_pairs(observations))],

@@ -154,22 +154,21 @@ class ActorCritic(Algorithm):
         """What each step's reward owes to a rare event, or to the lack of one."""
         scaled = state.scaler.scale(rollout.steps.carry.vector)
         sequences = self.reader.sequences(rollout.start, rollout.steps, scaled)
-        found = self._predict(state.variables, state.scaler, sequences)
-        inputs = self._rare_inputs(self.sizes.devices.steps(found, self.sizes.envs), rollout)
+        inputs = self._rare_inputs(self._by_step(state.variables, state.scaler, sequences), rollout)
         return rewards.luck(state.rewards, rollout, inputs, self.discount, self.constants)
 
     def update(
         self, state: TrainState, key: PRNGKeyArray, evidence: Round
     ) -> tuple[TrainState, Finding]:
-        rollout, constants, devices = evidence.episodes, self.constants, self.sizes.devices
+        rollout, constants = evidence.episodes, self.constants
         heads = self.schedule.at(evidence.index.astype(jnp.float32) / evidence.total, constants)
         vectors, seen = rollout.steps.carry.vector, state.scaler_rounds
         share = 1 / (seen + 1).astype(jnp.float32)
-        scaler = state.scaler.after(devices.rows(vectors[:-1]), share, self.reader.real_entries)
+        scaler = state.scaler.after(_rows(vectors[:-1]), share, self.reader.real_entries)
         # The first round's policy is uniform, so its inputs may be scaled after the event.
         acted_on = select(seen == 0, scaler, state.scaler)
         sequences = self.reader.sequences(rollout.start, rollout.steps, acted_on.scale(vectors))
-        before = devices.steps(self._predict(state.variables, acted_on, sequences), self.sizes.envs)
+        before = self._by_step(state.variables, acted_on, sequences)
 
         inputs, own = self._rare_inputs(before, rollout), state.exploration
         leader = jnp.int32(GREEDY) if own is None else own.progress.leader(constants)
@@ -181,9 +180,7 @@ class ActorCritic(Algorithm):
         batch = self._labelled(state, rollout, sequences, before, paid, bonus, heads)
         targets, shown = batch.lessons.value_target[..., GREEDY], batch.head == GREEDY
         explained = explained_variance(before.values[:-1, :, GREEDY], targets, shown)
-        # A minibatch draws on every environment, so the devices exchange their steps once.
-        steps, batch = devices.whole(devices.divided((sequences.but_last().steps, batch), axis=1))
-        played = Sequences(steps, devices.whole(sequences.start)), batch
+        played = sequences.but_last(), batch
         if (own := state.exploration) is not None:
             reader = self.reader.filled(acted_on, state.variables)
             greedy = before.values[..., GREEDY], heads.gamma[GREEDY]
@@ -193,8 +190,9 @@ class ActorCritic(Algorithm):
             state = state._replace(exploration=own._replace(imitation=imitation))
 
         weights = self.weights._replace(entropy_coef=heads.entropy)
+        played = self.sizes.devices.whole(played)
         state, figures = self._descend(state, key, acted_on, *played, weights)
-        scaled = devices.rows(sequences.steps.scaled[:-1])
+        scaled = _rows(sequences.steps.scaled[:-1])
         state = state._replace(variables=self.reader.refitted(state.variables, scaled, share))
         sums = [leaf.sum() for leaf in jax.tree.leaves(state.variables)]
         finding = Finding.of(jnp.nan, jnp.isfinite(jnp.stack(sums)).all())
@@ -207,9 +205,17 @@ class ActorCritic(Algorithm):
         return jax.eval_shape(distribution.encode, distribution.space.blank()).size
 
     def _rare_inputs(self, found: Prediction, rollout: Rollout) -> Float[Array, "L N F"]:
-        features, action = jax.tree.map(rewards.by_env, (found.features[:-1], rollout.steps.action))
+        features, action = _rows((found.features[:-1], rollout.steps.action))
         inputs = model_inputs(features, jax.vmap(self.network.distribution.encode)(action))
-        return self.sizes.devices.divided(rewards.by_step(inputs, rollout.time.shape), axis=1)
+        return inputs.reshape(*rollout.time.shape, -1)
+
+    def _by_step(self, variables: dict[str, Any], scaler: Scaler, given: Sequences) -> Prediction:
+        """`[L+1,N,...]`. The devices divide the work, and each gets all of the result."""
+        devices = self.sizes.devices
+        given = Sequences(devices.divided(given.steps, axis=1), devices.divided(given.start))
+        return devices.whole(
+            devices.steps(self._predict(variables, scaler, given), self.sizes.envs)
+        )
 
     def _predict(
         self, variables: dict[str, Any], scaler: Scaler, sequences: Sequences, action: Any = None
@@ -238,7 +244,7 @@ class ActorCritic(Algorithm):
         heads: Heads,
     ) -> tuple[TrainState, Float[Array, "L N"]]:
         """The next state, and each step's standardised bonus."""
-        rollout, own, devices = evidence.episodes, state.exploration, self.sizes.devices
+        rollout, own = evidence.episodes, state.exploration
         steps, bonus = rollout.steps, jnp.zeros_like(rollout.returns)
         if own is None:
             return state, bonus
@@ -248,13 +254,9 @@ class ActorCritic(Algorithm):
                 *(now, steps.action, steps.reward, later, steps.ended[1:], rollout.time),
                 *(steps.carry.vector[1:], sequences.steps.scaled[1:]),
             )
-            # A bonus flattens its steps, which stay divided only if time is.
-            batch = devices.divided(devices.divided(batch, axis=1))
             visits, bonus = self.bonus.update(own.bonus, key, batch)
             own, curious = own._replace(bonus=visits), heads.curious[rollout.policy.head]
-            bonus = standardized_bonus(
-                devices.divided(bonus, 1), steps.ended[1:], curious, self.constants
-            )
+            bonus = standardized_bonus(bonus, steps.ended[1:], curious, self.constants)
         discovered = own.bonus.discovered if isinstance(own.bonus, Visits) else jnp.bool_(False)
         progress = own.progress.after(rollout, discovered, evidence.index, self.constants)
         return state._replace(exploration=own._replace(progress=progress)), bonus
@@ -269,14 +271,14 @@ class ActorCritic(Algorithm):
         bonus: Float[Array, "L N"],
         heads: Heads,
     ) -> losses.Minibatch:
-        steps, shape, devices = rollout.steps, rollout.time.shape, self.sizes.devices
+        steps, shape = rollout.steps, rollout.time.shape
         legal, ends = take(steps.carry.legal, slice(-1)), steps.ended[1:]
-        rows = devices.rows((before.outputs[:-1], legal, steps.action))
+        rows = _rows((before.outputs[:-1], legal, steps.action))
         log_prob = losses.likelihoods(self.network.distribution, *rows).log_prob
         figures = (
             heads.pay(paid.treated, bonus, ends),
             before.values,
-            devices.steps(log_prob, shape[1]),
+            log_prob.reshape(*shape, -1),
         )
         return losses.Minibatch(
             legal,

@@ -31,11 +31,11 @@ def reset(key):
 
 
 def runs(count, chance, rare, length, trains=True):
-    """The budget leaves the measurement just `HORIZON` steps of 4 environments."""
+    """The budget leaves the measurement just twice `HORIZON` steps of 2 environments."""
     rules = jax.tree_util.Partial(step, jnp.float32([chance, rare, length]))
     env = jaxpoac.make_env(reset, rules, horizon=HORIZON, actions=2, observations=1)
     learner = jaxpoac.ppo(env, memory=0, width=2, steps=10_000, epochs=1, minibatches=1)
-    assert learner.budget.measurement == (4, 1)
+    assert learner.budget.measured == learner.budget.winner_rounds == 2
     first = jnp.int32(0 if trains else learner.budget.learning_rounds)
     states = (learner.init(jax.random.key(seed))._replace(round=first) for seed in range(count))
     results = [learner.result(learner.advance(state, learner.rounds)) for state in states]

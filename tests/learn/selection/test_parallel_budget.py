@@ -22,10 +22,10 @@ def test_a_budget_is_kept_and_a_refusal_names_one_that_does(horizon, steps, disc
     except InputError as error:
         steps = int(re.search(r"to ([\d,]+) or more", str(error))[1].replace(",", ""))
         budget = Rounds(**sizes, horizon=horizon, discount=discount).divide(steps, batch)
-    evaluation = budget.candidates * math.prod(budget.trial) + math.prod(budget.measurement)
+    evaluation = budget.measured * (budget.candidates * budget.trial_rounds + budget.winner_rounds)
     assert sizes["length"] * (budget.batch * budget.learning_rounds + evaluation) <= steps
-    assert min(budget.trial.rounds, budget.measurement.rounds) * sizes["length"] >= budget.reach
-    assert budget.batch == batch and (budget.measurement.rounds + 1) * sizes["length"] < 2**31
+    assert min(budget.trial_rounds, budget.winner_rounds) * sizes["length"] >= budget.reach
+    assert budget.batch == batch and (budget.winner_rounds + 1) * sizes["length"] < 2**31
 
 
 @pytest.mark.parametrize(
