@@ -154,21 +154,22 @@ class ActorCritic(Algorithm):
         """What each step's reward owes to a rare event, or to the lack of one."""
         scaled = state.scaler.scale(rollout.steps.carry.vector)
         sequences = self.reader.sequences(rollout.start, rollout.steps, scaled)
-        inputs = self._rare_inputs(self._by_step(state.variables, state.scaler, sequences), rollout)
+        found = self._predict(state.variables, state.scaler, sequences)
+        inputs = self._rare_inputs(self.sizes.devices.steps(found, self.sizes.envs), rollout)
         return rewards.luck(state.rewards, rollout, inputs, self.discount, self.constants)
 
     def update(
         self, state: TrainState, key: PRNGKeyArray, evidence: Round
     ) -> tuple[TrainState, Finding]:
-        rollout, constants = evidence.episodes, self.constants
+        rollout, constants, devices = evidence.episodes, self.constants, self.sizes.devices
         heads = self.schedule.at(evidence.index.astype(jnp.float32) / evidence.total, constants)
         vectors, seen = rollout.steps.carry.vector, state.scaler_rounds
         share = 1 / (seen + 1).astype(jnp.float32)
-        scaler = state.scaler.after(_rows(vectors[:-1]), share, self.reader.real_entries)
+        scaler = state.scaler.after(devices.rows(vectors[:-1]), share, self.reader.real_entries)
         # The first round's policy is uniform, so its inputs may be scaled after the event.
         acted_on = select(seen == 0, scaler, state.scaler)
         sequences = self.reader.sequences(rollout.start, rollout.steps, acted_on.scale(vectors))
-        before = self._by_step(state.variables, acted_on, sequences)
+        before = devices.steps(self._predict(state.variables, acted_on, sequences), self.sizes.envs)
 
         inputs, own = self._rare_inputs(before, rollout), state.exploration
         leader = jnp.int32(GREEDY) if own is None else own.progress.leader(constants)
@@ -180,19 +181,27 @@ class ActorCritic(Algorithm):
         batch = self._labelled(state, rollout, sequences, before, paid, bonus, heads)
         targets, shown = batch.lessons.value_target[..., GREEDY], batch.head == GREEDY
         explained = explained_variance(before.values[:-1, :, GREEDY], targets, shown)
-        played = sequences.but_last(), batch
+        # A minibatch draws on every environment, so the devices exchange their steps once.
+        steps, batch = devices.divided((sequences.but_last().steps, batch), axis=1)
+        played = devices.whole((Sequences(steps, sequences.start), batch))
         if (own := state.exploration) is not None:
             reader = self.reader.filled(acted_on, state.variables)
-            greedy = before.values[..., GREEDY], heads.gamma[GREEDY]
-            imitation, played = own.imitation.joined(
-                jax.random.fold_in(key, 3), reader, rollout, paid, *greedy, played, constants
+            values, centred = devices.whole((before.values[..., GREEDY], paid.centred))
+            greedy = paid._replace(centred=centred), values, heads.gamma[GREEDY]
+            joined = own.imitation.joined(
+                jax.random.fold_in(key, 3),
+                reader,
+                devices.whole(rollout),
+                *greedy,
+                played,
+                constants,
             )
+            imitation, played = devices.whole(joined)
             state = state._replace(exploration=own._replace(imitation=imitation))
 
         weights = self.weights._replace(entropy_coef=heads.entropy)
-        played = self.sizes.devices.whole(played)
         state, figures = self._descend(state, key, acted_on, *played, weights)
-        scaled = _rows(sequences.steps.scaled[:-1])
+        scaled = devices.rows(sequences.steps.scaled[:-1])
         state = state._replace(variables=self.reader.refitted(state.variables, scaled, share))
         sums = [leaf.sum() for leaf in jax.tree.leaves(state.variables)]
         finding = Finding.of(jnp.nan, jnp.isfinite(jnp.stack(sums)).all())
@@ -205,17 +214,9 @@ class ActorCritic(Algorithm):
         return jax.eval_shape(distribution.encode, distribution.space.blank()).size
 
     def _rare_inputs(self, found: Prediction, rollout: Rollout) -> Float[Array, "L N F"]:
-        features, action = _rows((found.features[:-1], rollout.steps.action))
+        features, action = jax.tree.map(rewards.by_env, (found.features[:-1], rollout.steps.action))
         inputs = model_inputs(features, jax.vmap(self.network.distribution.encode)(action))
-        return inputs.reshape(*rollout.time.shape, -1)
-
-    def _by_step(self, variables: dict[str, Any], scaler: Scaler, given: Sequences) -> Prediction:
-        """`[L+1,N,...]`. The devices divide the work, and each gets all of the result."""
-        devices = self.sizes.devices
-        given = Sequences(devices.divided(given.steps, axis=1), devices.divided(given.start))
-        return devices.whole(
-            devices.steps(self._predict(variables, scaler, given), self.sizes.envs)
-        )
+        return self.sizes.devices.divided(rewards.by_step(inputs, rollout.time.shape), axis=1)
 
     def _predict(
         self, variables: dict[str, Any], scaler: Scaler, sequences: Sequences, action: Any = None
@@ -244,7 +245,7 @@ class ActorCritic(Algorithm):
         heads: Heads,
     ) -> tuple[TrainState, Float[Array, "L N"]]:
         """The next state, and each step's standardised bonus."""
-        rollout, own = evidence.episodes, state.exploration
+        rollout, own, devices = evidence.episodes, state.exploration, self.sizes.devices
         steps, bonus = rollout.steps, jnp.zeros_like(rollout.returns)
         if own is None:
             return state, bonus
@@ -254,9 +255,13 @@ class ActorCritic(Algorithm):
                 *(now, steps.action, steps.reward, later, steps.ended[1:], rollout.time),
                 *(steps.carry.vector[1:], sequences.steps.scaled[1:]),
             )
+            # A bonus flattens its steps, which stay divided only if time is.
+            batch = devices.divided(devices.divided(batch, axis=1))
             visits, bonus = self.bonus.update(own.bonus, key, batch)
             own, curious = own._replace(bonus=visits), heads.curious[rollout.policy.head]
-            bonus = standardized_bonus(bonus, steps.ended[1:], curious, self.constants)
+            bonus = standardized_bonus(
+                devices.divided(bonus, 1), steps.ended[1:], curious, self.constants
+            )
         discovered = own.bonus.discovered if isinstance(own.bonus, Visits) else jnp.bool_(False)
         progress = own.progress.after(rollout, discovered, evidence.index, self.constants)
         return state._replace(exploration=own._replace(progress=progress)), bonus
@@ -271,14 +276,14 @@ class ActorCritic(Algorithm):
         bonus: Float[Array, "L N"],
         heads: Heads,
     ) -> losses.Minibatch:
-        steps, shape = rollout.steps, rollout.time.shape
+        steps, shape, devices = rollout.steps, rollout.time.shape, self.sizes.devices
         legal, ends = take(steps.carry.legal, slice(-1)), steps.ended[1:]
-        rows = _rows((before.outputs[:-1], legal, steps.action))
+        rows = devices.rows((before.outputs[:-1], legal, steps.action))
         log_prob = losses.likelihoods(self.network.distribution, *rows).log_prob
         figures = (
             heads.pay(paid.treated, bonus, ends),
             before.values,
-            log_prob.reshape(*shape, -1),
+            devices.steps(log_prob, shape[1]),
         )
         return losses.Minibatch(
             legal,

@@ -335,10 +335,7 @@ class ParallelEnvs:
             _joined(request.ended[None], ends),
             _joined(request.ended[None], ends & ~outcome.terminated),
         )
-        # The devices exchange their steps once. Each then works out every statistic for itself.
-        exchanged = steps, time, outcome, ends, info, state.earned, request.cursor
-        steps, time, outcome, ends, info, earned, first = self.devices.whole(exchanged)
-        earned, returns = self._returns(earned, request, steps, time)
+        earned, returns = self._returns(state.earned, request, steps, time)
         after = ActorState((states, observation), cursor, ended, jnp.bool_(False), earned)
 
         at_reach = time + 1 >= self.reach
@@ -348,7 +345,7 @@ class ParallelEnvs:
         whole = ends & ~(request.staggers & cut & ~at_reach)
         taken = jnp.broadcast_to((request.length > 0)[None], time.shape)
         probe = jnp.full(self.count, -1, jnp.int32) if request.probe is None else request.probe
-        rollout = Rollout(steps, time, cut, first, request.policy, returns, probe, whole)
+        rollout = Rollout(steps, time, cut, request.cursor, request.policy, returns, probe, whole)
         return Played(after, steps, taken, returns, whole & taken, rollout, info)
 
     def _returns(
