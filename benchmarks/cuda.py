@@ -51,6 +51,7 @@ _HEAD = re.compile(r"(ENTRY )?%([\w.-]+) \(.*\{$")
 _KIND = re.compile(r" = .*?[)}\]] ([a-z][\w-]*)\(")
 _CALLED = re.compile(r"(?:body|to_apply|_computation)=%([\w.-]+)|branch_computations=\{(.*?)\}")
 _NOISY_LOCK = "lock:horizon=20,noise=0.3"
+_MEASURING = "measuring", "labels"
 KINDS = ("operations", "waits", "collectives")
 
 Counts = Counter[tuple[str, str]]
@@ -83,16 +84,18 @@ def counts(program: str) -> Counts:
                 total.update({key: int(turns[1]) * arm[key] for key in arm} if turns else arm)
                 total[phase, "waits"] += kind != "call" and not turns
             elif kind not in _FREE and not kind.endswith("-done"):
-                total["measuring" if "jaxpoac-measuring" in line else phase, "operations"] += 1
+                total[phase, "operations"] += 1
+                total[_MEASURING] += "jaxpoac-measuring" in line
                 moves = _COLLECTIVE.search(line.partition(" = ")[0] if "async" in kind else kind)
                 total[phase, "collectives"] += bool(moves)
         return +total
 
-    return of("ENTRY ", "other")
+    return Counter({key: n for key, n in of("ENTRY ", "other").items() if key != _MEASURING})
 
 
 def _learns(arm: Counts) -> bool:
-    return not arm["measuring", "operations"]
+    """A function that both kinds of round call may carry either's label."""
+    return not arm[_MEASURING] or arm["gradients", "operations"] > 0
 
 
 @functools.cache

@@ -3,8 +3,8 @@
 It needs the packages of `benchmarks/memorax_requirements.txt`. Both sides get gymnax's CartPole and
 the batch, rollout, epochs and minibatches that `ppo` has by default. A network embeds the
 observation and the last action, and then has a GRU and two normalised ReLU layers, all of one
-width. memorax has one such network for its policy and one for its value, where ours shares it. Only
-learning rounds are timed.
+width. Each side has one such network. memorax cannot share it, so its value gets a bare linear
+layer. Only learning rounds are timed.
 """
 
 import argparse
@@ -59,8 +59,9 @@ def like(learner: Any, width: int) -> Any:
         optax.clip_by_global_norm(usual["max_grad_norm"]),
         optax.adam(float(learner.search.optimizer.learning_rate)),
     )
-    heads = networks.heads.Categorical(env.num_actions), networks.heads.VNetwork()
-    return algorithms.PPO(config, env, params, *map(network, heads), optimizer, optimizer)
+    actor, bare = network(networks.heads.Categorical(env.num_actions)), networks.Identity()
+    critic = networks.Network(bare, networks.SequenceModelWrapper(bare), networks.heads.VNetwork())
+    return algorithms.PPO(config, env, params, actor, critic, optimizer, optimizer)
 
 
 def compare(width: int, batch: int, rounds: int) -> None:

@@ -1,6 +1,7 @@
 """`jaxpoac learn`"""
 
 import argparse
+import contextlib
 import dataclasses
 import functools
 import time
@@ -36,11 +37,11 @@ from jaxpoac.runs.methods import prepare
 def run(flags: argparse.Namespace) -> Report:
     if flags.overwrite and flags.out is None:
         raise InputError("--overwrite has no effect without --out.")
-    with joined(flags):
-        return _run(flags)
+    with joined(flags), contextlib.ExitStack() as stack:
+        return _run(flags, stack)
 
 
-def _run(flags: argparse.Namespace) -> Report:
+def _run(flags: argparse.Namespace, stack: contextlib.ExitStack) -> Report:
     """Of several processes, the first alone reads, writes and measures."""
     given, seed = given_settings(flags)
     if jax.process_count() > 1:
@@ -64,7 +65,7 @@ def _run(flags: argparse.Namespace) -> Report:
     ):
         raise InputError("The processes were given different environments or flags.")
     settings = dataclasses.asdict(experiment.settings) | {"seed": seed}
-    ahead = Ahead(experiment)
+    ahead = stack.enter_context(contextlib.closing(Ahead(experiment)))
     learn = functools.partial(_learn, experiment, flags, callback, began, ahead)
     measure = functools.partial(hosts.lead, _measure, experiment, ahead, seed)
     if flags.out is None:

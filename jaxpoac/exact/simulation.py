@@ -95,13 +95,25 @@ def measured_value(
 ) -> Sampled:
     """Play up to `chunk` episodes at a time, until the figures are `enough`."""
     env = simulator_with_horizon(env)
-    components, count = components_of(env, policy)
-    each = max(-(-chunk // count), 2)
-    # Chunks of one size that add up to `each`, or to little more.
-    size = -(-each // -(-each // _chunk(env, components, each)))
+    components, count, size = _in_chunks(env, policy, chunk)
     keys = (jax.random.split(jax.random.fold_in(key, index), count) for index in itertools.count())
     with contextlib.closing(_chunks(env, components, size, keys)) as chunks:
         return next(filter(enough, _running(chunks)))
+
+
+def compile_measuring(env: Env, policy: Policy, chunk: int) -> None:
+    """What `measured_value` needs for a policy of this shape, in JAX. Nothing is played."""
+    env = simulator_with_horizon(env)
+    components, count, size = _in_chunks(env, policy, chunk)
+    keys = jax.random.split(jax.random.key(0), count)
+    _returns.jitted.lower(size, env, components, keys).compile()
+
+
+def _in_chunks(env: Env, policy: Policy | Mixture | None, chunk: int) -> tuple[Any, int, int]:
+    """The components, their number, and a size that divides their share of `chunk` evenly."""
+    components, count = components_of(env, policy)
+    each = max(-(-chunk // count), 2)
+    return components, count, -(-each // -(-each // _chunk(env, components, each)))
 
 
 def usual_episodes(env: Env, policy: Any) -> int:

@@ -19,6 +19,7 @@ class Ahead:
     def __init__(self, experiment: Experiment) -> None:
         self._experiment = experiment
         self._references: Future | None = None
+        self._pool = ThreadPoolExecutor(1)
 
     def begin(self, batch: Batch) -> None:
         env, settings = self._experiment.env, self._experiment.settings
@@ -32,13 +33,15 @@ class Ahead:
             if settings.episodes is None:
                 rehearse(env, policy, settings.steps or 0)
 
-        pool = ThreadPoolExecutor(1)
         # What fails here fails again, and is reported, when the run comes to it.
-        pool.submit(measure)
+        self._pool.submit(measure)
         # The solver is given a time, so it must have the machine to itself.
         if not is_endless(env):
-            self._references = pool.submit(reference_values, self._experiment)
-        pool.shutdown(wait=False)
+            self._references = self._pool.submit(reference_values, self._experiment)
+
+    def close(self) -> None:
+        """An interrupted command then waits only for what has begun."""
+        self._pool.shutdown(wait=False, cancel_futures=True)
 
     def references(self, progress: Callable[..., None]) -> dict[str, Any]:
         if self._references is None:

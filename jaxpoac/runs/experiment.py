@@ -192,9 +192,11 @@ def _network(method: str, env: Env, given: dict[str, Any], needs: dict[str, Any]
     chosen = usual | given
     if isinstance(chosen["memory"], str):
         chosen["memory"] = "".join(chosen["memory"].lower().split())
+    policy: Any = load_policy(policy_file(chosen["init"]), env) if "init" in chosen else None
+    if hasattr(policy, "parts"):
+        chosen |= {name: getattr(policy.parts, name) for name in PARTS.keys() - given.keys()}
     learner: Any = build_learner(method, env, **{name: chosen[name] for name in usual})
-    if "init" in chosen:
-        policy = load_policy(policy_file(chosen["init"]), env)
+    if policy is not None:
         learner = dataclasses.replace(learner, search=learner.search.starting_from(policy))
     parts = learner.search.parts._asdict()
     chosen |= {name: parts[name] or None for name in parts.keys() & SETTINGS}

@@ -47,7 +47,8 @@ def join_processes(coordinator: str, processes: int, process_id: int) -> None:
 def own_gpus(variables: Mapping[str, str]) -> list[int] | None:
     """This Slurm task's share of the GPUs that it sees, if its node's other tasks see them too."""
     shared, tasks = variables.get("SLURM_GPUS_ON_NODE"), variables.get("SLURM_STEP_TASKS_PER_NODE")
-    if not shared or not tasks or "JAX_LOCAL_DEVICE_IDS" in variables:
+    settled = variables.keys() & {"JAX_LOCAL_DEVICE_IDS", "SLURM_GPUS_PER_TASK"}
+    if not shared or not tasks or settled or variables.get("JAX_PLATFORMS") == "cpu":
         return None
     # As in "2(x3),1", for four nodes.
     groups = re.findall(r"(\d+)(?:\(x(\d+)\))?", tasks)
@@ -56,9 +57,10 @@ def own_gpus(variables: Mapping[str, str]) -> list[int] | None:
     visible = variables.get("CUDA_VISIBLE_DEVICES")
     if count == 1 or gpus == 1 or (visible is not None and len(visible.split(",")) < gpus):
         return None
-    if gpus % count:
-        raise InputError(f"This node's {count} tasks cannot share its {gpus} GPUs equally.")
-    return np.arange(gpus).reshape(count, -1)[int(variables["SLURM_LOCALID"])].tolist()
+    # Processes must have equally many, so a few may be left over.
+    each = max(gpus // count, 1)
+    first = int(variables["SLURM_LOCALID"]) * each % gpus
+    return list(range(first, first + each))
 
 
 def _is_address(host: str) -> bool:

@@ -8,7 +8,13 @@ import numpy as np
 
 from jaxpoac.core.env import Env, simulator_with_horizon
 from jaxpoac.core.errors import InputError, check_count
-from jaxpoac.exact.simulation import MOST_EPISODES, Sampled, affordable_steps, measured_value
+from jaxpoac.exact.simulation import (
+    MOST_EPISODES,
+    Sampled,
+    affordable_steps,
+    compile_measuring,
+    measured_value,
+)
 
 _PRECISION = 0.01
 """The standard error that is wanted, as a share of the lead over uniform play."""
@@ -48,7 +54,7 @@ def precise_value(
 
 def rehearse(env: Env, policy: Any, budget: int) -> None:
     """Compile what `precise_value` will need for a policy of this shape."""
-    measured_value(env, policy, _key(0), lambda found: True, _sizes(env, policy, budget)[1])
+    compile_measuring(env, policy, _sizes(env, policy, budget)[1])
 
 
 def _sizes(env: Env, policy: Any, budget: int) -> tuple[float, int]:

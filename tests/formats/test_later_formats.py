@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from flax import serialization
 
-from jaxpoac import actor_critic, exact, load, load_policy, outside_env
+from jaxpoac import actor_critic, exact, load, load_policy, outside_env, save_policy
 from jaxpoac.core.spaces import Box
 from jaxpoac.formats.migrations.format_3 import PARTS
 from jaxpoac.formats.runs.checkpoints import load_checkpoint
@@ -107,3 +107,15 @@ def test_a_graph_an_origin_and_a_measured_run():
     assert echo.act(jax.random.key(0), 0, echo.memory.first(np.array([1.7e9 + 3]))).tolist() == [3]
     summary = read_run(FOURTH / "run")["summary"]
     assert summary["value_episodes"] == 64 and summary["standard_error"] > 0
+
+
+def test_a_run_that_starts_from_an_older_policy_gets_its_parts(tmp_path):
+    old = actor_critic(load("tiger"), width=4, copying=False)
+    shapes = jax.eval_shape(old.search.policy, state_shapes(old).search)
+    save_policy(jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes), tmp_path / "new.npz")
+    later = {*PARTS, "variables/params/slopes/kernel", "variables/params/trunk/Dense_0/bias"}
+    with np.load(tmp_path / "new.npz") as file:
+        arrays = {name: file[name] for name in file if name not in later}
+    np.savez(tmp_path / "old.npz", **arrays | {"format_version": 3})
+    found = prepare(Settings("tiger", width=4, init=str(tmp_path / "old.npz")))
+    assert found.learner.search.parts == old.search.parts

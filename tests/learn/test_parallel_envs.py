@@ -54,9 +54,9 @@ def test_measuring_steps_only_what_it_counts_and_no_product_is_rounded(counting)
     first, measured = learner.budget.learning_rounds, learner.budget.measured
     played, state = play(state, first)
     assert calls["step"] == played.taken.sum() == 32 * measured and measured < 16
-    assert calls["reset"] == 2 * 16
+    assert calls["reset"] == measured
     played, _ = play(state, first + 1)
-    assert calls["reset"] == 2 * 16 + measured == 2 * 16 + played.whole.sum()
+    assert calls["reset"] == 2 * measured == measured + played.whole.sum()
     assert precisions == {"highest"}
 
 

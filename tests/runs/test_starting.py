@@ -8,7 +8,6 @@ import jax
 import numpy as np
 import pytest
 
-from jaxpoac import InputError
 from jaxpoac.runs.engines.traced import kept_call
 from jaxpoac.runs.hosts import own_gpus
 
@@ -50,6 +49,10 @@ SLURM |= {"SLURM_NODEID": "2", "SLURM_LOCALID": "1", "CUDA_VISIBLE_DEVICES": "0,
     [
         ({}, [2, 3]),
         ({"SLURM_STEP_TASKS_PER_NODE": "4(x3)"}, [1]),
+        ({"SLURM_STEP_TASKS_PER_NODE": "3(x3)"}, [1]),
+        ({"SLURM_STEP_TASKS_PER_NODE": "8(x3)", "SLURM_LOCALID": "6"}, [2]),
+        ({"SLURM_GPUS_PER_TASK": "4"}, None),
+        ({"JAX_PLATFORMS": "cpu"}, None),
         ({"SLURM_NODEID": "3", "SLURM_LOCALID": "0"}, None),
         ({"CUDA_VISIBLE_DEVICES": "2,3"}, None),
         ({"JAX_LOCAL_DEVICE_IDS": "0"}, None),
@@ -58,8 +61,3 @@ SLURM |= {"SLURM_NODEID": "2", "SLURM_LOCALID": "1", "CUDA_VISIBLE_DEVICES": "0,
 )
 def test_a_nodes_tasks_share_the_gpus_that_they_all_see(changes, wanted):
     assert own_gpus(SLURM | changes) == wanted
-
-
-def test_unequal_shares_are_refused():
-    with pytest.raises(InputError, match="3 tasks cannot share its 4 GPUs"):
-        own_gpus(SLURM | {"SLURM_STEP_TASKS_PER_NODE": "3(x3)"})

@@ -33,7 +33,7 @@ def round_needs(
         yield "The actions' records", size, "Lower `batch`, or set `records='off'`."
     for memory in reader.trained:
         size, what = memory.round_bytes(length, batch), f"{memory.name.capitalize()}'s events"
-        yield what, size, "Lower `reach`, `batch` or `rollout_length`."
+        yield what, size, "Lower `reach`, `batch` or `rollout_length`, or turn that part off."
 
 
 def exploring_needs(

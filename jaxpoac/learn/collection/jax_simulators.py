@@ -29,15 +29,24 @@ class JaxSimulators(NamedTuple):
 
     @classmethod
     @jax.named_scope(scopes.ENVIRONMENT)
-    @exactly
     def of(
-        cls, env: Env, key: PRNGKeyArray, like: Any, length: int, devices: Devices
+        cls, env: Env, request: Any, like: Any, measured: int, devices: Devices
     ) -> "JaxSimulators":
         """`like` holds the states and observations of all the environments."""
-        keys, count = jax.random.split(key, 3), len(jax.tree.leaves(like[1])[0])
-        pooled = _RESETS_PER_ENV * count
+        keys = jax.random.split(jax.random.fold_in(request.key, request.steps), 3)
+        (length, count), pooled = request.cuts.shape, _RESETS_PER_ENV * request.streams
+
+        @exactly
+        def resets(count: int) -> Any:
+            return _like(like, env.reset_batch(keys[0], count))
+
+        @jax.named_scope(scopes.MEASURING)
+        def few() -> Any:
+            return take(resets(measured), jnp.arange(pooled, dtype=jnp.int32) % measured)
+
         # Every device gets the whole pool, so that none waits for another during the steps.
-        pool = devices.whole(devices.divided(_like(like, env.reset_batch(keys[0], pooled))))
+        pool = jax.lax.cond(request.measures, few, lambda: devices.divided(resets(pooled)))
+        pool = devices.whole(pool)
         # Within the loop, each of these would be a loop of its own on a CPU.
         fold, steps = jax.vmap(jax.random.fold_in, (None, 0)), jnp.arange(length, dtype=jnp.int32)
         start_keys, step_keys = fold(keys[1], steps), fold(keys[2], steps)

@@ -215,8 +215,7 @@ class ParallelEnvs:
         return (steps // self.length == jnp.int32(round)) & (steps % self.length == rows)
 
     def play(self, env: Env, state: ActorState, request: ParallelRequest) -> Played:
-        key = jax.random.fold_in(request.key, request.steps)
-        simulators = JaxSimulators.of(env, key, state.simulators, request.steps, self.devices)
+        simulators = JaxSimulators.of(env, request, state.simulators, self.measured, self.devices)
         first = select(request.restart, take(simulators.pool, slice(self.count)), state.simulators)
 
         def played(advance: Callable[..., tuple]) -> Played:

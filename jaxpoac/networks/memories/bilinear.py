@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxpoac.core.arithmetic import matmul
+from jaxpoac.core.devices import accelerator_room
 from jaxpoac.networks.memories.base import TrainedMemory
 from jaxpoac.networks.modules import Variables
 
@@ -53,7 +54,9 @@ class Bilinear(TrainedMemory):
         return jax.lax.platform_dependent(*rows, cpu=in_turn, default=in_parallel)
 
     def round_bytes(self, length: int, batch: int) -> int:
-        return 8 * length.bit_length() * length * batch * STATES**2
+        # Only `in_parallel` holds a matrix for each step and pass.
+        rows = 3 * (_OPERATORS + 1) if accelerator_room() is None else length.bit_length() * STATES
+        return 8 * rows * length * batch * STATES
 
     def _weights(self, params: dict, action: Array, scaled: Array) -> Float[Array, "*batch G"]:
         """Of the operators. The last is 1."""
