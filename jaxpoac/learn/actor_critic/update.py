@@ -330,7 +330,9 @@ class ActorCritic(Algorithm):
                 total += losses.self_imitation(given, batch, weights).mean()
             shown = (batch.head == GREEDY) & ~batch.replayed
             figures = losses.step_diagnostics(given, batch, weights)
-            rows = jnp.stack([jnp.ones_like(given.value), *map(figures.get, losses.DIAGNOSTICS)])
+            rows = jnp.stack(
+                [jnp.ones_like(given.value), *(figures[name] for name in losses.DIAGNOSTICS)]
+            )
             return total, jnp.where(shown[None], rows, 0).sum(axis=1)
 
         def descend(now: tuple[Any, Any], chosen: Int[Array, " B"]) -> tuple[tuple, Array]:

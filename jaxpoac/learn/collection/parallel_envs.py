@@ -209,7 +209,7 @@ class ParallelEnvs:
         """
         if self.reach <= self.length:
             return jnp.zeros((self.length, self.count), bool)
-        steps = np.int32(np.arange(self.count) * _GOLDEN % 1 * self.reach)
+        steps = (np.arange(self.count) * _GOLDEN % 1 * self.reach).astype(np.int32)
         steps = np.where(steps > 0, steps, -1)[None]
         rows = np.arange(self.length, dtype=np.int32)[:, None]
         return (steps // self.length == jnp.int32(round)) & (steps % self.length == rows)

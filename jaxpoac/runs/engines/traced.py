@@ -35,7 +35,11 @@ def kept_call(name: str, function: Callable[..., Any], *arguments: Any) -> list[
     text = re.sub(r" at 0x\w+", "", repr(facts))
     path = Path(folder, f"traced-{FORMAT_VERSION}-{hashlib.sha256(text.encode()).hexdigest()}")
     if (program := _read(path)) is None:
-        flat = jax.jit(lambda *leaves: jax.tree.leaves(function(*structure.unflatten(leaves))))
+
+        @jax.jit
+        def flat(*leaves: Any) -> list[Any]:
+            return jax.tree.leaves(function(*jax.tree.unflatten(structure, leaves)))
+
         program = bytes(jax.export.export(flat)(*shapes).serialize())
         # With a full or read-only cache, a command just traces each time.
         with contextlib.suppress(InputError, OSError), atomic_write(path, overwrite=True) as file:
