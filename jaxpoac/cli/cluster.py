@@ -5,6 +5,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 
+from jaxpoac.cli.compilation import spare_a_cpu_named_precisions
 from jaxpoac.core.errors import InputError
 from jaxpoac.runs.hosts import join_processes
 
@@ -22,6 +23,7 @@ def joined(flags: argparse.Namespace) -> Iterator[None]:
     os.dup2(2, 1)
     try:
         join_processes(*cluster)
+        spare_a_cpu_named_precisions()
         yield
     finally:
         os.dup2(output, 1)

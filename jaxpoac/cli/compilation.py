@@ -27,6 +27,18 @@ def use_cache() -> None:
         os.environ[_FOLDER] = folder
 
 
+def spare_a_cpu_named_precisions() -> None:
+    """XLA cannot compile some small products for a CPU under a name such as BF16_BF16_F32.
+
+    Rounding saves a CPU nothing, so it keeps float32. This starts JAX's backend.
+    """
+    if os.environ.get("JAX_DEFAULT_MATMUL_PRECISION", "").isupper():
+        import jax
+
+        if jax.default_backend() == "cpu":
+            jax.config.update("jax_default_matmul_precision", "highest")
+
+
 @contextlib.contextmanager
 def healing_cache() -> Iterator[None]:
     """JAX warns of a torn entry and compiles afresh, but never replaces a file."""

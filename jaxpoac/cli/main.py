@@ -11,7 +11,12 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 
-from jaxpoac.cli.compilation import healing_cache, rare_collections, use_cache
+from jaxpoac.cli.compilation import (
+    healing_cache,
+    rare_collections,
+    spare_a_cpu_named_precisions,
+    use_cache,
+)
 from jaxpoac.cli.flags import in_flags, parse
 from jaxpoac.core.errors import InputError
 
@@ -28,6 +33,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         several = flags.command in ("sweep", "profile") or getattr(flags, "devices", None)
         if several and not getattr(flags, "coordinator", None):
             _use_every_core()
+        if not getattr(flags, "coordinator", None):
+            spare_a_cpu_named_precisions()
         # Whatever a user's code prints must not spoil the JSON.
         aside = contextlib.redirect_stdout(sys.stderr if flags.json else sys.stdout)
         with (

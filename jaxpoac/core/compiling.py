@@ -23,22 +23,12 @@ class QuickProgram:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
 
-    @property
+    @functools.cached_property
     def jitted(self) -> Any:
-        algorithm = jax.config.values["jax_default_matmul_precision"] or ""
-        return _jitted(self._function, algorithm.isupper())
+        return jax.jit(self._function, static_argnums=0, compiler_options=_options())
 
     def __call__(self, *arguments: Any) -> Any:
         return self.jitted(*arguments)
-
-
-@functools.cache
-def _jitted(function: Callable[..., Any], names_algorithm: bool) -> Any:
-    options = dict(_options())
-    if names_algorithm:
-        # The older emitters refuse a product whose algorithm is named, such as BF16_BF16_F32.
-        options.pop("xla_cpu_use_fusion_emitters", None)
-    return jax.jit(function, static_argnums=0, compiler_options=options)
 
 
 @functools.cache

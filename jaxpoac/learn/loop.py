@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Shaped
 
 from jaxpoac.core import scopes
+from jaxpoac.core.arithmetic import exactly
 from jaxpoac.core.env import Env
 from jaxpoac.core.errors import check_count
 from jaxpoac.core.pytrees import pytree_dataclass, select, select_whole, static, take
@@ -255,6 +256,7 @@ class Learner:
         return dataclasses.replace(self, search=self.search.starting_from(policy))
 
     @jax.jit
+    @exactly
     def _init(self, key: PRNGKeyArray) -> LearnerState:
         key, search_key = jax.random.split(key)
         search, zero = self.search.init(search_key), jnp.int32(0)

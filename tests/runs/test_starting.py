@@ -31,13 +31,14 @@ def test_a_trace_is_kept_by_its_name_and_shapes_and_redone_if_damaged(tmp_path, 
     assert doubled("a", 1) == doubled("b", 1) == [2] and traces == [2, 2, 1, 1]
 
 
-def test_a_quick_program_takes_bfloat16():
+def test_a_command_on_a_cpu_takes_bfloat16():
+    """Left to XLA, this product of a matrix and a vector does not compile."""
     code = (
-        "import numpy; from jaxpoac.core.compiling import QuickProgram; x = numpy.ones(3, 'f');"
-        "print(QuickProgram(lambda _, x: (x + 1) @ (x[:, None] * x) + 1)(0, x).sum())"
+        "from jaxpoac.cli.main import main; main(['envs']); import jax, numpy as np;"
+        "jax.jit(lambda x, m: jax.numpy.tanh(m.T @ (x + 1)))(np.ones(5), np.ones((5, 4)))"
     )
-    variables = os.environ | {"XLA_FLAGS": "", "JAX_DEFAULT_MATMUL_PRECISION": "BF16_BF16_F32"}
-    assert float(subprocess.check_output([sys.executable, "-c", code], env=variables)) == 21
+    variables = os.environ | {"JAX_DEFAULT_MATMUL_PRECISION": "BF16_BF16_F32"}
+    subprocess.run([sys.executable, "-c", code], env=variables, check=True, capture_output=True)
 
 
 SLURM = {"SLURM_GPUS_ON_NODE": "4", "SLURM_STEP_TASKS_PER_NODE": "2(x3),1"}
