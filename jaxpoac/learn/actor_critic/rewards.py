@@ -181,7 +181,9 @@ def _bounds(state: RewardState, heads: Heads, constants: Constants) -> Float[Arr
     few = jnp.minimum(few, heads.ordinary_share * state.reaching[:, 1])
     reached = state.reaching[:, 1:] >= few.clip(constants.several)[:, None]
     octave: Int[Array, " K"] = reached.sum(axis=1, dtype=jnp.int32) + LOWEST_OCTAVE
-    return (length + constants.several) * jnp.ldexp(jnp.float32(1), octave).clip(_TINY)
+    bound = (length + constants.several) * jnp.ldexp(jnp.float32(1), octave).clip(_TINY)
+    # A lull is no evidence that rewards are smaller, and a tiny bound would leave only their signs.
+    return jnp.where(reached[:, 0], bound, state.bound.clip(_TINY))
 
 
 def _with_returns(
