@@ -11,6 +11,7 @@ import pytest
 from flax import serialization
 
 from jaxpoac import actor_critic, exact, load, load_policy, outside_env, save_policy
+from jaxpoac.core.pytrees import named_leaves
 from jaxpoac.core.spaces import Box
 from jaxpoac.formats.migrations.format_3 import PARTS
 from jaxpoac.formats.runs.checkpoints import load_checkpoint
@@ -87,6 +88,14 @@ def test_a_flax_state_of_format_3_keeps_its_carries_and_gains_a_bias_of_zero():
     assert (
         state.search.variables["network"]["params"]["trunk"]["Dense_0"]["bias"].tolist() == [0] * 4
     )
+    # Adam's moments are now one vector, in the order of the parameters.
+    adam, moments = "search/optimizer_state/1/inner_states/adam/inner_state/nu", []
+    for part, variables in sorted(state.search.variables.items()):
+        for name, leaf in named_leaves(variables["params"]).items():
+            if not (name.startswith("trunk") and leaf.ndim == 2):
+                moments.append(stored.get(f"{adam}/{part}/{name}", 0 * leaf).ravel())
+    joined = named_leaves(state)[adam]
+    assert (joined > 0).mean() > 0.5 and (joined == np.concatenate(moments)).all()
 
 
 @both

@@ -29,6 +29,8 @@ _NEW = re.compile(
     r"^search/(rewards|exploration/(progress|imitation))/|^selection/|/trunk/Dense_0/bias$|/params/slopes/"
     rf"|^{_BONUS}(by_step|by_entry|discovered)$|/network/slopes/"
 )
+_PARAMETER = re.compile(r"search/variables/(\w+)/params/(.+)")
+_MOMENT = re.compile(r"search/optimizer_state/.*/[mn]u")
 _BLANKS = {
     "search/rewards/baseline/samples": np.nan,
     "search/rewards/baseline/levels": np.nan,
@@ -50,11 +52,28 @@ def state_from_format_3(stored: Arrays, wanted: dict[str, Any], selection: Any) 
         for name, leaf in stored.items()
     }
     if "collection/restart" in arrays and "collection/restart" in wanted:
-        arrays = _network_learner(arrays, wanted, selection.rows)
+        arrays = _network_learner(_joined_moments(arrays, wanted), wanted, selection.rows)
     new = [name for name in wanted if _NEW.search(name)]
     return {
         name: np.full(wanted[name][0], _BLANKS.get(name, 0), wanted[name][1]) for name in new
     } | arrays
+
+
+def _joined_moments(stored: Arrays, wanted: dict[str, Any]) -> Arrays:
+    """Adam's had a leaf for each of the parameters that Muon does not train, and now have one."""
+    arrays, axes = dict(stored), np.shape(stored["round"])
+    muons = {name.partition("/mu/")[2] for name in wanted if "/muon/" in name}
+    params = (found for name in wanted if (found := _PARAMETER.fullmatch(name)))
+    shapes = {f"{found[1]}/{found[2]}": wanted[found[0]][0] for found in params}
+    for name in filter(_MOMENT.fullmatch, wanted.keys() - stored.keys()):
+        if any(old.startswith(f"{name}/") for old in stored):
+            leaves = (
+                arrays.pop(f"{name}/{path}", np.zeros(shape, np.float32)).reshape(*axes, -1)
+                for path, shape in shapes.items()
+                if path not in muons
+            )
+            arrays[name] = np.concatenate([*leaves], axis=-1)
+    return arrays
 
 
 def _network_learner(stored: Arrays, wanted: dict[str, Any], rows: Any) -> Arrays:

@@ -60,7 +60,7 @@ class Constants:
         optimistic_claim: The optimistic head's claim on the environments. The greedy head's is 1.
         curious_floor: The curious head's.
         curious_claim: What progress adds to that. It doubles the other two.
-        probing_share: The share of the greedy head's environments that probe, before cooling.
+        probing_share: The share of the greedy head's environments that probe.
         earlier_span: The share of the rounds so far whose episodes are the earlier ones.
         recent_span: The share of that span whose episodes are the recent ones.
         convincing: The standard errors by which recent episodes must lead.
@@ -70,7 +70,8 @@ class Constants:
         luck_margin: An explorer's step is copied if it beats the value by so many deviations.
         most_surplus: The greatest weight of a step in self-imitation.
         imitated_value: The weight with which self-imitation raises the value.
-        advantage_floor: What the actor-critic adds to the deviation that divides its advantages.
+        advantage_floor: What the actor-critic adds to the deviation that divides its advantages
+            and its values' errors. At 0, as in `ppo`, those errors are not divided.
         last_rate: The last step size, as a share of the first.
 
     Examples:

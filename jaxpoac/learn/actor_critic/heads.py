@@ -98,13 +98,14 @@ def exploring_heads(
         floor=explores * constants.curious_floor,
         claim=explores * constants.curious_claim,
     )
-    probing = greedy._replace(probing=explores * constants.probing_share)
+    # A late reward may be worth a detour only once the discount has risen, so probes never cease.
+    greedy = greedy._replace(probing=explores * constants.probing_share)
     cooled = (
         greedy._replace(gamma=discount if gamma is None else gamma, entropy=cool),
         optimistic._replace(entropy=cool, forgiveness=0.0, staying_pay=0.0),
         curious._replace(claim=0.0),
     )
-    return Schedule(_stacked(probing, optimistic, curious), _stacked(*cooled))
+    return Schedule(_stacked(greedy, optimistic, curious), _stacked(*cooled))
 
 
 def plain_head(

@@ -27,7 +27,8 @@ class DefaultOptimizer:
     """Whether the trunk's kernels get Muon (Jordan et al., 2024)."""
 
     def build(self) -> optax.GradientTransformationExtraArgs:
-        direction = optax.scale_by_adam(eps=1e-6 if self.muon else 1e-5)
+        # As one vector, its moments take two kernels in place of two for each leaf.
+        direction: Any = optax.flatten(optax.scale_by_adam(eps=1e-6 if self.muon else 1e-5))
         if self.muon:
             direction = optax.partition({"muon": _muon(), "adam": direction}, _kinds)
         share = optax.linear_schedule(1.0, self.last_rate, self.updates)

@@ -155,7 +155,7 @@ class ActorCritic(Algorithm):
         scaled = state.scaler.scale(rollout.steps.carry.vector)
         sequences = self.reader.sequences(rollout.start, rollout.steps, scaled)
         found = self._predict(state.variables, state.scaler, sequences)
-        inputs = self._rare_inputs(self.sizes.devices.steps(found, self.sizes.envs), rollout)
+        inputs = self._rare_inputs(self.sizes.devices.steps(found, len(rollout.probe)), rollout)
         return rewards.luck(state.rewards, rollout, inputs, self.discount, self.constants)
 
     def update(

@@ -1,10 +1,11 @@
 """A round's steps and resets of parallel environments that run in JAX."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, PRNGKeyArray
 
 from jaxpoac.core import scopes
 from jaxpoac.core.arithmetic import exactly
@@ -14,74 +15,68 @@ from jaxpoac.core.sharding import Devices
 
 _RESETS_PER_ENV = 2
 
-Stepped = tuple[Any, Outcome, Info]
-"""Where an episode is over, the state and the observation are the next one's first."""
-
 
 class JaxSimulators(NamedTuple):
     env: Env
-    pool: Any
-    """First states and observations. Resets can cost far more than steps, so these are reused."""
-    places: Int[Array, "L N"]
-    start_keys: PRNGKeyArray
+    first: Any
+    """A first state and observation for each environment."""
+    starts: Callable[[Array, Bool[Array, " N"], Any], Any]
+    """The same for the episodes that begin after a step, given which and what they replace."""
     step_keys: PRNGKeyArray
-    devices: Devices
 
     @classmethod
     @jax.named_scope(scopes.ENVIRONMENT)
-    def of(
-        cls, env: Env, request: Any, like: Any, measured: int, devices: Devices
-    ) -> "JaxSimulators":
-        """`like` holds the states and observations of all the environments."""
-        keys = jax.random.split(jax.random.fold_in(request.key, request.steps), 3)
-        (length, count), pooled = request.cuts.shape, _RESETS_PER_ENV * request.streams
-
-        @exactly
-        def resets(count: int) -> Any:
-            return _like(like, env.reset_batch(keys[0], count))
-
-        @jax.named_scope(scopes.MEASURING)
-        def few() -> Any:
-            return take(resets(measured), jnp.arange(pooled, dtype=jnp.int32) % measured)
-
+    def pooled(cls, env: Env, request: Any, like: Any, devices: Devices) -> "JaxSimulators":
+        """Resets can cost far more than steps, so episodes begin from a pool of them."""
+        (key, start_keys, step_keys), count = _keys(request), request.streams
+        size = _RESETS_PER_ENV * count
         # Every device gets the whole pool, so that none waits for another during the steps.
-        pool = jax.lax.cond(request.measures, few, lambda: devices.divided(resets(pooled)))
-        pool = devices.whole(pool)
-        # Within the loop, each of these would be a loop of its own on a CPU.
-        fold, steps = jax.vmap(jax.random.fold_in, (None, 0)), jnp.arange(length, dtype=jnp.int32)
-        start_keys, step_keys = fold(keys[1], steps), fold(keys[2], steps)
-        places = jax.vmap(lambda key: jax.random.randint(key, (count,), 0, pooled))(start_keys)
-        return cls(env, pool, places, start_keys, step_keys, devices)
+        pool = devices.whole(devices.divided(_resets(env, key, size, like)))
+        places = jax.vmap(lambda key: jax.random.randint(key, (count,), 0, size))(start_keys)
 
-    def pooled(self, step: Array, states: Any, action: Any, stop: Bool[Array, " N"]) -> Stepped:
-        starts = self.devices.divided(take(self.pool, self.devices.divided(self.places[step])))
-        return self._stepped(step, states, action, stop, lambda over, now: starts)
+        def starts(step: Array, over: Bool[Array, " N"], now: Any) -> Any:
+            return devices.divided(take(pool, devices.divided(places[step])))
 
-    @jax.named_scope(scopes.MEASURING)
-    def measured(
-        self, count: int, step: Array, states: Any, action: Any, stop: Bool[Array, " N"]
-    ) -> Stepped:
-        """Only the first `count` move, and their episodes begin afresh. The rest copy the last."""
+        return cls(env, take(pool, slice(count)), starts, step_keys)
 
-        @exactly
-        def fresh() -> Any:
-            return _like(self.pool, self.env.reset_batch(self.start_keys[step], count))
+    @classmethod
+    @jax.named_scope(scopes.ENVIRONMENT)
+    def independent(cls, env: Env, request: Any, like: Any) -> "JaxSimulators":
+        """Every episode begins from a reset of its own."""
+        (key, start_keys, step_keys), count = _keys(request), request.streams
 
-        def starts(over: Bool[Array, " M"], now: Any) -> Any:
-            return jax.lax.cond(over.any(), fresh, lambda: now)
+        def starts(step: Array, over: Bool[Array, " N"], now: Any) -> Any:
+            return jax.lax.cond(
+                over.any(), lambda: _resets(env, start_keys[step], count, like), lambda: now
+            )
 
-        found = self._stepped(step, *take((states, action, stop), slice(count)), starts)
-        if count < len(stop):
-            found = take(found, jnp.arange(len(stop), dtype=jnp.int32).clip(max=count - 1))
-        return self.devices.divided(found)
+        return cls(env, _resets(env, key, count, like), starts, step_keys)
 
+    @jax.named_scope(scopes.ENVIRONMENT)
     @exactly
-    def _stepped(self, step: Array, states: Any, action: Any, stop: Array, starts: Any) -> Stepped:
+    def stepped(
+        self, step: Array, states: Any, action: Any, stop: Bool[Array, " N"]
+    ) -> tuple[Any, Outcome, Info]:
+        """Where an episode is over, the state and the observation are the next one's first."""
         states, outcome, info = self.env.play_batch_with_info(self.step_keys[step], states, action)
         over = stop | outcome.terminated | outcome.truncated
-        now = _like(self.pool, (states, outcome.observation))
-        states, observation = select_rows(over, starts(over, now), now)
+        now = _like(self.first, (states, outcome.observation))
+        states, observation = select_rows(over, self.starts(step, over, now), now)
         return states, outcome._replace(observation=observation), info
+
+
+def _keys(request: Any) -> tuple[PRNGKeyArray, PRNGKeyArray, PRNGKeyArray]:
+    """Of the first resets, and of each step's resets and moves."""
+    keys = jax.random.split(jax.random.fold_in(request.key, request.steps), 3)
+    # Within the loop, each of these would be a loop of its own on a CPU.
+    fold = jax.vmap(jax.random.fold_in, (None, 0))
+    steps = jnp.arange(request.steps, dtype=jnp.int32)
+    return keys[0], fold(keys[1], steps), fold(keys[2], steps)
+
+
+@exactly
+def _resets(env: Env, key: PRNGKeyArray, count: int, like: Any) -> Any:
+    return _like(like, env.reset_batch(key, count))
 
 
 @exactly

@@ -1,7 +1,6 @@
 """Parallel environments that play episodes back to back, across rounds."""
 
 import dataclasses
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
@@ -64,6 +63,12 @@ class Rollout(NamedTuple):
     whole: Bool[Array, "L N"]
     """The last steps of the episodes whose `returns` are unbiased."""
 
+    def first(self, count: int) -> "Rollout":
+        """The steps of so many environments, without the policy."""
+        rows = take({"start": self.start, "probe": self.probe}, slice(count))
+        steps = self._replace(start=None, probe=None, policy=None)  # type: ignore[arg-type]
+        return take(steps, (slice(None), slice(count)))._replace(**rows)
+
     @property
     def probing(self) -> Bool[Array, " N"]:
         return self.probe >= 0
@@ -116,6 +121,14 @@ class ParallelRequest:
     @property
     def streams(self) -> int:
         return len(self.length)
+
+    def first(self, count: int) -> "ParallelRequest":
+        """The work of so many environments."""
+        rows = {name: getattr(self, name) for name in ("cursor", "ended", "length", "probe")}
+        steps = {"cuts": self.cuts[:, :count], "staggers": self.staggers[:, :count]}
+        head, greedy = self.policy.head[:count], self.policy.greedy[:count]
+        policy = dataclasses.replace(self.policy, head=head, greedy=greedy)
+        return dataclasses.replace(self, policy=policy, **take(rows, slice(count)), **steps)
 
     def act(
         self,
@@ -215,25 +228,30 @@ class ParallelEnvs:
         return (steps // self.length == jnp.int32(round)) & (steps % self.length == rows)
 
     def play(self, env: Env, state: ActorState, request: ParallelRequest) -> Played:
-        simulators = JaxSimulators.of(env, request, state.simulators, self.measured, self.devices)
-        first = select(request.restart, take(simulators.pool, slice(self.count)), state.simulators)
-
-        def played(advance: Callable[..., tuple]) -> Played:
+        def played(
+            request: ParallelRequest, simulators: JaxSimulators, now: Any, devices: Devices
+        ) -> tuple:
             def move(step: Array, states: Any, cursor: Cursor, *seen: Any) -> tuple:
                 cursor, action, stop = request.act(step, cursor, *seen)
-                with jax.named_scope(scopes.ENVIRONMENT):
-                    return cursor, *advance(step, states, action, stop)
+                return cursor, *simulators.stepped(step, states, action, stop)
 
-            return self._record(state, request, move, *first)
+            first = select(request.restart, simulators.first, now)
+            return first[1], *_scanned(request, move, *first, devices)
 
-        arms = functools.partial(simulators.measured, self.measured), simulators.pooled
-        # A GPU waits at a branch, so there it is taken once. A CPU would compile the policy twice.
-        return jax.lax.platform_dependent(
-            cpu=lambda: played(functools.partial(jax.lax.cond, request.measures, *arms)),
-            default=lambda: jax.lax.cond(
-                request.measures, lambda: played(arms[0]), lambda: played(arms[1])
-            ),
-        )
+        def learning() -> tuple:
+            simulators = JaxSimulators.pooled(env, request, state.simulators, self.devices)
+            return played(request, simulators, state.simulators, self.devices)
+
+        @jax.named_scope(scopes.MEASURING)
+        def measuring() -> tuple:
+            """Only the environments that count are played. The rest copy the last of them."""
+            few, now = request.first(self.measured), take(state.simulators, slice(self.measured))
+            *ends, rows = played(few, JaxSimulators.independent(env, few, now), now, Devices())
+            copied = np.arange(self.count, dtype=np.int32).clip(max=self.measured - 1)
+            ends, rows = take(ends, copied), take(rows, (slice(None), copied))
+            return *self.devices.divided(ends), self.devices.divided(rows, axis=1)
+
+        return self._record(state, request, *jax.lax.cond(request.measures, measuring, learning))
 
     def replay(
         self, env: Env, state: ActorState, request: ParallelRequest, *arrays: Any, **flags: Any
@@ -295,7 +313,9 @@ class ParallelEnvs:
             cursor = request.see(cursor, observation, ended)._replace(action=take(actions, step))
             return cursor, None, take(outcomes, step), {}
 
-        played = self._record(state, request, move, None, take(observations, 0))
+        first = take(observations, 0)
+        scanned = _scanned(request, move, None, first, self.devices)
+        played = self._record(state, request, first, *scanned)
         played = played._replace(
             taken=played.taken & ~idle,
             whole=played.whole & ~idle,
@@ -309,23 +329,10 @@ class ParallelEnvs:
         return played._replace(state=after), valid | ~played.taken
 
     def _record(
-        self,
-        state: ActorState,
-        request: ParallelRequest,
-        move: Callable[..., tuple],
-        states: Any,
-        first: Any,
+        self, state: ActorState, request: ParallelRequest, first: Any, last: tuple, rows: tuple
     ) -> Played:
-        def advance(now: tuple, step: Int[Array, ""]) -> tuple[tuple, tuple]:
-            cursor, states, outcome, info = move(step, *now)
-            ended = request.stops(step, cursor) | outcome.terminated | outcome.truncated
-            row = cursor.carry.shown(), cursor.action, cursor.time, outcome, ended, info
-            return self.devices.divided(((states, cursor, outcome.observation, ended), row))
-
-        start = self.devices.divided((states, request.cursor, first, request.ended))
-        last, rows = scan_steps(advance, start, jnp.arange(request.steps, dtype=jnp.int32))
         states, cursor, observation, ended = last
-        seen, action, time, outcome, ends, info = self.devices.divided(rows, axis=1)
+        seen, action, time, outcome, ends, info = rows
         steps = Trajectory(
             _joined(take(first, None), outcome.observation),
             _joined(seen, take(request.see(cursor, observation, ended).carry.shown(), None)),
@@ -355,6 +362,22 @@ class ParallelEnvs:
         kept = jnp.where(request.measures, 1, 1 - self.hazard)
         weights = (self.discount / kept) ** time.astype(jnp.float32)
         return episode_sums(earned, steps.ended[:-1], weights * steps.reward)
+
+
+def _scanned(
+    request: ParallelRequest, move: Callable[..., tuple], states: Any, first: Any, devices: Devices
+) -> tuple[tuple, tuple]:
+    """Where the environments stand after the round, and a row for each of its steps."""
+
+    def advance(now: tuple, step: Int[Array, ""]) -> tuple[tuple, tuple]:
+        cursor, states, outcome, info = move(step, *now)
+        ended = request.stops(step, cursor) | outcome.terminated | outcome.truncated
+        row = cursor.carry.shown(), cursor.action, cursor.time, outcome, ended, info
+        return devices.divided(((states, cursor, outcome.observation, ended), row))
+
+    start = devices.divided((states, request.cursor, first, request.ended))
+    last, rows = scan_steps(advance, start, jnp.arange(request.steps, dtype=jnp.int32))
+    return last, devices.divided(rows, axis=1)
 
 
 def _joined(head: Any, tail: Any) -> Any:

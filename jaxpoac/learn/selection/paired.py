@@ -115,11 +115,14 @@ class Paired:
         self, search: WithHeads, state: LearnerState, played: Played
     ) -> tuple[Evaluation, Measurement]:
         budget, turn, rollout = self.budget, self._turn(state)[0], played.evidence
-        luck = jax.lax.cond(
-            (turn >= 0) & (turn < budget.candidates),
-            lambda: jax.named_scope(scopes.MEASURING)(search.luck)(state.search, rollout),
-            lambda: jnp.zeros_like(played.returns),
-        )
+
+        @jax.named_scope(scopes.MEASURING)
+        def compared() -> Float[Array, "L N"]:
+            luck = search.luck(state.search, rollout.first(budget.measured))
+            return jnp.pad(luck, ((0, 0), (0, budget.batch - budget.measured)))
+
+        compares = (turn >= 0) & (turn < budget.candidates)
+        luck = jax.lax.cond(compares, compared, lambda: jnp.zeros_like(played.returns))
         # `played.returns` are weighted for the episodes that were dropped, and these are plain.
         weights = self.discount ** rollout.time.astype(jnp.float32)
         parts = weights[..., None] * jnp.stack([played.steps.reward, luck], axis=-1)

@@ -4,6 +4,7 @@ import abc
 import functools
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -120,8 +121,7 @@ class CompiledBatch(Batch):
             [self._place(first, _EVERYWHERE) for same, first, *_ in columns if same],
             [self._spread(rows) for same, *rows in columns if not same],
         )
-        first = _init(layout, self._leaves, self._spread(np.asarray(seeds, np.uint32)))
-        self._state = self._placed(first)
+        self._state = self._placed(self._first(self._spread(np.asarray(seeds, np.uint32))))
 
     def restore(self, round: int, leaves: Sequence[np.ndarray], part: slice = ALL) -> None:
         self.round, rows = round, jax.tree.unflatten(jax.tree.structure(self._state), leaves)
@@ -154,6 +154,18 @@ class CompiledBatch(Batch):
     def close(self) -> None:
         # The next batch may need all of this one's memory.
         del self._state, self._leaves
+
+    def _first(self, seeds: UInt32[Array, " runs"]) -> LearnerState:
+        """Tracing needs Python and compiling does not, so a round is traced in the meantime."""
+        start = _init.jitted.lower(self.layout, self._leaves, seeds)
+        shapes = jax.tree.map(
+            lambda own: jax.ShapeDtypeStruct(own.shape, own.dtype, sharding=seeds.sharding),
+            start.out_info,
+        )
+        with ThreadPoolExecutor(1) as pool:
+            compiled, zero = pool.submit(start.compile), np.int32(0)
+            _advance.jitted.lower(self.layout, self._leaves, shapes, self._active, zero, zero)
+        return compiled.result()(self._leaves, seeds)
 
     def _placed(self, state: LearnerState) -> LearnerState:
         """As a restored state is. One device's may be named otherwise, and be compiled for anew."""
