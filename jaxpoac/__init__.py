@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from jaxpoac.envs.wrappers.draws import draw_per_episode
     from jaxpoac.exact.episodes import play
     from jaxpoac.formats.loading import load
+    from jaxpoac.formats.logs.loading import load_log
     from jaxpoac.formats.models.files import save_model
     from jaxpoac.formats.policies.files import load_policy, save_policy
     from jaxpoac.learn.actor_critic.constants import Constants
@@ -25,12 +26,15 @@ if TYPE_CHECKING:
     from jaxpoac.learn.provable.losses.discriminators import discriminator_losses
     from jaxpoac.learn.provable.losses.standalone import bellman_loss, optimistic_value
     from jaxpoac.learn.provable.public import disprovable, provable, ucbvi
+    from jaxpoac.logs.evaluation import off_policy_value
+    from jaxpoac.logs.models import fit_model
     from jaxpoac.memory.traces import traces
     from jaxpoac.models.dynamics import Names
     from jaxpoac.models.lqg import make_lqg
     from jaxpoac.models.psr import make_psr
     from jaxpoac.models.tabular import make_tabular
     from jaxpoac.networks.populations import Population
+    from jaxpoac.policies.export import export_policy
     from jaxpoac.policies.features import fourier_features
     from jaxpoac.runs.engines.gymnasium import run_gymnasium
 
@@ -49,16 +53,20 @@ _HOMES = {
     "discriminator_losses": "learn.provable.losses.discriminators",
     "disprovable": "learn.provable.public",
     "draw_per_episode": "envs.wrappers.draws",
+    "export_policy": "policies.export",
+    "fit_model": "logs.models",
     "fourier_features": "policies.features",
     "from_gymnasium": "envs.gymnasium.adapter",
     "from_gymnax": "envs.gymnax.adapter",
     "load": "formats.loading",
+    "load_log": "formats.logs.loading",
     "load_policy": "formats.policies.files",
     "make_env": "envs.users.functions",
     "make_low_rank": "envs.tasks.families",
     "make_lqg": "models.lqg",
     "make_psr": "models.psr",
     "make_tabular": "models.tabular",
+    "off_policy_value": "logs.evaluation",
     "optimistic_value": "learn.provable.losses.standalone",
     "outside_env": "envs.users.outside",
     "play": "exact.episodes",

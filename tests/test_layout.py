@@ -10,7 +10,7 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "jaxpoac"
 ROWS = ["core", "memory", "policies", "networks", "models", "envs", "learn", "exact", "geometry"]
-ROWS += ["formats", "runs", "report", "sweep", "cli"]
+ROWS += ["logs", "formats", "runs", "report", "sweep", "cli"]
 MAY_IMPORT = {folder: set(ROWS[:place]) for place, folder in enumerate(ROWS)}
 # A learner must not reach a model, and nothing that holds one may reach a learner.
 MAY_IMPORT["learn"] = {"core", "memory", "policies", "networks"}

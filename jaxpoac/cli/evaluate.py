@@ -8,6 +8,7 @@ from typing import Any, cast
 
 import jax
 
+from jaxpoac.cli import logs
 from jaxpoac.cli.output import Report, figure, sampled
 from jaxpoac.cli.policy_view import baseline_name, horizon_words, policy_section
 from jaxpoac.core.env import Env, faded_horizon, fading_steps, is_endless
@@ -24,6 +25,7 @@ from jaxpoac.formats.runs.sweep_folders import MANIFEST_FILE, POLICIES
 from jaxpoac.policies.base import Mixture, WindowPolicy
 from jaxpoac.policies.beliefs import BeliefPolicy
 from jaxpoac.policies.graphs import GraphPolicy
+from jaxpoac.policies.quantised import QuantisedPolicy
 from jaxpoac.policies.tables import StationaryPolicy
 from jaxpoac.runs.outcomes import baseline_value, exact_value
 from jaxpoac.runs.values import check_episodes, counted_value
@@ -32,6 +34,8 @@ _STATIONARY = BeliefPolicy | StationaryPolicy
 
 
 def run(flags: argparse.Namespace) -> Report:
+    if logs.has_log(flags):
+        return logs.evaluate(flags)
     _check_episode_flags(flags)
     stated = None if flags.horizon == "none" else flags.horizon
     # A simulator that has no horizon takes the policy's, which is not known yet.
@@ -43,9 +47,10 @@ def run(flags: argparse.Namespace) -> Report:
     if (path / MANIFEST_FILE).exists():
         raise InputError(f"{path} holds a sweep. Name one of the files in {path / POLICIES}.")
     policy, observes = _policy(policy_file(path), model, flags)
-    if provisional and flags.horizon is None and isinstance(policy, _STATIONARY):
-        model = load(flags.env)
     single = policy.components if isinstance(policy, Mixture) else policy
+    single = single.inner if isinstance(single, QuantisedPolicy) else single
+    if provisional and flags.horizon is None and isinstance(single, _STATIONARY):
+        model = load(flags.env)
     horizon = _horizon(single, model, flags)
     # The actor-critic's memory is no window.
     memory = cast(Any, single).windows.memory if isinstance(single, WindowPolicy) else None

@@ -9,6 +9,8 @@ from jaxpoac.core.errors import InputError, unknown_name
 from jaxpoac.core.settings import SETTINGS
 from jaxpoac.formats.counts import parse_count
 
+_LOG = "a .csv, .tsv, .txt or .parquet table, saved episodes, or minari:ID"
+
 
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
@@ -34,14 +36,16 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         added.add_argument("--json", action="store_true", help="print one JSON object")
         return added
 
-    learn = _add_learning(_add_env(command("learn", "learn a policy from interaction")))
+    learn = command("learn", "learn a policy from interaction, or from a log")
+    _add_log(_add_learning(_add_env(learn, logs=True)))
     _add_out(learn, "write policy.npz and run.json here, or resume from here")
     learn.add_argument("--overwrite", action="store_true", help="write even if --out is not empty")
     summary = "measure the returned policy on so many, or 0 for none (until the error is small)"
     learn.add_argument("--episodes", type=count, metavar="N", help=summary)
     _add_cluster(learn)
     _add_solve(_add_env(command("solve", "compute the best value from the model")))
-    _add_evaluate(command("evaluate", "compute a saved policy's value"))
+    _add_evaluate(command("evaluate", "compute a saved policy's value, or estimate it from a log"))
+    _add_fit(command("fit", "fit a model to a log"))
     _add_env(command("inspect", "show a model's sizes, names and diagnostics"))
     _add_geometry(command("geometry", "show where policy gradient stops, and what values exist"))
     _add_sweep(command("sweep", "learn with many seeds and settings, on every device"))
@@ -86,17 +90,36 @@ def in_flags(message: str, flags: argparse.Namespace) -> str:
     return re.sub(r"`(\w+)(?:='?([\w-]+)'?)?`", spelt, message)
 
 
-def _add_env(parser: _Parser, **horizon: Any) -> _Parser:
+def _add_env(parser: _Parser, logs: bool = False, **horizon: Any) -> _Parser:
     parser.add_argument(
         "env",
         metavar="ENV",
         help="a .POMDP, .pomdpx or .npz file, a task such as lock:noise=0.3, gymnax:ID, "
         "gymnasium:ID, SUITE:ID for brax, craftax, jumanji, navix, pgx or xminigrid, "
-        "or python:MODULE:FUNCTION, which runs that code",
+        "or python:MODULE:FUNCTION, which runs that code" + f"; or a LOG: {_LOG}" * logs,
     )
     usual: dict[str, Any] = {"type": count, "metavar": "H", "help": "steps in an episode"}
     parser.add_argument("--horizon", **usual | horizon)
     return parser
+
+
+def _add_log(parser: _Parser) -> Any:
+    add = parser.add_argument_group("logs").add_argument
+    summary = "a table's own names, as in episode=id,observation=a+b"
+    add("--columns", metavar="ROLE=NAME,...", help=summary)
+    add("--discount", type=float, metavar="G", help="the weight of each later step's reward (1)")
+    return add
+
+
+def _add_fit(parser: _Parser) -> None:
+    add = parser.add_argument
+    add("log", metavar="LOG", help=_LOG)
+    add("--out", metavar="MODEL", required=True, help="write the model: .npz or .POMDP")
+    add("--overwrite", action="store_true", help="replace an existing --out file")
+    add("--states", type=count, metavar="N", help="hidden states (chosen on held-out episodes)")
+    add("--horizon", type=count, metavar="H", help="(the longest episode; with a discount, none)")
+    add("--seed", type=count, metavar="S", default=0, help="the seed of the starts (0)")
+    _add_log(parser)
 
 
 def _add_learning(parser: _Parser) -> _Parser:
@@ -197,8 +220,10 @@ def _add_evaluate(parser: _Parser) -> None:
         return "none" if text.lower() == "none" else count(text)
 
     summary = "steps in an episode (the policy's), or none for the whole discounted sum"
-    add = _add_env(parser, type=horizon, help=summary).add_argument
-    add("policy", metavar="POLICY", help="a policy file, or a folder from --out")
+    add = _add_env(parser, logs=True, type=horizon, help=summary).add_argument
+    add(
+        "policy", metavar="POLICY", help="a policy file, a folder from --out, or for a log, uniform"
+    )
     _add_observe_reward(parser, "show the policy the last reward (if it learned so)")
     add("--save-episodes", metavar="FILE.npz", help="also play episodes, and write them here")
     add(
@@ -208,6 +233,9 @@ def _add_evaluate(parser: _Parser) -> None:
         help="how many to measure on, or 0; and to save (100)",
     )
     add("--overwrite", action="store_true", help="replace an existing --save-episodes file")
+    add = _add_log(parser)
+    add("--estimator", metavar="NAME", help="links, model or importance alone (all three)")
+    add("--names", metavar="ENV", help="the policy's model, if its file lacks words or sizes")
 
 
 def _add_sweep(parser: _Parser) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxpoac.cli import logs
 from jaxpoac.cli.cluster import joined
 from jaxpoac.cli.output import Report, Rows, figure, sampled
 from jaxpoac.cli.policy_view import baseline_name, horizon_words, policy_section
@@ -37,6 +38,8 @@ from jaxpoac.runs.methods import prepare
 def run(flags: argparse.Namespace) -> Report:
     if flags.overwrite and flags.out is None:
         raise InputError("--overwrite has no effect without --out.")
+    if logs.has_log(flags):
+        return logs.learn(flags)
     with joined(flags), contextlib.ExitStack() as stack:
         return _run(flags, stack)
 

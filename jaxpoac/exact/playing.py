@@ -26,12 +26,14 @@ from jaxpoac.memory.rollout import Position, host_rollout, move
 from jaxpoac.memory.translated import is_plain
 from jaxpoac.memory.vector_windows import VectorWindows
 from jaxpoac.memory.windows import Windows
-from jaxpoac.policies.base import Mixture, Policy, WindowPolicy
+from jaxpoac.policies.base import Mixture, Policy, WindowPolicy, spaces_of
 from jaxpoac.policies.graphs import GraphPolicy
+from jaxpoac.policies.quantised import QuantisedPolicy
 from jaxpoac.policies.translated import TranslatedPolicy, in_spaces
 from jaxpoac.policies.uniform import UniformPolicy
 
 _GROUP_BYTES = 2**26
+_SIZED = Windows | VectorWindows | Beliefs | GraphPolicy | QuantisedPolicy
 
 
 class Recording(NamedTuple):
@@ -73,7 +75,7 @@ def components_of(env: Env, policy: Policy | Mixture | None) -> tuple[Any, int]:
             check_same_space(field, *pair)
     elif isinstance(components, WindowPolicy) and not is_plain(*spaces):
         return in_spaces(components, *spaces), count
-    elif isinstance(memory := components.memory, Windows | VectorWindows | Beliefs | GraphPolicy):
+    elif isinstance(memory := components.memory, _SIZED):
         # A table would clip an index that is out of range, and act on.
         sizes, wanted = (memory.observations, memory.actions), (env.observations, env.actions)
         if sizes != wanted:
@@ -86,13 +88,8 @@ def components_of(env: Env, policy: Policy | Mixture | None) -> tuple[Any, int]:
 
 def _spaces_of(policy: Any) -> tuple[Space, ...]:
     """Those of its observations and actions, if it knows more than their sizes."""
-    memory = policy.memory
-    if isinstance(policy, TranslatedPolicy):
-        return memory.observation_space, memory.action_space
-    # Naming a network's class would load Flax.
-    return (
-        (memory.observations, memory.distribution.space) if hasattr(memory, "distribution") else ()
-    )
+    knows = isinstance(policy, TranslatedPolicy) or hasattr(policy.memory, "distribution")
+    return (spaces_of(policy) or ()) if knows else ()
 
 
 def refuse_faults(status: Int[ArrayLike, "..."]) -> None:

@@ -1,6 +1,6 @@
 """Policies that are Flax modules. Only the code for vector observations loads this file."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -11,7 +11,7 @@ from jaxpoac.core.masks import only_legal
 from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.memory.vector_windows import VectorWindows, every_window
 from jaxpoac.networks.modules import Variables, apply_rows
-from jaxpoac.policies.base import WindowPolicy
+from jaxpoac.policies.base import WindowPolicy, log_chosen
 from jaxpoac.policies.tables import TablePolicy
 
 _SENTINEL_FROM, _SENTINEL_RATIO, _SENTINEL_PLACE = 1e6, 1e3, 2.0
@@ -90,9 +90,9 @@ class ActorPolicy(WindowPolicy):
         return apply_rows(self.module, variables, rows).reshape(*jnp.shape(window)[:-1], -1)
 
     def probabilities(
-        self, step: Int[ArrayLike, ""], window: Float[ArrayLike, "*batch D"]
+        self, step: Int[ArrayLike, ""], window: Float[ArrayLike, "*batch D"], legal: Any = None
     ) -> Float[Array, "*batch A"]:
-        logits = self.logits(step, window)
+        logits = only_legal(self.logits(step, window), legal)
         if self.greedy:
             return jax.nn.one_hot(logits.argmax(axis=-1), logits.shape[-1], dtype=jnp.float32)
         return jax.nn.softmax(logits)
@@ -107,6 +107,11 @@ class ActorPolicy(WindowPolicy):
         logits = only_legal(self.logits(step, window), legal)
         action = logits.argmax(axis=-1) if self.greedy else jax.random.categorical(key, logits)
         return action.astype(jnp.int32)
+
+    def log_prob(
+        self, step: Int[ArrayLike, ""], window: ArrayLike, action: ArrayLike, legal: Any = None
+    ) -> Float[Array, "*batch"]:
+        return log_chosen(self.probabilities(step, window, legal), action)
 
     def table(self) -> TablePolicy:
         """The same policy as a table, where observations are discrete."""

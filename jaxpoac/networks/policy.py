@@ -9,9 +9,11 @@ from jaxtyping import Array, ArrayLike, Bool, Int, PRNGKeyArray
 
 from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.networks.architecture import Architecture
+from jaxpoac.networks.distributions.categorical import BARRED
 from jaxpoac.networks.modules import Variables
 from jaxpoac.networks.network import Network, of_head, predict
 from jaxpoac.networks.reader import Reader, Reading
+from jaxpoac.policies.base import is_same, log_certainty
 
 
 @pytree_dataclass
@@ -45,19 +47,35 @@ class NetworkPolicy:
         uniform: Bool[Array, " N"] | None = None,
     ) -> Any:
         """The memory keeps the time, so `step` is not read. `uniform` rows get logits of zero."""
-        batch = carry.vector.shape[:-1]
-        each = (
-            self.memory.inputs(carry),
-            carry.legal,
-            *(jnp.broadcast_to(x, batch) for x in (self.head, self.greedy)),
-        )
-        inputs, legal, head, greedy = jax.tree.map(
-            lambda x: x.reshape(-1, *x.shape[len(batch) :]), each
-        )
-        outputs = of_head(predict(self.network, self.variables, inputs).outputs, head)
+        batch, (outputs, legal, greedy) = carry.vector.shape[:-1], self._rows(carry)
         outputs = outputs if uniform is None else jnp.where(uniform[:, None], 0, outputs)
         action = self.network.distribution.act(key, outputs, legal, greedy)
         return jax.tree.map(lambda rows: rows.reshape((*batch, *rows.shape[1:])), action)
+
+    @jax.jit
+    def log_prob(self, step: Int[ArrayLike, ""], carry: Reading, action: Any) -> Array:
+        """Of real actions a density, but at a bound. A `greedy` policy gives 0 or minus infinity."""
+        batch, (outputs, legal, greedy) = carry.vector.shape[:-1], self._rows(carry)
+        distribution = self.network.distribution
+        action = _flat(distribution.space.cast(action), batch)
+        likeliest = distribution.act(jax.random.key(0), outputs, legal, jnp.ones_like(greedy))
+        same = jax.tree.leaves(jax.tree.map(is_same, action, likeliest))
+        same = jnp.concatenate([rows.reshape(len(greedy), -1) for rows in same], 1).all(axis=1)
+        logs = distribution.likelihood(outputs, legal, action).log_prob
+        # A barred action has a finite logit, for the sake of the gradients.
+        logs += log_certainty(distribution.space.contains(action) & (logs > BARRED / 2))
+        return jnp.where(greedy, log_certainty(same), logs).reshape(batch)
+
+    def _rows(self, carry: Reading) -> tuple[Array, Any, Array]:
+        """The outputs of the head that plays, the legal actions and `greedy`, on one batch axis."""
+        batch = carry.vector.shape[:-1]
+        own = (jnp.broadcast_to(x, batch) for x in (self.head, self.greedy))
+        inputs, legal, head, greedy = _flat((self.memory.inputs(carry), carry.legal, *own), batch)
+        return of_head(predict(self.network, self.variables, inputs).outputs, head), legal, greedy
+
+
+def _flat(tree: Any, batch: tuple[int, ...]) -> Any:
+    return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[len(batch) :]), tree)
 
 
 def with_first_head(policy: NetworkPolicy) -> Variables:

@@ -8,6 +8,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 from jaxpoac.core.arithmetic import matmul
 from jaxpoac.core.pytrees import pytree_dataclass
 from jaxpoac.memory.beliefs import Belief, Beliefs
+from jaxpoac.policies.base import DeterministicPolicy
 
 _CHUNK, _LEAST_GROUP = 256, 32
 """How many vectors meet a group of episodes at a time, and the size of the smallest group."""
@@ -16,7 +17,7 @@ _PER_SCORE = 64
 
 
 @pytree_dataclass
-class BeliefPolicy:
+class BeliefPolicy(DeterministicPolicy):
     """Vector n is `ceiling[blocks[n]] + shortfalls[n]` in its block's states, else `floor`.
 
     Acting needs only the shortfalls, which keep more of their digits in float32.

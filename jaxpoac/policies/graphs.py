@@ -5,10 +5,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 
 from jaxpoac.core.pytrees import pytree_dataclass, static
+from jaxpoac.policies.base import DeterministicPolicy
 
 
 @pytree_dataclass
-class GraphPolicy:
+class GraphPolicy(DeterministicPolicy):
     """It is its own memory, whose carry is the node."""
 
     node_actions: Int[ArrayLike, " N"]

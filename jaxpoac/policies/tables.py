@@ -9,7 +9,7 @@ from jaxpoac.core.masks import only_legal
 from jaxpoac.core.pytrees import pytree_dataclass, static, take
 from jaxpoac.core.sampling import draw, thresholds, uniforms
 from jaxpoac.memory.windows import Windows
-from jaxpoac.policies.base import WindowPolicy
+from jaxpoac.policies.base import WindowPolicy, log_chosen
 
 
 @pytree_dataclass
@@ -29,20 +29,32 @@ class TablePolicy(WindowPolicy):
         window: Int[ArrayLike, "*batch"],
         legal: Bool[Array, "*batch A"] | None = None,
     ) -> Int[Array, "*batch"]:
-        if self.probs.ndim != 3:
-            raise InputError(
-                f"probs has shape {self.probs.shape}, not [H,W,A]. From a batch of results, "
-                "take one policy with results.pick(index).policy."
-            )
-        rows = jnp.asarray(window, jnp.int32)
-        table, fallback = jax.tree.map(
-            lambda leaf: jnp.asarray(leaf).at[step].get(mode="clip"), (self.probs, self.fallback)
-        )
+        rows, (table, fallback) = jnp.asarray(window, jnp.int32), self._at(step)
         if legal is None:
             return draw(thresholds(table), rows, uniforms(key, rows.shape))
         # Unlike rounded thresholds, a logit of minus infinity is never drawn.
         probs = among_legal(*take((table, fallback), rows), legal)
         return jax.random.categorical(key, jnp.log(probs)).astype(jnp.int32)
+
+    @jax.jit
+    def log_prob(
+        self,
+        step: Int[ArrayLike, ""],
+        window: Int[ArrayLike, "*batch"],
+        action: Int[ArrayLike, "*batch"],
+        legal: Bool[Array, "*batch A"] | None = None,
+    ) -> Float[Array, "*batch"]:
+        probs, fallback = take(self._at(step), jnp.asarray(window, jnp.int32))
+        return log_chosen(probs if legal is None else among_legal(probs, fallback, legal), action)
+
+    def _at(self, step: Int[ArrayLike, ""]) -> tuple[Array, Array | None]:
+        if self.probs.ndim != 3:
+            raise InputError(
+                f"probs has shape {self.probs.shape}, not [H,W,A]. From a batch of results, "
+                "take one policy with results.pick(index).policy."
+            )
+        tables = self.probs, self.fallback
+        return jax.tree.map(lambda leaf: jnp.asarray(leaf).at[step].get(mode="clip"), tables)
 
 
 @pytree_dataclass
@@ -60,6 +72,9 @@ class StationaryPolicy(WindowPolicy):
         self, key: PRNGKeyArray, step: Int[ArrayLike, ""], window: Int[ArrayLike, "*batch"]
     ) -> Int[Array, "*batch"]:
         return self.over(1).act(key, 0, window)
+
+    def log_prob(self, step: Int[ArrayLike, ""], window: ArrayLike, action: ArrayLike) -> Array:
+        return self.over(1).log_prob(0, window, action)
 
 
 def among_legal(

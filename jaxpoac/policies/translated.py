@@ -36,6 +36,11 @@ class TranslatedPolicy(WindowPolicy):
         mask = () if carry.legal is None else (carry.legal,)
         return self.windows.outward(self.inner.act(key, step, carry.window, *mask))
 
+    def log_prob(self, step: Int[ArrayLike, ""], carry: WindowCarry, action: Any) -> Array:
+        check_carry(carry)
+        mask = () if carry.legal is None else (carry.legal,)
+        return self.inner.log_prob(step, carry.window, self.windows.inward(action), *mask)
+
 
 def translated(policy: Any, observations: Space, actions: Space) -> TranslatedPolicy:
     if isinstance(policy, TablePolicy) and isinstance(observations, Masked):

@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, PRNGKeyArray
 from jaxpoac.core.products import MultiDiscrete, Product
 from jaxpoac.core.pytrees import pytree_dataclass, static
 from jaxpoac.core.spaces import Box, Space
+from jaxpoac.policies.base import log_certainty, log_chosen
 
 _NO_BOUND = 1e30
 """Spaces often write float32's largest number where they mean infinity."""
@@ -42,6 +43,13 @@ class UniformPolicy:
         logits = jnp.where(carry, jnp.float32(0), -jnp.inf)
         return self.actions.member(jax.random.categorical(key, logits))
 
+    def log_prob(self, step: Any, carry: Array, action: Any) -> Array:
+        """Of real actions, a density over the entries that have both bounds."""
+        if self.observations.masked:
+            probs = carry / carry.sum(axis=-1, keepdims=True, dtype=jnp.float32)
+            return log_chosen(probs, self.actions.index(action))
+        return log_certainty(self.actions.contains(action)) - _log_size(self.actions)
+
 
 def is_unbounded(space: Space) -> bool:
     return isinstance(space, Box) and not _bounded(space).any()
@@ -49,6 +57,15 @@ def is_unbounded(space: Space) -> bool:
 
 def _bounded(space: Box) -> Bool[np.ndarray, "*shape"]:
     return np.maximum(*np.abs(space.bounds)) < np.float32(_NO_BOUND)
+
+
+def _log_size(space: Space) -> float:
+    if isinstance(space, Product):
+        return sum(map(_log_size, space.parts))
+    if isinstance(space, Box):
+        low, high = (bound[_bounded(space)] for bound in space.bounds)
+        return float(np.log((high - low)[high > low]).sum())
+    return float(np.log(getattr(space, "counts", space.count)).sum())
 
 
 def _draw(space: Space, key: PRNGKeyArray, count: int) -> Any:

@@ -28,10 +28,9 @@ from jaxpoac.envs.tasks.table import parse_task
 from jaxpoac.exact import classes_from_models, discriminators_from_models, model_variants
 from jaxpoac.exact.diagnostics import decodable_memory
 from jaxpoac.exact.families import family_of
-from jaxpoac.formats.files import naming
-from jaxpoac.formats.loading import is_task, load
+from jaxpoac.formats.loading import is_task
 from jaxpoac.formats.migrations.format_3 import PARTS, rounds_in_format_3
-from jaxpoac.formats.models.files import is_model_path
+from jaxpoac.formats.models.files import read_candidates
 from jaxpoac.formats.policies.files import load_policy
 from jaxpoac.formats.runs.folders import policy_file
 from jaxpoac.learn.loop import Learner
@@ -297,15 +296,9 @@ def task_needs(env: str, horizon: int | None) -> dict[str, Any]:
 
 
 def _candidate_models(folder: Path, env: Env) -> list[Any]:
-    with naming(f"`candidates` {folder}"):
-        # Hidden files are the system's, such as the ._ twins that macOS leaves.
-        visible = (path for path in folder.iterdir() if not path.name.startswith("."))
-        paths = sorted(filter(is_model_path, visible))
-        if not paths:
-            raise InputError("This folder holds no model file.")
-    models = [load(path, horizon=env.horizon) for path in paths]
-    for path, model in zip(paths, models, strict=True):
+    models = read_candidates(folder, env.horizon)
+    for path, model in models.items():
         for field in ("actions", "observations", "discount"):
             if (own := getattr(model, field)) != (wanted := getattr(env, field)):
                 raise InputError(f"{path}: This candidate has {field} {own}, but ENV has {wanted}.")
-    return models
+    return [*models.values()]

@@ -1,6 +1,7 @@
 """Model files: `.POMDP`, `.pomdpx` and `.npz`, told apart by their suffix in any letter case."""
 
 from pathlib import Path
+from typing import Any
 
 from jaxpoac.core.env import Env
 from jaxpoac.core.errors import InputError, check_fits
@@ -41,6 +42,19 @@ def read_model(path: PathLike) -> Env:
             horizon=archives.stored_count(arrays, "horizon"),
             **({"names": archives.stored_names(arrays)} if form.named else {}),
         )
+
+
+def read_candidates(folder: Path, horizon: int | None) -> dict[Path, Any]:
+    with naming(f"`candidates` {folder}"):
+        # Hidden files are the system's, such as the ._ twins that macOS leaves.
+        visible = (path for path in folder.iterdir() if not path.name.startswith("."))
+        if not (paths := sorted(filter(is_model_path, visible))):
+            raise InputError("This folder holds no model file.")
+    models = {path: read_model(path) for path in paths}
+    for path in paths if horizon else ():
+        with naming(path):
+            models[path] = family_of(models[path]).with_horizon(horizon)
+    return models
 
 
 def save_model(model: Env, path: PathLike, *, overwrite: bool = False) -> None:

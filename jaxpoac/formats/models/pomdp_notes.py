@@ -30,9 +30,9 @@ def stamped_horizon(text: str) -> int | None:
 
 
 def ascii_names(names: set[str]) -> dict[str, str]:
-    """A stand-in, unlike any other name, for each name that is not ASCII."""
+    """A stand-in, unlike any other name, for each that the grammar or ASCII cannot hold."""
     taken, stand_ins = set(names), dict[str, str]()
-    for name in sorted(name for name in names if not name.isascii()):
+    for name in sorted(name for name in names if not (name.isascii() and is_name(name))):
         plain = re.sub(r"[^\w-]", "", unicodedata.normalize("NFKD", name), flags=re.ASCII)
         if plain in taken or not is_name(plain):
             plain = f"n{len(stand_ins)}-{plain}"

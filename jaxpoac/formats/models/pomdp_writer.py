@@ -9,7 +9,6 @@ from scipy.sparse import csr_array
 
 from jaxpoac.core.errors import InputError
 from jaxpoac.formats.models import pomdp_notes
-from jaxpoac.formats.models.pomdp_syntax import is_name
 from jaxpoac.models.dynamics import Dynamics, in_float64
 from jaxpoac.models.sparse import SparseTabular, sparse_form
 
@@ -23,9 +22,6 @@ def pomdp_lines(tables: Dynamics) -> Iterator[str]:
     yield pomdp_notes.stamp(model.horizon)
     fields = ("states", "actions", "observations")[: 2 + hidden]
     named = {field: getattr(model.names, field) or () for field in fields}
-    for field, names in named.items():
-        if unfit := [name for name in names if not is_name(name)]:
-            raise _lossy(f"the name {unfit[0]!r} among the {field}")
     stand_ins = pomdp_notes.ascii_names(set().union(*named.values()))
     yield from itertools.starmap(pomdp_notes.name_note, stand_ins.items())
     yield f"discount: {_number(model.discount)}"

@@ -16,6 +16,7 @@ from jaxpoac.formats.files import PathLike, naming
 from jaxpoac.formats.policies.beliefs import belief_arrays, belief_from_arrays
 from jaxpoac.formats.policies.gains import linear_policy_arrays, linear_policy_from_arrays
 from jaxpoac.formats.policies.graphs import graph_arrays, graph_from_arrays, holds_graph, read_graph
+from jaxpoac.formats.policies.orders import in_order
 from jaxpoac.formats.policies.translated import pop_spaces, space_arrays
 from jaxpoac.formats.policies.vectors import (
     holds_vectors,
@@ -30,10 +31,12 @@ from jaxpoac.policies.base import Mixture, Policy
 from jaxpoac.policies.beliefs import BeliefPolicy
 from jaxpoac.policies.gains import LinearPolicy
 from jaxpoac.policies.graphs import GraphPolicy
+from jaxpoac.policies.quantised import QuantisedPolicy
 from jaxpoac.policies.tables import StationaryPolicy, TablePolicy
 from jaxpoac.policies.translated import TranslatedPolicy, in_spaces
 
 _WINDOW_KEYS = ("observations", "actions", "memory")
+_CELLS = ("projection", "centres")
 _KINDS = (
     *("table", "mixture", "linear", "linear-mixture", "actor", "actor-mixture"),
     *("network", "stationary", "belief", "graph"),
@@ -64,9 +67,11 @@ def save_policy(
         return write_vectors(policy, path, overwrite)
     mixed = isinstance(policy, Mixture)
     single = policy.components if isinstance(policy, Mixture) else policy
-    batch, spaces = "N " if mixed else "", dict[str, Any]()
+    batch, spaces, cells = "N " if mixed else "", dict[str, Any](), {}
     if isinstance(single, TranslatedPolicy):
         single, spaces = single.inner, space_arrays(single.windows)
+    if isinstance(single, QuantisedPolicy):
+        single, cells = single.inner, {key: getattr(single, key) for key in _CELLS}
     # Each kind is read back first, so that a batch of results or a NaN is refused now, and not
     # on the day that the file is opened.
     if isinstance(single, TablePolicy | StationaryPolicy):
@@ -100,7 +105,7 @@ def save_policy(
         kind = "mixture" if kind == "table" else f"{kind}-mixture"
     if kind not in _KINDS:
         raise InputError(f"A mixture of {type(single).__name__} cannot be saved.")
-    archives.write_arrays(path, {"kind": kind, **arrays, **spaces}, overwrite=overwrite)
+    archives.write_arrays(path, {"kind": kind, **arrays, **spaces, **cells}, overwrite=overwrite)
 
 
 def load_policy(
@@ -149,7 +154,9 @@ def load_policy(
             raise InputError(f"This file holds a {kind} policy, which brings its own memory.")
         batch = "N " if kind.endswith("mixture") else ""
         policy: Policy
-        spaces = pop_spaces(arrays, env)
+        if arrays.keys() >= set(_CELLS):
+            return _quantised(arrays, env, kind)
+        spaces, names = pop_spaces(arrays, env), archives.stored_names(arrays)
         # Stored spaces have been checked against the environment's already.
         env = None if spaces else env
         if kind.startswith("actor"):
@@ -164,7 +171,7 @@ def load_policy(
             read: Any = {"belief": belief_from_arrays, "graph": graph_from_arrays}.get(kind)
             policy = read(arrays, env) if read else _table(arrays, env, batch, kind)
             if env is not None:
-                _check_name_order(archives.stored_names(arrays), family_of(env).names)
+                policy, names = in_order(policy, names, family_of(env).names)
         if env is not None and not is_plain(
             seen := with_origins(env.observation_space), env.action_space
         ):
@@ -173,7 +180,27 @@ def load_policy(
             raise InputError(f"A {kind} policy needs counted observations and actions, unmasked.")
         if spaces:
             policy = in_spaces(policy, *spaces)
-        return Mixture(policy) if batch else policy
+        return _named(Mixture(policy) if batch else policy, names)
+
+
+def _named(policy: Any, names: Names) -> Any:
+    """For logs in words. The names are no part of the pytree, so a copy lacks them."""
+    object.__setattr__(policy, "names", names)
+    return policy
+
+
+def _quantised(arrays: Arrays, env: Env | None, kind: str) -> QuantisedPolicy:
+    projection, centres = (np.float32(finite_array(key, arrays.pop(key))) for key in _CELLS)
+    inner: Any = (belief_from_arrays if kind == "belief" else graph_from_arrays)(arrays, None)
+    sizes = check_shape("projection", projection, {"O": inner.memory.observations}, "D P")
+    check_shape("centres", centres, sizes, "O P")
+    own, names = ((sizes["D"],), inner.memory.actions), archives.stored_names(arrays)
+    if env is not None and own != (wanted := (env.observations, env.actions)):
+        raise InputError(
+            f"The policy's observations and actions have sizes {own}, but the environment's have "
+            f"{wanted}."
+        )
+    return _named(QuantisedPolicy(inner, projection, centres), names)
 
 
 def _table(arrays: Arrays, env: Env | None, batch: str, kind: str) -> Policy:
@@ -212,14 +239,3 @@ def _size(arrays: Arrays, env: Env | None, key: str) -> int:
     if stored not in (None, size):
         raise InputError(f"The policy is for {stored} {key}, but the environment has {size}.")
     return size
-
-
-def _check_name_order(stored: Names, current: Names) -> None:
-    """Tables go by position, so a model that lists the same names in another order is not it."""
-    for field in ("actions", "observations"):
-        before, now = getattr(stored, field) or (), getattr(current, field) or ()
-        if before != now and set(before) == set(now):
-            raise InputError(
-                f"The policy lists the {field} as {', '.join(before)}, "
-                f"but the environment lists them as {', '.join(now)}."
-            )

@@ -12,7 +12,7 @@ from jaxpoac.core.digits import shortened
 from jaxpoac.core.spaces import flattened
 from jaxpoac.networks.distributions.base import Flags, Legal, Likelihood, Outputs
 
-_BARRED = -1e9
+BARRED = -1e9
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,4 +69,4 @@ class Categorical:
         logits = outputs.reshape(len(outputs), len(self.counts), -1)
         exists = np.arange(max(self.counts)) < np.array(self.counts)[:, None]
         allowed = jnp.broadcast_to(exists if legal is None else legal[:, None], logits.shape)
-        return jnp.where(allowed, logits, _BARRED), allowed
+        return jnp.where(allowed, logits, BARRED), allowed

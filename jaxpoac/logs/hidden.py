@@ -1,0 +1,165 @@
+"""A hidden Markov model with actions, and the likelihood of a log under it."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxpoac.core.arithmetic import matmul
+from jaxpoac.logs.symbols import Coded
+
+_WIDTH, _LONGEST, _SHORTEST = 64, 256, 32
+_MOST_OUTCOMES = 8
+GOES_ON, BEGINS, RESUMES = 0, 1, 2
+
+
+class Tables(NamedTuple):
+    """Each is a law along its last axis. An axis of length 1 is one that nothing depends on."""
+
+    start: Float[Array, "2 S"]
+    """Where an episode begins, and where a lane resumes one."""
+    emission: Float[Array, "#A+1 S O"]
+    """At the first step, and after each action."""
+    logger: Float[Array, "#O S #A"]
+    moves: Float[Array, "A S C*S"]
+    """Of an *outcome* and the next state, which it may so reveal. See `Outcomes`."""
+    levels: Float[Array, "A S K"]
+
+
+class Outcomes(NamedTuple):
+    """An outcome says whether the episode ended and, where rewards have few levels, which came."""
+
+    joint: bool
+    means: Float[Array, "A levels"]
+    """The mean reward of each level. An action that was never logged gets the least of all."""
+    possible: Bool[Array, "A C"]
+    ends: Bool[Array, " C"]
+
+
+class Lanes(NamedTuple):
+    """`[...,L,N]`. The episodes run end to end through lanes, which go side by side in chunks."""
+
+    begins: Int[Array, "... L N"]
+    before: Int[Array, "... L N"]
+    """One more than the last action, and 0 at the first step."""
+    symbol: Int[Array, "... L N"]
+    action: Int[Array, "... L N"]
+    outcome: Int[Array, "... L N"]
+    level: Int[Array, "... L N"]
+    row: Int[Array, "... L N"]
+    """In the log, or -1 for padding."""
+
+
+def laid_out(steps: Coded) -> tuple[Lanes, Outcomes]:
+    """In chunks, of which there are at least five if there are so many lanes."""
+    log, actions, levels = steps.log, steps.log.action.size, steps.level.max() + 1
+    joint, ways = bool(levels <= _MOST_OUTCOMES), 1 + log.ends.any()
+    outcome, count = (steps.level * joint) * ways + log.ends, (levels if joint else 1) * ways
+    cell = steps.action * levels + steps.level
+    sums, rows = (np.bincount(cell, own, actions * levels) for own in (log.reward, None))
+    means = np.where(rows > 0, sums / rows.clip(1), log.reward.min()).reshape(actions, levels)
+    possible = np.zeros((actions, count), bool)
+    possible[steps.action, outcome] = True
+    possible[:, 0] |= ~possible.any(axis=1)
+
+    length = min(log.horizon * max(_SHORTEST // log.horizon, 1), _LONGEST)
+    lanes = -(-len(outcome) // length)
+    width = np.clip(lanes // 5, 1, _WIDTH)
+    shuffled = np.random.default_rng(0).permutation(len(log.lengths))[log.episode]
+    row = np.pad(
+        np.argsort(shuffled, kind="stable"),
+        (0, -len(outcome) % (length * width)),
+        constant_values=-1,
+    )
+    row = row.reshape(width, -1, length).transpose(1, 2, 0)
+    begins = np.where(log.step[row] == 0, BEGINS, RESUMES * (np.arange(length) == 0)[:, None])
+    columns = log.shifted(steps.action, -1), steps.symbol, steps.action, outcome, steps.level
+    found = Lanes(
+        *(jnp.asarray(own, jnp.int32) for own in (begins, *(own[row] for own in columns), row))
+    )
+    return found, Outcomes(joint, means, possible, np.arange(count) % ways == 1)
+
+
+def normalised(counts: Tables) -> Tables:
+    return jax.tree.map(lambda table: table / table.sum(axis=-1, keepdims=True), counts)
+
+
+def log_chances(
+    tables: Tables, lanes: Lanes, weights: Float[Array, "L N S"] | float = 1.0
+) -> tuple[Float[Array, "L N"], Float[Array, "L N"]]:
+    """Of each step given those before it, and of its action alone, by the forward pass.
+
+    The gradient in the states' `weights` is their posterior.
+    """
+    actions, states, _ = tables.moves.shape
+    moves = (
+        tables.moves.reshape(actions, states, -1, states).swapaxes(1, 2).reshape(-1, states, states)
+    )
+
+    def by_state(table: Float[Array, "X S Y"], first: Array, last: Array) -> Float[Array, "L N S"]:
+        size = table.shape[2]
+        if size == 1:
+            return jnp.ones((1, 1, 1), jnp.float32)
+        return table.swapaxes(1, 2).reshape(-1, states)[first % len(table) * size + last]
+
+    @jax.checkpoint
+    def advance(belief: Float[Array, "N S"], row: tuple[Array, ...]) -> tuple[Array, tuple]:
+        begins, evidence, move = row
+        belief = jnp.where((begins == GOES_ON)[:, None], belief, tables.start[begins - 1])
+        if states >= max(32, len(moves)):
+            taken = jax.nn.one_hot(move, len(moves), dtype=jnp.float32)[..., None]
+            later = matmul(
+                (taken * (belief * evidence)[:, None]).reshape(len(move), -1),
+                moves.reshape(-1, states),
+            )
+        else:
+            later = ((belief * evidence)[..., None] * moves[move]).sum(axis=1)
+        total = later.sum(axis=1) + 1e-30
+        return later / total[:, None], (belief, total)
+
+    seen = by_state(tables.emission, lanes.before, lanes.symbol)
+    chosen = by_state(tables.logger, lanes.symbol, lanes.action)
+    evidence = weights * seen * chosen * by_state(tables.levels, lanes.action, lanes.level)
+    evidence = jnp.broadcast_to(evidence, (*lanes.row.shape, states))
+    rows = lanes.begins, evidence, lanes.action * (len(moves) // actions) + lanes.outcome
+    belief, total = jax.lax.scan(advance, jnp.ones_like(evidence[0]), rows)[1]
+    acted = (belief * seen * chosen).sum(axis=2) / (belief * seen).sum(axis=2)
+    return jnp.where(lanes.row >= 0, jnp.log(total), 0), jnp.where(
+        lanes.row >= 0, jnp.log(acted), 0
+    )
+
+
+def expected_counts(tables: Tables, lanes: Lanes) -> tuple[Tables, Float[Array, ""]]:
+    """They are the tables times the gradient of the log-likelihood, which comes second."""
+    total, slopes = jax.value_and_grad(lambda own: log_chances(own, lanes)[0].sum())(tables)
+    return jax.tree.map(jnp.multiply, tables, slopes), total
+
+
+def over_chunks(function, chunks: Lanes):
+    """The sum of `function` over them."""
+    zeros = jax.tree.map(
+        jnp.zeros_like, jax.eval_shape(function, jax.tree.map(lambda own: own[0], chunks))
+    )
+    return jax.lax.scan(
+        lambda sums, lanes: (jax.tree.map(jnp.add, sums, function(lanes)), None), zeros, chunks
+    )[0]
+
+
+def mean_rewards(tables: Tables, outcomes: Outcomes) -> Float[Array, "A S"]:
+    actions, states, _ = tables.moves.shape
+    joint = tables.levels.shape[2] == 1
+    chances = (
+        tables.moves.reshape(actions, states, outcomes.means.shape[1], -1).sum(axis=3)
+        if joint
+        else tables.levels
+    )
+    return (chances * outcomes.means[:, None]).sum(axis=2)
+
+
+def transitions(tables: Tables, outcomes: Outcomes) -> Float[Array, "A S S"]:
+    """A row lacks the chance that the episode ends."""
+    actions, states, _ = tables.moves.shape
+    moves = tables.moves.reshape(actions, states, -1, states)
+    return (moves * ~outcomes.ends[None, None, :, None]).sum(axis=2)

@@ -1,0 +1,47 @@
+"""A policy over symbols, for real observations. Each is read as the nearest of some centres."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+
+from jaxpoac.core.arithmetic import matmul
+from jaxpoac.core.pytrees import pytree_dataclass
+
+
+@pytree_dataclass
+class QuantisedPolicy:
+    """It is its own memory, with the carry of `inner`."""
+
+    inner: Any
+    projection: Float[ArrayLike, "D P"]
+    centres: Float[ArrayLike, "O P"]
+
+    @property
+    def memory(self) -> "QuantisedPolicy":
+        return self
+
+    @property
+    def observations(self) -> tuple[int, ...]:
+        return jnp.shape(self.projection)[-2:-1]
+
+    @property
+    def actions(self) -> int:
+        return self.inner.memory.actions
+
+    def symbol(self, observation: Float[ArrayLike, "*batch D"]) -> Int[Array, "*batch"]:
+        point = matmul(jnp.asarray(observation, jnp.float32), self.projection)[..., None, :]
+        centres = jnp.expand_dims(self.centres, range(point.ndim - 2))
+        return jnp.int32(((point - centres) ** 2).sum(axis=-1).argmin(axis=-1))
+
+    def first(self, observation: ArrayLike) -> Any:
+        return self.inner.memory.first(self.symbol(observation))
+
+    def advance(self, carry: Any, action: ArrayLike, observation: ArrayLike) -> Any:
+        return self.inner.memory.advance(carry, action, self.symbol(observation))
+
+    def act(self, key: PRNGKeyArray, step: Int[ArrayLike, ""], carry: Any) -> Int[Array, "*batch"]:
+        return self.inner.act(key, step, carry)
+
+    def log_prob(self, step: Int[ArrayLike, ""], carry: Any, action: ArrayLike) -> Array:
+        return self.inner.log_prob(step, carry, action)
