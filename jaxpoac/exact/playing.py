@@ -137,6 +137,8 @@ def play_in_jax(
 ) -> PlayedGroup:
     reset_key, key = jax.random.split(key)
     states, first = exactly(env.reset_batch)(reset_key, episodes)
+    # XLA would spend seconds on checking first observations that are constant.
+    first = jax.lax.optimization_barrier(first)
     memory, space, never = policy.memory, env.observation_space, jnp.zeros(episodes, bool)
 
     def advance(now: Any, step: Int[Array, ""]) -> tuple[Any, Any]:

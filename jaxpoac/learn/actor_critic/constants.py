@@ -109,7 +109,7 @@ class Constants:
     bonus_features: int = _size(16)
     bonus_steps: int = _size(128)
     static_limit: Any = _real(3.0)
-    discovery: Any = _real(0.5)
+    discovery: Any = _real(0.1)
 
     optimistic_claim: Any = _real(1.3)
     curious_floor: Any = _real(0.3)

@@ -26,7 +26,7 @@ class Visits(NamedTuple):
     by_entry: Float[Array, " O"]
     """Sums of the squares of a wide observation's entries. For a narrow one it is one zero."""
     discovered: Bool[Array, ""]
-    """Whether the last round reached something for about the first time."""
+    """Whether the last round reached something that few steps have."""
 
 
 @pytree_dataclass
@@ -34,7 +34,7 @@ class Coverage:
     hazard: Float[Array, ""]
     """The chance of dropping an episode at each step, which is no reason to call late steps new."""
     discovery: Float[Array, ""]
-    """A bonus that only a first visit earns."""
+    """A bonus that only the first few visits earn."""
     threshold: Float[Array, ""]
     """The ratio of variances, and the deviations, that static does not reach."""
     observed: int = static()
