@@ -28,6 +28,7 @@ nav:
   - How to:
       - choosing.md
       - commands.md
+      - logs.md
       - embedding.md
       - features.md
       - sweeps.md
@@ -48,6 +49,7 @@ nav:
       - reference/settings.md
       - reference/large-runs.md
       - reference/environments.md
+      - reference/logs.md
       - reference/suites.md
       - reference/popgym.md
       - reference/exploration.md

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 import pandas
 
@@ -12,6 +13,7 @@ from jaxpoac.memory.windows import Windows
 from jaxpoac.policies.tables import StationaryPolicy
 
 SHARED = Path(__file__).parents[2] / "shared"
+_BLUR = 0.7
 
 
 class Case(NamedTuple):
@@ -43,7 +45,10 @@ def public_model(name: str, horizon: int | None = 50, discount: float = 1.0) -> 
 def good_policy(model: Any) -> StationaryPolicy:
     """A memoryless one, by coordinate ascent, that strays a tenth of the time."""
     windows, rows = Windows(model.observations, model.actions, 0), np.eye(model.actions)
-    rows, probs = 0.9 * rows + 0.1 / model.actions, np.full((windows.count, len(rows)), 1 / len(rows))
+    rows, probs = (
+        0.9 * rows + 0.1 / model.actions,
+        np.full((windows.count, len(rows)), 1 / len(rows)),
+    )
     for seen in [*range(windows.count)] * 2:
         tried = np.where(np.arange(windows.count)[:, None] == seen, rows[:, None], probs)
         probs = tried[exact.value(model, tried[:, None].repeat(model.horizon, 1)).argmax()]
@@ -58,7 +63,10 @@ def case_of(model: Any, confounded: bool = False) -> Case:
 
 def bennett_and_kallus() -> Case:
     """Their confounded toy. Its first step, which the logger takes, is folded into the start."""
-    moves, behaviour = np.eye(3)[[[1, 0], [0, 2], [0, 1]]], np.array([[0.8, 0.2], [0.8, 0.2], [0.2, 0.8]])
+    moves, behaviour = (
+        np.eye(3)[[[1, 0], [0, 2], [0, 1]]],
+        np.array([[0.8, 0.2], [0.8, 0.2], [0.2, 0.8]]),
+    )
     start = np.einsum("s,sa,sat->t", [0.5, 0.3, 0.2], behaviour, moves)
     reward = [[3, 0], [1, -2], [8, -2]]
     model = jaxpoac.make_tabular(moves, 0.1 + 0.7 * np.eye(3), reward, start, horizon=3)
@@ -104,7 +112,27 @@ def observations_as_states(frame: Any, policy: Any) -> float:
     return float(values[frame.observation[frame.step == 0]].mean())
 
 
-def with_vectors(frame: Any, seed: int, width: int = 6, noise: float = 0.7) -> Any:
-    """The observation becomes `width` noisy numbers, of which the first four point at the state."""
-    points = np.eye(4, width)[frame.state] + noise * np.random.default_rng(seed).normal(size=(len(frame), width))
-    return frame.drop(columns="observation").assign(**{f"x{at}": own for at, own in enumerate(points.T)})
+def with_vectors(frame: Any, seed: int) -> Any:
+    """The observation becomes six noisy numbers, of which the first four point at the state."""
+    points = np.eye(4, 6)[frame.state] + _BLUR * np.random.default_rng(seed).normal(
+        size=(len(frame), 6)
+    )
+    return frame.drop(columns="observation").assign(**{f"x{at}": points[:, at] for at in range(6)})
+
+
+def vector_env(model: Any) -> Any:
+    """The environment of such a log."""
+    simulator = model.simulator()
+
+    def seen(key: Any, state: Any) -> Any:
+        noise = jax.random.normal(jax.random.fold_in(key, 9), (6,))
+        return jax.nn.one_hot(state.index, 6) + _BLUR * noise
+
+    def reset(key: Any) -> tuple:
+        return (state := simulator.reset(key)[0]), seen(key, state)
+
+    def step(key: Any, state: Any, action: Any) -> tuple:
+        state, _, reward = simulator.step(key, state, action)
+        return state, seen(key, state), reward
+
+    return jaxpoac.make_env(reset, step, horizon=model.horizon, actions=3, observations=(6,))

@@ -19,10 +19,11 @@ ROOT = Path(__file__).resolve().parents[1]
 PUBLIC = {
     "jaxpoac": """
         Constants InputError Names Population Status Transitions actor_critic bellman_errors
-        bellman_loss discriminator_losses disprovable draw_per_episode exact fourier_features
-        from_gymnasium from_gymnax geometry load load_policy make_env make_low_rank make_lqg
-        make_psr make_tabular optimistic_value outside_env play ppo provable run_gymnasium
-        save_model save_policy sweep to_gymnax traces ucbvi
+        bellman_loss discriminator_losses disprovable draw_per_episode exact export_policy
+        fit_model fourier_features from_gymnasium from_gymnax geometry load load_log load_policy
+        make_env make_low_rank make_lqg make_psr make_tabular off_policy_value optimistic_value
+        outside_env play ppo provable run_gymnasium save_model save_policy sweep to_gymnax traces
+        ucbvi
     """,
     "exact": """
         best_memory_policy classes_from_models core_tests discriminators_from_models link_functions

@@ -164,7 +164,6 @@ def tables(scores: Scores) -> dict[str, Table]:
         "gaps": suite("gaps", alone),
         "popgym-means": _popgym_means(scores),
         "popgym-games": _popgym_games(scores),
-        "popgym-seeds": suite("popgym-seeds", alone),
         "popgym-parts": [["Variant", "Task", "Defaults", "Without the part"], *without],
         "exploration": suite("exploration", _BOTH),
         "exploration-parts": scores.by_variant(ablated, _WITHOUT_EXPLORATION, "Without"),

@@ -34,7 +34,8 @@ def run(flags: argparse.Namespace) -> Report:
     facts, rows = described(log, horizon, discount)
     facts |= {"states": model.states, "actions": model.actions, "observations": model.observations}
     facts |= {"hidden_states": fit.states, "logger_saw_state": fit.saw_state}
-    rows += [
+    rows = [
+        *rows,
         (
             "Hidden states",
             f"{fit.states}" + f" ({model.states} in the file)" * (model.states > fit.states),

@@ -48,7 +48,7 @@ def has_log(flags: argparse.Namespace) -> bool:
 def evaluate(flags: argparse.Namespace) -> Report:
     path, discount = Path(flags.policy), discount_in(flags)
     uniform = flags.policy.lower() == "uniform"
-    model = flags.names and load(flags.names)
+    model = load(flags.names) if flags.names else None
     policy = None if uniform else load_policy(folders.policy_file(path), model)
     log = load_log(flags.env, columns=flags.columns)
     horizon = None if flags.horizon == "none" else horizon_for(log, flags.horizon, discount)
@@ -59,11 +59,13 @@ def evaluate(flags: argparse.Namespace) -> Report:
         estimator=flags.estimator,
         horizon=flags.horizon,
         discount=discount,
-        names=model and family_of(model).names,
+        names=None if model is None else family_of(model).names,
     )
     facts, rows = described(log, horizon, discount)
     title = f"{flags.policy} on {flags.env}: {horizon_words(horizon)}, discount {discount:g}"
-    return Report(found._asdict() | facts, {title: _value_rows(found) + rows, **_estimates(found)})
+    return Report(
+        found._asdict() | facts, {title: [*_value_rows(found), *rows], **_estimates(found)}
+    )
 
 
 def learn(flags: argparse.Namespace) -> Report:
@@ -80,7 +82,8 @@ def learn(flags: argparse.Namespace) -> Report:
 
         horizon = horizon_for(log, horizon, discount)
         files = read_candidates(Path(flags.candidates), horizon).values()
-        models = [dataclasses.replace(dynamics_of(own), discount=discount) for own in files]
+        tables: list[Any] = [dynamics_of(own) for own in files]
+        models = [dataclasses.replace(own, discount=discount) for own in tables]
         memory = check_memory(1 if flags.memory is None else flags.memory)
         plan = functools.partial(pessimistic_choice, models=models, memory=memory)
     waiting("Planning on some episodes, and then valuing the policy on the others.")

@@ -28,12 +28,10 @@ from jaxpoac.memory.vector_windows import VectorWindows
 from jaxpoac.memory.windows import Windows
 from jaxpoac.policies.base import Mixture, Policy, WindowPolicy, spaces_of
 from jaxpoac.policies.graphs import GraphPolicy
-from jaxpoac.policies.quantised import QuantisedPolicy
-from jaxpoac.policies.translated import TranslatedPolicy, in_spaces
+from jaxpoac.policies.translated import in_spaces
 from jaxpoac.policies.uniform import UniformPolicy
 
 _GROUP_BYTES = 2**26
-_SIZED = Windows | VectorWindows | Beliefs | GraphPolicy | QuantisedPolicy
 
 
 class Recording(NamedTuple):
@@ -75,7 +73,7 @@ def components_of(env: Env, policy: Policy | Mixture | None) -> tuple[Any, int]:
             check_same_space(field, *pair)
     elif isinstance(components, WindowPolicy) and not is_plain(*spaces):
         return in_spaces(components, *spaces), count
-    elif isinstance(memory := components.memory, _SIZED):
+    elif isinstance(memory := components.memory, Windows | VectorWindows | Beliefs | GraphPolicy):
         # A table would clip an index that is out of range, and act on.
         sizes, wanted = (memory.observations, memory.actions), (env.observations, env.actions)
         if sizes != wanted:
@@ -88,7 +86,7 @@ def components_of(env: Env, policy: Policy | Mixture | None) -> tuple[Any, int]:
 
 def _spaces_of(policy: Any) -> tuple[Space, ...]:
     """Those of its observations and actions, if it knows more than their sizes."""
-    knows = isinstance(policy, TranslatedPolicy) or hasattr(policy.memory, "distribution")
+    knows = any(hasattr(policy.memory, name) for name in ("observation_space", "distribution"))
     return (spaces_of(policy) or ()) if knows else ()
 
 

@@ -102,7 +102,8 @@ def off_policy_value(
             own |= (found := run(name)).facts
             if name == "importance":
                 check_importance(found, log, length, discount)
-            own |= {"value": found.value, "interval": found.interval(), "reason": None}
+            interval = _checked_interval(found, log, (discount ** np.arange(length)).sum())
+            own |= {"value": found.value, "interval": interval, "reason": None}
         except UnsupportedError as error:
             own["reason"] = str(error)
     return _answer(log, estimates)
@@ -148,6 +149,14 @@ def _check_ratios(log: Log, ratio: Float[np.ndarray, " T"], model: Any) -> None:
             "The logger seems to have seen the hidden state, so the log cannot give its "
             "probabilities."
         )
+
+
+def _checked_interval(found: Influenced, log: Log, steps: float) -> tuple[float, float]:
+    rewards = np.append(log.reward, [0] * int(log.ends.any()))
+    interval, possible = found.interval(), steps * np.ptp(rewards)
+    if not np.ptp(interval) <= possible + 1e-4 * steps * np.abs(rewards).max() + 1e-99:
+        raise UnsupportedError("The interval is wider than the range of possible returns.")
+    return interval
 
 
 def _excess(log: Log, ratio: Float[np.ndarray, " T"]) -> int:

@@ -1,6 +1,7 @@
 """A hidden Markov model with actions, and the likelihood of a log under it."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,11 +9,12 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxpoac.core.arithmetic import matmul
+from jaxpoac.core.pytrees import take
 from jaxpoac.logs.symbols import Coded
 
 _WIDTH, _LONGEST, _SHORTEST = 64, 256, 32
 _MOST_OUTCOMES = 8
-GOES_ON, BEGINS, RESUMES = 0, 1, 2
+_GOES_ON, _BEGINS, _RESUMES = 0, 1, 2
 
 
 class Tables(NamedTuple):
@@ -32,10 +34,11 @@ class Outcomes(NamedTuple):
     """An outcome says whether the episode ended and, where rewards have few levels, which came."""
 
     joint: bool
-    means: Float[Array, "A levels"]
-    """The mean reward of each level. An action that was never logged gets the least of all."""
-    possible: Bool[Array, "A C"]
-    ends: Bool[Array, " C"]
+    means: Any
+    """`[A,K]`: each level's mean reward."""
+    possible: Bool[np.ndarray, "A C"]
+    ends: Any
+    """`[C]`: whether each outcome is an end."""
 
 
 class Lanes(NamedTuple):
@@ -59,7 +62,7 @@ def laid_out(steps: Coded) -> tuple[Lanes, Outcomes]:
     outcome, count = (steps.level * joint) * ways + log.ends, (levels if joint else 1) * ways
     cell = steps.action * levels + steps.level
     sums, rows = (np.bincount(cell, own, actions * levels) for own in (log.reward, None))
-    means = np.where(rows > 0, sums / rows.clip(1), log.reward.min()).reshape(actions, levels)
+    means = np.where(rows > 0, sums / rows.clip(1), log.reward.mean()).reshape(actions, levels)
     possible = np.zeros((actions, count), bool)
     possible[steps.action, outcome] = True
     possible[:, 0] |= ~possible.any(axis=1)
@@ -68,17 +71,12 @@ def laid_out(steps: Coded) -> tuple[Lanes, Outcomes]:
     lanes = -(-len(outcome) // length)
     width = np.clip(lanes // 5, 1, _WIDTH)
     shuffled = np.random.default_rng(0).permutation(len(log.lengths))[log.episode]
-    row = np.pad(
-        np.argsort(shuffled, kind="stable"),
-        (0, -len(outcome) % (length * width)),
-        constant_values=-1,
-    )
+    spare = -len(outcome) % (length * width)
+    row = np.pad(np.argsort(shuffled, kind="stable"), (0, spare), constant_values=-1)
     row = row.reshape(width, -1, length).transpose(1, 2, 0)
-    begins = np.where(log.step[row] == 0, BEGINS, RESUMES * (np.arange(length) == 0)[:, None])
+    begins = np.where(log.step[row] == 0, _BEGINS, _RESUMES * (np.arange(length) == 0)[:, None])
     columns = log.shifted(steps.action, -1), steps.symbol, steps.action, outcome, steps.level
-    found = Lanes(
-        *(jnp.asarray(own, jnp.int32) for own in (begins, *(own[row] for own in columns), row))
-    )
+    found = Lanes(*map(jnp.int32, (begins, *(own[row] for own in columns), row)))
     return found, Outcomes(joint, means, possible, np.arange(count) % ways == 1)
 
 
@@ -86,17 +84,25 @@ def normalised(counts: Tables) -> Tables:
     return jax.tree.map(lambda table: table / table.sum(axis=-1, keepdims=True), counts)
 
 
-def log_chances(
-    tables: Tables, lanes: Lanes, weights: Float[Array, "L N S"] | float = 1.0
-) -> tuple[Float[Array, "L N"], Float[Array, "L N"]]:
-    """Of each step given those before it, and of its action alone, by the forward pass.
+def tilted(tables: Tables, tilts: Tables) -> Tables:
+    """Near zero, *tilts* are changes of the logits."""
+    return normalised(jax.tree.map(lambda table, tilt: table * (1 + tilt), tables, tilts))
 
-    The gradient in the states' `weights` is their posterior.
-    """
+
+class Filtered(NamedTuple):
+    whole: Float[Array, "L N"]
+    """The log chance of each step, given those before it."""
+    acted: Float[Array, "L N"]
+    """That of its action alone."""
+    belief: Float[Array, "L N S"]
+    """Once the action has been chosen."""
+
+
+def filtered(tables: Tables, lanes: Lanes, weights: Float[Array, "L N S"] | float = 1) -> Filtered:
+    """The forward pass. The gradient in the states' `weights` is their posterior."""
     actions, states, _ = tables.moves.shape
-    moves = (
-        tables.moves.reshape(actions, states, -1, states).swapaxes(1, 2).reshape(-1, states, states)
-    )
+    moves = tables.moves.reshape(actions, states, -1, states).swapaxes(1, 2)
+    moves = moves.reshape(-1, states, states)
 
     def by_state(table: Float[Array, "X S Y"], first: Array, last: Array) -> Float[Array, "L N S"]:
         size = table.shape[2]
@@ -107,15 +113,14 @@ def log_chances(
     @jax.checkpoint
     def advance(belief: Float[Array, "N S"], row: tuple[Array, ...]) -> tuple[Array, tuple]:
         begins, evidence, move = row
-        belief = jnp.where((begins == GOES_ON)[:, None], belief, tables.start[begins - 1])
+        belief = jnp.where((begins == _GOES_ON)[:, None], belief, tables.start[begins - 1])
+        joint = belief * evidence
+        # With many states, one product over every move beats fetching each lane's own matrix.
         if states >= max(32, len(moves)):
-            taken = jax.nn.one_hot(move, len(moves), dtype=jnp.float32)[..., None]
-            later = matmul(
-                (taken * (belief * evidence)[:, None]).reshape(len(move), -1),
-                moves.reshape(-1, states),
-            )
+            spread = jax.nn.one_hot(move, len(moves), dtype=jnp.float32)[..., None] * joint[:, None]
+            later = matmul(spread.reshape(len(move), -1), moves.reshape(-1, states))
         else:
-            later = ((belief * evidence)[..., None] * moves[move]).sum(axis=1)
+            later = (joint[..., None] * moves[move]).sum(axis=1)
         total = later.sum(axis=1) + 1e-30
         return later / total[:, None], (belief, total)
 
@@ -125,36 +130,32 @@ def log_chances(
     evidence = jnp.broadcast_to(evidence, (*lanes.row.shape, states))
     rows = lanes.begins, evidence, lanes.action * (len(moves) // actions) + lanes.outcome
     belief, total = jax.lax.scan(advance, jnp.ones_like(evidence[0]), rows)[1]
-    acted = (belief * seen * chosen).sum(axis=2) / (belief * seen).sum(axis=2)
-    return jnp.where(lanes.row >= 0, jnp.log(total), 0), jnp.where(
-        lanes.row >= 0, jnp.log(acted), 0
-    )
+    before, after = belief * seen, belief * seen * chosen
+    chances = total, after.sum(axis=2) / before.sum(axis=2)
+    whole, acted = (jnp.where(lanes.row >= 0, jnp.log(own), 0) for own in chances)
+    return Filtered(whole, acted, after / after.sum(axis=2, keepdims=True))
 
 
 def expected_counts(tables: Tables, lanes: Lanes) -> tuple[Tables, Float[Array, ""]]:
     """They are the tables times the gradient of the log-likelihood, which comes second."""
-    total, slopes = jax.value_and_grad(lambda own: log_chances(own, lanes)[0].sum())(tables)
+    total, slopes = jax.value_and_grad(lambda own: filtered(own, lanes).whole.sum())(tables)
     return jax.tree.map(jnp.multiply, tables, slopes), total
 
 
-def over_chunks(function, chunks: Lanes):
+def over_chunks(function: Callable[[Lanes], Any], chunks: Lanes) -> Any:
     """The sum of `function` over them."""
-    zeros = jax.tree.map(
-        jnp.zeros_like, jax.eval_shape(function, jax.tree.map(lambda own: own[0], chunks))
-    )
-    return jax.lax.scan(
-        lambda sums, lanes: (jax.tree.map(jnp.add, sums, function(lanes)), None), zeros, chunks
-    )[0]
+
+    def add(sums: Any, lanes: Lanes) -> tuple[Any, None]:
+        return jax.tree.map(jnp.add, sums, function(lanes)), None
+
+    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, take(chunks, 0)))
+    return jax.lax.scan(add, zeros, chunks)[0]
 
 
 def mean_rewards(tables: Tables, outcomes: Outcomes) -> Float[Array, "A S"]:
-    actions, states, _ = tables.moves.shape
-    joint = tables.levels.shape[2] == 1
-    chances = (
-        tables.moves.reshape(actions, states, outcomes.means.shape[1], -1).sum(axis=3)
-        if joint
-        else tables.levels
-    )
+    chances = tables.levels
+    if chances.shape[2] == 1:
+        chances = tables.moves.reshape(*chances.shape[:2], outcomes.means.shape[1], -1).sum(axis=3)
     return (chances * outcomes.means[:, None]).sum(axis=2)
 
 

@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 from jaxpoac.core.errors import InputError
 
 LEAST_EPISODES = 5
-_RESAMPLES, _GROUPS = 2000, 1000
+_RESAMPLES, _GROUPS, _ROUNDING = 2000, 1000, 1e-9
 
 
 class UnsupportedError(InputError):
@@ -29,7 +29,7 @@ class Influenced(NamedTuple):
         pulls = np.bincount(np.arange(len(self.influence)) % _GROUPS, self.influence)
         count, pulls = len(pulls), pulls - pulls.mean()
         drawn = pulls[np.random.default_rng(0).integers(count, size=(_RESAMPLES, count))]
-        other = self.other_variance + np.finfo(float).tiny
+        other = self.other_variance + (_ROUNDING * self.value) ** 2 + np.finfo(float).tiny
         errors = np.sqrt(count * drawn.var(axis=1, ddof=1) + other)
         below, above = np.quantile(drawn.sum(axis=1) / errors, [0.975, 0.025]) * [1, -1]
         student, error = stdtrit(count - 1, 0.975), np.sqrt(count * pulls.var(ddof=1) + other)

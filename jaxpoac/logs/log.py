@@ -85,8 +85,8 @@ class Log:
     def recorded(self) -> Float[np.ndarray, " H+1"]:
         """The chance that a record goes on to step t if its episode does (Kaplan and Meier)."""
         count = functools.partial(np.bincount, minlength=self.horizon + 1)
-        stopped, longer = count(self.lengths[~self.terminated]), len(self.lengths)
-        longer -= np.cumsum(count(self.lengths))
+        stopped = count(self.lengths[~self.terminated])
+        longer = len(self.lengths) - np.cumsum(count(self.lengths))
         return np.cumprod(1 - stopped / np.maximum(stopped + longer, 1))
 
     def shifted(self, codes: Int[np.ndarray, " T"], by: int) -> Int[np.ndarray, " T"]:

@@ -1,9 +1,9 @@
 """The *logger*, who chose the log's actions, as far as the recent past explains its choices."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from jaxpoac.logs.log import joined_codes
 from jaxpoac.logs.symbols import Coded
@@ -23,21 +23,26 @@ class Logger(NamedTuple):
 
 
 def estimated_logger(steps: Coded) -> Logger:
-    """The context takes in each fact that makes the actions plainly likelier, leaving one out."""
+    """Its context takes in the most telling fact, for as long as one is plainly telling."""
     log, action = steps.log, steps.action
-    facts = [np.zeros_like(action), log.step == 0, steps.symbol, log.step]
-    paid = joined_codes(action, steps.coarse)
-    present = len(facts)
+    facts = [log.step == 0, steps.symbol, log.step]
+    present, paid = len(facts), joined_codes(action, steps.coarse)
     for lag in range(1, min(_LAGS + 1, log.horizon)):
         facts += [log.shifted(codes, -lag) for codes in (action, paid, steps.symbol)]
-    context, even = facts[0], np.full(len(action), 1 / log.action.size)
-    found = Logger(even, even, False)
-    for place, fact in enumerate(facts):
-        finer = joined_codes(context, fact)
-        pair = joined_codes(finer, action)
-        alike, rows = np.bincount(pair)[pair], np.bincount(finer)[finer]
-        foreseen = (alike - 1 + _PRIOR_ROWS * found.foreseen) / (rows - 1 + _PRIOR_ROWS)
-        gain = np.log(foreseen / found.foreseen)
-        if not place or gain.sum() > 2 * np.linalg.norm(gain):
-            context, found = finer, Logger(alike / rows, foreseen, place >= present)
-    return found
+
+    def given(context: Int[np.ndarray, " T"], prior: Any, remembers: bool) -> Logger:
+        pair = joined_codes(context, action)
+        alike, rows = np.bincount(pair)[pair], np.bincount(context)[context]
+        foreseen = (alike - 1 + _PRIOR_ROWS * prior) / (rows - 1 + _PRIOR_ROWS)
+        return Logger(alike / rows, foreseen, remembers)
+
+    found = given(context := np.zeros_like(action), 1 / log.action.size, False)
+    while True:
+        tried = (given(joined_codes(context, fact), found.foreseen, False) for fact in facts)
+        best = int(np.argmax([np.log(own.foreseen).sum() for own in tried]))
+        context = joined_codes(context, facts[best])
+        finer = given(context, found.foreseen, found.remembers or best >= present)
+        gain = np.log(finer.foreseen / found.foreseen)
+        if gain.sum() <= 2 * np.linalg.norm(gain) + 1:
+            return found
+        found = finer

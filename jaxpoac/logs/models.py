@@ -1,6 +1,7 @@
 """A fitted model as tables like any other."""
 
 import logging
+from typing import Any
 
 import jax
 import numpy as np
@@ -13,7 +14,6 @@ from jaxpoac.logs.fitting import Fitted, fitted
 from jaxpoac.logs.log import Log, check_log
 from jaxpoac.logs.logger import estimated_logger
 from jaxpoac.logs.symbols import coded
-from jaxpoac.models.dynamics import Names
 from jaxpoac.models.tabular import Tabular, make_tabular
 
 SAW_STATE = "The logger seems to have seen the hidden state, and the model allows for that."
@@ -61,10 +61,13 @@ def fit_log(log: Log, key: PRNGKeyArray, states: int | None, frugal: bool) -> Fi
 def as_tabular(fit: Fitted, horizon: int | None, discount: float) -> Tabular:
     """Where episodes end, a last state holds those that have, and pays nothing."""
     tables, count = jax.tree.map(np.float64, fit.tables), fit.states
-    moves = hidden.transitions(tables, fit.outcomes)[:, :count, :count].swapaxes(0, 1)
-    reward = hidden.mean_rewards(tables, fit.outcomes)[:, :count].T
+    moves: Any = hidden.transitions(tables, fit.outcomes)[:, :count, :count].swapaxes(0, 1)
+    reward: Any = hidden.mean_rewards(tables, fit.outcomes)[:, :count].T
     start, emission = tables.start[0, :count], tables.emission[:, :count]
     actions, symbols = reward.shape[1], fit.steps.symbols
+    # No plan may lean on an action that was never logged, so it costs more than anything gains.
+    most = np.abs(fit.steps.log.reward).max() * (horizon or 1 / (1 - discount))
+    reward[:, np.bincount(fit.steps.action, minlength=actions) == 0] = -2 * most - 1e-9
     if len(emission) == 1:
         emission = emission[0]
     elif fit.steps.symbol[0] == 0:
@@ -81,7 +84,7 @@ def as_tabular(fit: Fitted, horizon: int | None, discount: float) -> Tabular:
         start, reward = np.pad(start, (0, 1)), np.pad(reward, ((0, 1), (0, 0)))
         emission = np.insert(emission, emission.shape[-2], np.eye(symbols)[0], axis=-2)
     moves, emission, start = (law / law.sum(-1, keepdims=True) for law in (moves, emission, start))
-    names: Names = fit.steps.log.names
+    names = fit.steps.log.names
     return make_tabular(
         moves, emission, reward, start, discount=discount, horizon=horizon, names=names
     )

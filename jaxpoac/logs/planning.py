@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxpoac.core.spaces import Box
 from jaxpoac.exact.discounted.solver import solve
 from jaxpoac.exact.graphs import graph_value
 from jaxpoac.exact.point_based import point_based_policy
@@ -46,13 +47,20 @@ def learned(
 
 def planned_in_a_model(log: Log, horizon: int | None, discount: float, seed: int) -> Planned:
     fit = fit_log(log, jax.random.key(seed), None, frugal=False)
-    model, policy = as_tabular(fit, horizon, discount), Any
+    model = as_tabular(fit, horizon, discount)
+    policy: Any
     if horizon is None:
-        precision = _PRECISION * (np.ptp(model.reward) or 1) / (1 - discount)
+        precision = _PRECISION * (np.ptp(log.reward) or 1) / (1 - discount)
         promised, _, policy, *_ = solve(model, precision=precision, seed=seed)
     else:
         promised = graph_value(model, policy := point_based_policy(model, seed))
-    if fit.steps.cells is not None:
-        policy = QuantisedPolicy(policy, *map(np.float32, fit.steps.cells))
+    cells, numbers, names = fit.steps.cells, log.observation.numbers, model.names
+    if cells is None and numbers is not None and (numbers.shape[1] > 1 or (numbers % 1).any()):
+        # These few vectors are labels in the model, and the policy must read them as they are.
+        cells = np.eye(numbers.shape[1]), numbers
+    if cells is not None:
+        projection, centres = (own.astype(np.float32) for own in cells)
+        policy = QuantisedPolicy(policy, projection, centres, Box(projection.shape[:1]))
+        names = Names(actions=names.actions)
     facts = {"states": fit.states, "logger_saw_state": fit.saw_state, "model_value": promised}
-    return Planned(policy, model.names, facts)
+    return Planned(policy, names, facts)

@@ -20,7 +20,7 @@ def readings(model: Fitted) -> Int[np.ndarray, "#S O R"]:
         return np.arange(steps.symbols)[None, :, None]
     lanes = jax.tree.map(lambda own: own[:_MOST_CHUNKS], model.lanes)
     points = np.asarray(seen.numbers)[seen.codes] @ steps.cells[0] - steps.cells[1][steps.symbol]
-    points = np.float32(points / (points.std() or 1))
+    points = (points / (points.std() or 1)).astype(np.float32)
     levels, slopes = jax.device_get(_regressed(_TURNS, model.tables, lanes, points[lanes.row]))
     order = np.argsort(steps.symbol, kind="stable")
     logits = levels[steps.symbol[order]] + points[order] @ slopes
@@ -44,7 +44,7 @@ def _regressed(
 
     def posterior(lanes: hidden.Lanes) -> Float[Array, "L N S"]:
         ones = jnp.ones((*lanes.row.shape, states), jnp.float32)
-        return jax.grad(lambda own: hidden.log_chances(tables, lanes, own)[0].sum())(ones)
+        return jax.grad(lambda own: hidden.filtered(tables, lanes, own).whole.sum())(ones)
 
     known, symbol = jax.lax.map(posterior, chunks).reshape(-1, states), chunks.symbol.ravel()
     usual = jax.ops.segment_sum(known, symbol, symbols) + 1e-6

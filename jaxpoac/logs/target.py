@@ -26,6 +26,8 @@ class Target(NamedTuple):
     observations: Any
     """What the policy is shown for each label."""
     actions: Space
+    reads_reals: bool = False
+    """Whether it can tell apart the observations of one symbol."""
 
 
 def aligned(log: Log, policy: Any, names: Names | None) -> tuple[Log, Target]:
@@ -40,17 +42,27 @@ def aligned(log: Log, policy: Any, names: Names | None) -> tuple[Log, Target]:
         raise InputError(
             f"A policy needs a `memory` and a `log_prob`, which this {type(policy).__name__} lacks."
         )
-    own = Box(np.shape(seen.numbers)[1:]) if seen.real else Discrete(seen.size), Discrete(count)
+    own = (
+        Box(np.asarray(seen.numbers).shape[1:]) if seen.real else Discrete(seen.size),
+        Discrete(count),
+    )
     observations, actions = spaces_of(policy) or own
     if (actions.count or np.inf) > MOST_LABELS:
         raise InputError(f"A log has up to {MOST_LABELS:,} discrete actions, unlike this policy.")
     names = names or getattr(policy, "names", None) or Names()
     taken = np.asarray(actions.index(_members(log, log.action, actions, names.actions)))
-    words = names.actions or tuple(map(str, range(actions.count)))
-    log = dataclasses.replace(
-        log, action=Column(log.action.title, taken[log.action.codes], words, None)
-    )
-    return log, Target(policy, _members(log, seen, observations, names.observations), actions)
+    members = _members(log, seen, observations, names.observations)
+    if seen.real and (observations.count or np.inf) <= MOST_LABELS:
+        # Many whole numbers were taken for real ones.
+        codes, every = np.asarray(observations.index(members)), np.arange(observations.count or 0)
+        seen, members = (
+            Column(seen.title, codes[seen.codes], None, every[:, None]),
+            observations.member(every),
+        )
+    words = names.actions or tuple(map(str, range(actions.count or 0)))
+    action = Column(log.action.title, taken[log.action.codes], words, None)
+    log = dataclasses.replace(log, observation=seen, action=action)
+    return log, Target(policy, members, actions, seen.real)
 
 
 def components(target: Target) -> list[Target]:
@@ -64,18 +76,18 @@ def _members(log: Log, column: Column, space: Space, words: tuple[str, ...] | No
     """A label is found among the policy's `words`, or else read as the numbers of a member."""
     blanks, structure = jax.tree.flatten(space.blank())
     width, numbers = sum(blank.size for blank in blanks), column.numbers
-    if words and column.names:
-        places = {word.casefold(): place for place, word in enumerate(words)}
-        places |= {word: place for place, word in enumerate(words)}
-        found = [places.get(name, places.get(name.casefold(), np.nan)) for name in column.names]
-        numbers = (
-            np.array(found)[:, None] if numbers is None or np.isfinite(found).any() else numbers
-        )
-    if numbers is not None and numbers.shape[1] != width:
+    labels = column.names or [str(label) for label in range(column.size * (not column.real))]
+    if labels and (words or numbers is None):
+        places = {word.casefold(): place for place, word in enumerate(words or ())}
+        places |= {word: place for place, word in enumerate(words or ())}
+        if not any(word.isdecimal() for word in places):
+            places |= {label: int(label[:18]) for label in labels if label.isdecimal()}
+        found = [places.get(label, places.get(label.casefold(), np.nan)) for label in labels]
+        numbers = np.array(found)[:, None].repeat(width, axis=1)
+    if (numbers := np.asarray(numbers)).shape[1] != width:
         raise InputError(
             f"Column {column.title!r} has {numbers.shape[1]} numbers a row, and the policy {width}."
         )
-    numbers = np.full((column.size, width), np.nan) if numbers is None else numbers
     pieces = np.split(np.nan_to_num(numbers), np.cumsum([blank.size for blank in blanks])[:-1], 1)
     known, leaves = np.isfinite(numbers).all(axis=1), []
     for piece, blank in zip(pieces, blanks, strict=True):
@@ -83,16 +95,16 @@ def _members(log: Log, column: Column, space: Space, words: tuple[str, ...] | No
             known &= (piece == (whole := piece.clip(-(2**30), 2**30).astype(np.int32))).all(axis=1)
             piece = whole
         leaves.append(piece.reshape(len(piece), *blank.shape))
-    members = space.cast(structure.unflatten(leaves))
+    members = space.cast(jax.tree.unflatten(structure, leaves))
     known &= np.asarray(space.contains(members))
     if len(unknown := np.flatnonzero(~known[column.codes])):
         row = unknown[log.rows[unknown].argmin()]
-        label = column.names[column.codes[row]] if column.names else numbers[column.codes[row]]
-        label = label if column.names else "+".join(f"{number:g}" for number in label)
-        hint = " It has no words for its numbers: give those of its model as `names`."
+        code = column.codes[row]
+        label = labels[code] if labels else "+".join(f"{number:g}" for number in numbers[code])
+        hint = " It has no words for its numbers: give its model's as `names`."
         hint = f" It has {', '.join(words[:16])}." if words else hint * (column.numbers is None)
         raise InputError(
-            f"Column {column.title!r}, row {log.rows[row]:,}: the policy has no {label!r}.{hint}"
+            f"Column {column.title!r}, row {log.rows[row]}: the policy has no {label!r}.{hint}"
         )
     return members
 

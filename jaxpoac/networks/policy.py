@@ -54,13 +54,13 @@ class NetworkPolicy:
 
     @jax.jit
     def log_prob(self, step: Int[ArrayLike, ""], carry: Reading, action: Any) -> Array:
-        """Of real actions a density, but at a bound. A `greedy` policy gives 0 or minus infinity."""
+        """Of real actions a density, but at a bound. If `greedy`, it is 0 or minus infinity."""
         batch, (outputs, legal, greedy) = carry.vector.shape[:-1], self._rows(carry)
         distribution = self.network.distribution
         action = _flat(distribution.space.cast(action), batch)
         likeliest = distribution.act(jax.random.key(0), outputs, legal, jnp.ones_like(greedy))
-        same = jax.tree.leaves(jax.tree.map(is_same, action, likeliest))
-        same = jnp.concatenate([rows.reshape(len(greedy), -1) for rows in same], 1).all(axis=1)
+        parts = jax.tree.leaves(jax.tree.map(is_same, action, likeliest))
+        same = jnp.concatenate([rows.reshape(len(greedy), -1) for rows in parts], 1).all(axis=1)
         logs = distribution.likelihood(outputs, legal, action).log_prob
         # A barred action has a finite logit, for the sake of the gradients.
         logs += log_certainty(distribution.space.contains(action) & (logs > BARRED / 2))

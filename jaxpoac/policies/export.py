@@ -36,7 +36,8 @@ def export_policy(
         >>> int(action)
         0
     """
-    if (spaces := spaces_of(policy) or (env and (env.observation_space, env.action_space))) is None:
+    given = None if env is None else (env.observation_space, env.action_space)
+    if (spaces := spaces_of(policy) or given) is None:
         raise InputError(
             "This policy does not say what it observes. Pass its environment as `env`."
         )

@@ -5,11 +5,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxpoac.core.products import MultiDiscrete, Product
 from jaxpoac.core.pytrees import pytree_dataclass, static
-from jaxpoac.core.spaces import Box, Space
+from jaxpoac.core.spaces import Box, Space, flattened
 from jaxpoac.policies.base import log_certainty, log_chosen
 
 _NO_BOUND = 1e30
@@ -48,7 +48,7 @@ class UniformPolicy:
         if self.observations.masked:
             probs = carry / carry.sum(axis=-1, keepdims=True, dtype=jnp.float32)
             return log_chosen(probs, self.actions.index(action))
-        return log_certainty(self.actions.contains(action)) - _log_size(self.actions)
+        return _log_density(self.actions, action)
 
 
 def is_unbounded(space: Space) -> bool:
@@ -59,13 +59,20 @@ def _bounded(space: Box) -> Bool[np.ndarray, "*shape"]:
     return np.maximum(*np.abs(space.bounds)) < np.float32(_NO_BOUND)
 
 
-def _log_size(space: Space) -> float:
+def _log_density(space: Space, action: Any) -> Array:
     if isinstance(space, Product):
-        return sum(map(_log_size, space.parts))
-    if isinstance(space, Box):
-        low, high = (bound[_bounded(space)] for bound in space.bounds)
-        return float(np.log((high - low)[high > low]).sum())
-    return float(np.log(getattr(space, "counts", space.count)).sum())
+        return jnp.stack([_log_density(*field) for field in space.fields(action)]).sum(axis=0)
+    if not isinstance(space, Box):
+        size = np.log(getattr(space, "counts", space.sizes)).sum()
+        return log_certainty(space.contains(action)) - float(size)
+    flat = flattened(space.cast(action), space.shape)
+    low, high = (np.array(end.ravel(), ndmin=flat.ndim) for end in _ends(space))
+    inside = ((flat >= low) & (flat <= high)).all(axis=-1)
+    return log_certainty(inside) - float(np.log((high - low)[high > low]).sum())
+
+
+def _ends(space: Box) -> list[Float[np.ndarray, "*shape"]]:
+    return [np.where(_bounded(space), bound, np.clip(0, *space.bounds)) for bound in space.bounds]
 
 
 def _draw(space: Space, key: PRNGKeyArray, count: int) -> Any:
@@ -79,6 +86,5 @@ def _draw(space: Space, key: PRNGKeyArray, count: int) -> Any:
         first, sizes = (np.reshape(row, (1, *space.shape)) for row in (space.starts, space.counts))
         return jax.random.randint(key, (count, *space.shape), first, first + sizes, jnp.int32)
     assert isinstance(space, Box)
-    bounded, zero = _bounded(space), np.clip(0, *space.bounds)
-    low, high = (np.where(bounded, bound, zero)[None] for bound in space.bounds)
+    low, high = (end[None] for end in _ends(space))
     return jax.random.uniform(key, (count, *space.shape), jnp.float32, low, high)

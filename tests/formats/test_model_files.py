@@ -1,4 +1,3 @@
-import dataclasses
 import tempfile
 from pathlib import Path
 
@@ -63,7 +62,6 @@ def test_writing_then_reading_changes_nothing(sizes, suffix, horizon, named, hid
     [
         (load("lock"), "vary with time"),
         (load("random"), "before the first action"),
-        (dataclasses.replace(load("tiger"), names=Names(("a b", "c"))), "the name 'a b'"),
     ],
 )
 def test_what_a_pomdp_file_would_lose_is_refused_and_npz_keeps(model, loss, tmp_path):

@@ -1,5 +1,6 @@
 """From whatever users call LOG to a log."""
 
+import contextlib
 import dataclasses
 import os
 import zipfile
@@ -35,39 +36,43 @@ def load_log(source: Any, *, columns: tables.Columns = None) -> Log:
         >>> jaxpoac.load_log(played).lengths.tolist()
         [4, 4, 4, 4, 4, 4, 4, 4]
     """
-    is_path = isinstance(source, str | os.PathLike)
-    if is_path and not os.fspath(source).lower().startswith(_MINARI) and _is_table(source):
-        with naming(source):
-            log = tables.table_log(tables.read_table(Path(source)), columns)
-    elif hasattr(source, "columns"):
+    name = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
+    if hasattr(source, "columns"):
         log = tables.frame_log(source, columns)
+    elif _is_table(name):
+        with naming(name):
+            log = tables.table_log(tables.read_table(Path(name)), columns)
     elif columns:
         raise InputError("`columns` has no effect, since this log is not a table.")
     elif isinstance(source, PlayedEpisodes):
         log = _played_log(*source[:5])
-    elif not is_path:
-        raise InputError(
-            f"A log comes from a path, a data frame or `play`, not a {type(source).__name__}."
-        )
+    elif name:
+        with naming(name):
+            log = (_minari_log if name.lower().startswith(_MINARI) else _saved_log)(name)
     else:
-        with naming(source):
-            name = os.fspath(source)
-            log = (
-                _minari_log(name[len(_MINARI) :])
-                if name.lower().startswith(_MINARI)
-                else _saved_log(name)
-            )
-    return dataclasses.replace(log, observation=with_first_as_zero(log.observation, log.starts))
+        raise InputError(f"A log is a path, a data frame or what `play` gives, not {source!r:.40}.")
+    seen = with_first_as_zero(log.observation, log.starts)
+    return _with_time_limit(dataclasses.replace(log, observation=seen))
+
+
+def _with_time_limit(log: Log) -> Log:
+    """Ends that crowd at the last step are a time limit's, and no chance that any step has."""
+    longest = log.lengths == log.horizon
+    usual = log.terminated[~longest].sum() / max(len(log.reward) - longest.sum(), 1) * longest.sum()
+    if log.terminated[longest].sum() <= max(usual + 4 * usual**0.5 + 1, longest.sum() / 2):
+        return log
+    note = f"The ends at the last step, {log.horizon:,}, count as a time limit."
+    return dataclasses.replace(log, terminated=log.terminated & ~longest, notes=(*log.notes, note))
 
 
 def is_log(text: str) -> bool:
     """Whether what stands in the place of ENV is a LOG."""
-    if text.lower().endswith(".npz") and zipfile.is_zipfile(text):
-        with zipfile.ZipFile(text) as archive:
+    if text.lower().endswith(".npz"):
+        with contextlib.suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(text) as archive:
             return {"rewards.npy", "lengths.npy"} <= set(archive.namelist())
-    return text.lower().startswith(_MINARI) or (
-        _is_table(text) and (os.path.exists(text) or "=" not in text)
-    )
+    # An environment's last option may name a table.
+    is_file = os.path.exists(text) or "=" not in text
+    return text.lower().startswith(_MINARI) or (_is_table(text) and is_file)
 
 
 def _is_table(path: Any) -> bool:
@@ -82,65 +87,51 @@ def _saved_log(path: str) -> Log:
     def leaves(field: str) -> list[np.ndarray]:
         """In the order of a tree, whose tuples go by number."""
         paths = (name.split("/") for name in arrays if name.partition("/")[0] == field)
-        order = sorted(
-            paths, key=lambda path: [own.zfill(9) if own.isdecimal() else own for own in path]
-        )
+        order = sorted(paths, key=lambda path: [own.zfill(9 * own.isdecimal()) for own in path])
         return [arrays["/".join(path)] for path in order]
 
-    fields = [leaves(field) for field in PlayedEpisodes._fields[:5]]
-    if not all(fields):
-        raise InputError(
-            f"This file lacks {PlayedEpisodes._fields[fields.index([])]!r}, so it holds no episodes."
-        )
-    return _played_log(*fields[:2], *(own[0] for own in fields[2:]))
+    fields = {field: leaves(field) for field in PlayedEpisodes._fields[:5]}
+    if absent := [field for field, found in fields.items() if not found]:
+        raise InputError(f"This file lacks {absent[0]!r}, so it holds no episodes.")
+    observations, actions, *rest = fields.values()
+    return _played_log(observations, actions, *(found[0] for found in rest))
 
 
 def _played_log(
     observations: Any, actions: Any, rewards: Any, lengths: Any, terminated: Any
 ) -> Log:
-    shape, lengths = np.shape(rewards), np.asarray(lengths)
-    leaves = [np.asarray(leaf) for leaf in jax.tree.leaves((observations, actions))]
-    fits = (
-        len(shape) == 2
-        and lengths.shape == np.shape(terminated) == shape[:1]
-        and lengths.dtype.kind in "iu"
-    )
-    fits = fits and all(
-        leaf.ndim > 1 and len(leaf) == shape[0] and leaf.shape[1] >= shape[1] for leaf in leaves
-    )
-    if not (fits and len(lengths) and lengths.min() >= 1 and lengths.max() <= shape[1]):
-        raise InputError("The episodes' arrays do not fit their `lengths`.")
-    live = np.arange(shape[1]) < lengths[:, None]
-    steps = jax.tree.map(
-        lambda leaf: np.asarray(leaf)[:, : shape[1]][live], (observations, actions, rewards)
-    )
-    return _flat_log(*steps, lengths, terminated)
+    lengths = np.asarray(lengths)
+    try:
+        episode, step = np.nonzero(np.arange(lengths.max()) < lengths[:, None])
+        given = observations, actions, rewards
+        steps = jax.tree.map(lambda leaf: np.asarray(leaf)[episode, step], given)
+    except (IndexError, TypeError, ValueError):
+        steps = None
+    if steps is None or lengths.min() < 1 or np.shape(terminated) != lengths.shape:
+        raise InputError("The episodes' arrays do not fit their lengths.")
+    return _flat_log(steps, lengths, terminated)
 
 
 def _minari_log(name: str) -> Log:
     """The dataset must be on this machine. Nothing is downloaded."""
+
+    def arrays(own: Any) -> tuple:
+        seen = jax.tree.map(lambda leaf: leaf[:-1], own.observations)
+        return seen, own.actions, own.rewards, own.terminations[-1:], np.array([len(own.rewards)])
+
     try:
-        dataset = require("minari", "minari").load_dataset(name, download=False)
-        episodes = [
-            (
-                jax.tree.map(lambda leaf: leaf[:-1], own.observations),
-                own.actions,
-                own.rewards,
-                own.terminations[-1:],
-                np.array([len(own.rewards)]),
-            )
-            for own in dataset.iterate_episodes()
-            if len(own.rewards)
-        ]
+        dataset = require("minari", "minari").load_dataset(name[len(_MINARI) :], download=False)
+        episodes = [arrays(own) for own in dataset.iterate_episodes() if len(own.rewards)]
     except (FileNotFoundError, ImportError, ValueError) as error:
         raise InputError(str(error)) from None
     if not episodes:
         raise InputError("This dataset has no episodes.")
     *steps, terminated, lengths = jax.tree.map(lambda *parts: np.concatenate(parts), *episodes)
-    return _flat_log(*steps, lengths, terminated)
+    return _flat_log(steps, lengths, terminated)
 
 
-def _flat_log(observations: Any, actions: Any, rewards: Any, lengths: Any, terminated: Any) -> Log:
+def _flat_log(steps: Any, lengths: Any, terminated: Any) -> Log:
+    observations, actions, rewards = steps
     rows = np.arange(1, len(rewards) + 1)
 
     def column(role: str, tree: Any) -> Any:
@@ -149,9 +140,6 @@ def _flat_log(observations: Any, actions: Any, rewards: Any, lengths: Any, termi
         flat = [leaf.reshape(len(rows), -1) for leaf in jax.tree.leaves(tree)]
         return numbered(role, np.concatenate(flat, axis=1), rows, role)
 
-    steps = (
-        column("observation", observations),
-        column("action", actions),
-        finite_array("rewards", rewards),
-    )
-    return Log(*steps, None, rows, np.asarray(lengths, int), np.asarray(terminated, bool))
+    seen, taken = column("observation", observations), column("action", actions)
+    episodes = np.asarray(lengths, int), np.asarray(terminated, bool)
+    return Log(seen, taken, finite_array("rewards", rewards), None, rows, *episodes)

@@ -6,18 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from jaxpoac.core.errors import InputError, check_fits, choice
 from jaxpoac.core.extras import require
-from jaxpoac.formats.logs.labels import as_column, refusal
+from jaxpoac.formats.logs.labels import as_column, refusal, words
 from jaxpoac.logs.log import Column, Log
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
-_REQUIRED, _OPTIONAL = (
-    ("episode", "observation", "action", "reward"),
-    ("step", "probability", "terminated"),
-)
+_REQUIRED = "episode", "observation", "action", "reward"
+_ROLES = *_REQUIRED, "step", "probability", "terminated"
 _FLAGS = dict.fromkeys(("0", "false", "no"), False) | dict.fromkeys(("1", "true", "yes"), True)
 _MEMORY_PER_BYTE = 20
 
@@ -66,28 +64,15 @@ def _numbered(frame: Any) -> Any:
 
 
 def table_log(frame: Any, columns: Columns) -> Log:
-    parts = _chosen(frame, columns)
-    cells = {id(part): _stripped(part) for own in parts.values() for part in own}
-    empty = {
-        key: (own.isna() | (own.dtype == "str" and own == "")).to_numpy()
-        for key, own in cells.items()
-    }
-    kept = ~np.all([*empty.values()], axis=0)
-    if not kept.any():
-        raise InputError("The table has no rows.")
-    for key, own in cells.items():
-        if (empty[key] & kept).any():
-            raise refusal(own.name, own.index[empty[key] & kept][0], "the cell is empty")
-    parts = {role: [cells[id(part)][kept] for part in own] for role, own in parts.items()}
-    rows = frame.index.to_numpy()[kept]
-
-    episode = as_column(parts["episode"], rows, "episode").codes if parts["episode"] else rows
+    parts = _filled(_chosen(frame, _roles(columns)))
+    rows = parts["reward"][0].index.to_numpy()
+    episode = _episodes(parts["episode"], rows) if parts["episode"] else rows
     step = _ordinals(parts["step"][0]) if parts["step"] else rows
     order = np.lexsort((step, episode))
     episode, step, rows = episode[order], step[order], rows[order]
     goes_on = np.append(episode[1:] == episode[:-1], False)
     if len(twice := np.flatnonzero(goes_on[:-1] & (step[1:] == step[:-1]))):
-        cause = f"its episode has this step already, in row {rows[twice[0]]:,}"
+        cause = f"this step is repeated, since its episode has it in row {rows[twice[0]]}"
         raise refusal(parts["step"][0].name, rows[twice[0] + 1], cause)
     parts = {role: [part.iloc[order] for part in own] for role, own in parts.items()}
     lengths, notes = np.diff(np.flatnonzero(~goes_on), prepend=-1), []
@@ -96,11 +81,7 @@ def table_log(frame: Any, columns: Columns) -> Log:
     if probability is not None:
         _check(parts["probability"][0], (probability > 0) & (probability <= 1), "is not in (0, 1]")
     if parts["terminated"]:
-        flags = parts["terminated"][0].astype(str).str.lower().str.removesuffix(".0").map(_FLAGS)
-        _check(parts["terminated"][0], flags.notna().to_numpy(), "is neither true nor false")
-        ended = flags.to_numpy(bool)
-        _check(parts["terminated"][0], ~(ended & goes_on), "ends an episode that has later steps")
-        terminated = ended[~goes_on]
+        terminated = _ends(parts["terminated"][0], goes_on)
     elif (terminated := lengths < lengths.max()).any():
         notes.append(
             f"{terminated.sum():,} episodes are shorter than the longest, and count as ended. If "
@@ -112,43 +93,66 @@ def table_log(frame: Any, columns: Columns) -> Log:
     return Log(seen, taken, reward, probability, rows, lengths, terminated, tuple(notes))
 
 
-def _chosen(frame: Any, columns: Columns) -> dict[str, list[Any]]:
-    """The columns of each role, found whatever their letter case."""
+def _roles(columns: Columns) -> dict[str, Any]:
     if isinstance(columns, str):
         pairs = [pair.partition("=") for pair in columns.split(",") if pair.strip()]
         if not all(equals for _, equals, _ in pairs):
             raise InputError(f"`columns` must be like episode=id,action=choice, not {columns!r}.")
         columns = {role: title for role, _, title in pairs}
-    given = {
-        choice("role in `columns`", role, _REQUIRED + _OPTIONAL): own
-        for role, own in (columns or {}).items()
-    }
+    return {choice("role in `columns`", role, _ROLES): own for role, own in (columns or {}).items()}
+
+
+def _chosen(frame: Any, given: dict[str, Any]) -> dict[str, list[Any]]:
+    """The columns of each role, found whatever their letter case."""
     titles = [str(title).strip() for title in frame.columns]
-    folded, found = [title.casefold() for title in titles], {}
-    for role in _REQUIRED + _OPTIONAL:
-        asked = given.get(role, role if role in _REQUIRED or role in folded else None)
+    folded = [title.casefold() for title in titles]
+
+    def column(role: str, title: str) -> Any:
+        places = [at for at, own in enumerate(titles) if own == title]
+        places = places or [at for at, own in enumerate(folded) if own == title.casefold()]
+        if len(places) != 1:
+            raise InputError(
+                f"{'Several columns are' if places else 'No column is'} called {title!r}. The "
+                f"header, which may have no title above it, has {', '.join(map(repr, titles[:24]))}"
+                f". In `columns`, give {role}=NAME{f', or {role}=none' * (role in _ROLES[:2])}."
+            )
+        return frame.iloc[:, places[0]].rename(titles[places[0]])
+
+    def columns(role: str) -> list[Any]:
+        asked = given.get(role, role if role in (*_REQUIRED, *folded) else None)
         if isinstance(asked, str) and asked.strip().casefold() not in folded:
             asked = None if asked.strip().lower() == "none" else asked.split("+")
         wanted = [] if asked is None else asked if isinstance(asked, list | tuple) else [asked]
-        if (len(wanted) > 1 and role not in _REQUIRED[:3]) or (
-            not wanted and role in _REQUIRED[2:]
-        ):
+        if (len(wanted) > 1 and role not in _ROLES[:3]) or (not wanted and role in _ROLES[2:4]):
             raise InputError(f"`columns` must give the {role} one column.")
-        found[role] = []
-        for title in (str(own).strip() for own in wanted):
-            places = [place for place, own in enumerate(titles) if own == title]
-            places = places or [
-                place for place, own in enumerate(folded) if own == title.casefold()
-            ]
-            if len(places) != 1:
-                none = f", or {role}=none" * (role in _REQUIRED[:2])
-                raise InputError(
-                    f"{'Several columns are' if places else 'No column is'} called {title!r}. The "
-                    f"header, in the first row, has {', '.join(map(repr, titles[:24]))}. In "
-                    f"`columns`, give {role}=NAME{none}."
-                )
-            found[role].append(frame.iloc[:, places[0]].rename(titles[places[0]]))
-    return found
+        return [column(role, str(title).strip()) for title in wanted]
+
+    return {role: columns(role) for role in _ROLES}
+
+
+def _filled(parts: dict[str, list[Any]]) -> dict[str, list[Any]]:
+    """Without spaces around the cells, and without empty rows. Any other empty cell is refused."""
+    parts = {role: [*map(_stripped, own)] for role, own in parts.items()}
+    cells = [part for own in parts.values() for part in own]
+    empty = np.array([own.isna() | (own.dtype == "str" and own == "") for own in cells], bool)
+    if not (kept := ~empty.all(axis=0)).any():
+        raise InputError("The table has no rows.")
+    if len(gaps := np.argwhere((empty & kept).T)):
+        raise refusal(cells[gaps[0, 1]].name, cells[0].index[gaps[0, 0]], "the cell is empty")
+    return {role: [part[kept] for part in own] for role, own in parts.items()}
+
+
+def _episodes(parts: list[Any], rows: Int[np.ndarray, " T"]) -> Int[np.ndarray, " T"]:
+    """Shorter names go first, so that numbers keep their order."""
+    codes, names = words(parts, rows)
+    return np.argsort(np.argsort(names.str.len(), kind="stable"))[codes]
+
+
+def _ends(cells: Any, goes_on: Bool[np.ndarray, " T"]) -> Bool[np.ndarray, " N"]:
+    flags = cells.astype("str").str.lower().str.removesuffix(".0").map(_FLAGS)
+    _check(cells, flags.notna().to_numpy(), "is neither true nor false")
+    _check(cells, ~(flags.to_numpy(bool) & goes_on), "ends an episode that has later steps")
+    return flags.to_numpy(bool)[~goes_on]
 
 
 def _stripped(cells: Any) -> Any:

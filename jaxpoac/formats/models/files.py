@@ -51,9 +51,9 @@ def read_candidates(folder: Path, horizon: int | None) -> dict[Path, Any]:
         if not (paths := sorted(filter(is_model_path, visible))):
             raise InputError("This folder holds no model file.")
     models = {path: read_model(path) for path in paths}
-    for path in paths if horizon else ():
+    for path, model in models.items():
         with naming(path):
-            models[path] = family_of(models[path]).with_horizon(horizon)
+            models[path] = model if horizon is None else family_of(model).with_horizon(horizon)
     return models
 
 

@@ -29,7 +29,7 @@ def pomdp_lines(tables: Dynamics) -> Iterator[str]:
     labels = {}
     for field, names in named.items():
         count = getattr(model, field)
-        labels[field] = [stand_ins.get(name, name) for name in names or map(str, range(count))]
+        labels[field] = [stand_ins.get(name, name) for name in names] or [*map(str, range(count))]
         yield f"{field}: {' '.join(labels[field]) if names else count}"
     states, actions, chances = labels["states"], labels["actions"], map(_number, model.start)
     # In an MDP file, pomdp-solve takes one state.

@@ -3,12 +3,14 @@
 import dataclasses
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxpoac.core.checks import check_distributions, check_shape, finite_array
 from jaxpoac.core.env import Env
 from jaxpoac.core.errors import InputError, unknown_name
 from jaxpoac.core.products import with_origins
+from jaxpoac.core.spaces import Box, Discrete
 from jaxpoac.exact.families import family_of
 from jaxpoac.formats import archives
 from jaxpoac.formats.archives import Arrays
@@ -16,7 +18,7 @@ from jaxpoac.formats.files import PathLike, naming
 from jaxpoac.formats.policies.beliefs import belief_arrays, belief_from_arrays
 from jaxpoac.formats.policies.gains import linear_policy_arrays, linear_policy_from_arrays
 from jaxpoac.formats.policies.graphs import graph_arrays, graph_from_arrays, holds_graph, read_graph
-from jaxpoac.formats.policies.orders import in_order
+from jaxpoac.formats.policies.orders import in_order, with_unseen
 from jaxpoac.formats.policies.translated import pop_spaces, space_arrays
 from jaxpoac.formats.policies.vectors import (
     holds_vectors,
@@ -49,6 +51,7 @@ def save_policy(
     *,
     overwrite: bool = False,
     names: Names | None = None,
+    from_log: bool = False,
 ) -> None:
     """Write one policy. `names` are the model's, kept for whoever reads the file.
 
@@ -57,6 +60,7 @@ def save_policy(
         path: Ends in `.npz` or, for a policy that acts on a belief, `.alpha` or `.policy`.
         overwrite: Whether to replace a file that exists.
         names: The model's.
+        from_log: Whether a graph or belief policy may play where there are more observations.
 
     Examples:
         >>> tiger = jaxpoac.load("tiger", horizon=4)
@@ -105,6 +109,7 @@ def save_policy(
         kind = "mixture" if kind == "table" else f"{kind}-mixture"
     if kind not in _KINDS:
         raise InputError(f"A mixture of {type(single).__name__} cannot be saved.")
+    spaces["from_log"] = (from_log and kind in ("graph", "belief")) or None
     archives.write_arrays(path, {"kind": kind, **arrays, **spaces, **cells}, overwrite=overwrite)
 
 
@@ -154,8 +159,11 @@ def load_policy(
             raise InputError(f"This file holds a {kind} policy, which brings its own memory.")
         batch = "N " if kind.endswith("mixture") else ""
         policy: Policy
+        from_log = arrays.pop("from_log", None) is not None
         if arrays.keys() >= set(_CELLS):
             return _quantised(arrays, env, kind)
+        if from_log and env is not None and isinstance(env.observations, int):
+            arrays = with_unseen(arrays, env.observations, family_of(env).names.observations)
         spaces, names = pop_spaces(arrays, env), archives.stored_names(arrays)
         # Stored spaces have been checked against the environment's already.
         env = None if spaces else env
@@ -190,17 +198,22 @@ def _named(policy: Any, names: Names) -> Any:
 
 
 def _quantised(arrays: Arrays, env: Env | None, kind: str) -> QuantisedPolicy:
-    projection, centres = (np.float32(finite_array(key, arrays.pop(key))) for key in _CELLS)
+    projection, centres = (finite_array(key, arrays.pop(key)).astype(np.float32) for key in _CELLS)
     inner: Any = (belief_from_arrays if kind == "belief" else graph_from_arrays)(arrays, None)
     sizes = check_shape("projection", projection, {"O": inner.memory.observations}, "D P")
     check_shape("centres", centres, sizes, "O P")
-    own, names = ((sizes["D"],), inner.memory.actions), archives.stored_names(arrays)
-    if env is not None and own != (wanted := (env.observations, env.actions)):
-        raise InputError(
-            f"The policy's observations and actions have sizes {own}, but the environment's have "
-            f"{wanted}."
-        )
-    return _named(QuantisedPolicy(inner, projection, centres), names)
+    space, names = Box((sizes["D"],)), archives.stored_names(arrays)
+    if env is not None:
+        space = env.observation_space  # type: ignore[assignment]
+        numbers = sum(leaf.size for leaf in jax.tree.leaves(space.blank()))
+        own = sizes["D"], inner.memory.actions
+        if space.masked or isinstance(space, Discrete) or own != (numbers, env.actions):
+            raise InputError(
+                f"The policy takes {own[0]} real numbers and has {own[1]} actions, with no mask. "
+                f"The environment's sizes are {env.observations} and {env.actions}."
+            )
+        inner, names = in_order(inner, names, Names(actions=family_of(env).names.actions))
+    return _named(QuantisedPolicy(inner, projection, centres, space), names)
 
 
 def _table(arrays: Arrays, env: Env | None, batch: str, kind: str) -> Policy:

@@ -86,7 +86,8 @@ def save_run(
         # The room is taken first, so that a full disk stops this before the policy is replaced.
         file.write(f"{strict_json(whole | {CHECKSUM: '0' * 64})}\n".encode())
         file.seek(0)
-        save_policy(policy, path := Path(folder, POLICY_FILE), overwrite=overwrite, names=names)
+        path = Path(folder, POLICY_FILE)
+        save_policy(policy, path, overwrite=overwrite, names=names, from_log="log" in record)
         # The checkpoint goes next, so both files must be on the disk.
         with path.open("r+b") as written:
             os.fsync(written)

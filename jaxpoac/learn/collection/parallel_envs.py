@@ -65,7 +65,7 @@ class Rollout(NamedTuple):
 
     def first(self, count: int) -> "Rollout":
         """The steps of so many environments, without the policy."""
-        rows = take({"start": self.start, "probe": self.probe}, slice(count))
+        rows: Any = take({"start": self.start, "probe": self.probe}, slice(count))
         steps = self._replace(start=None, probe=None, policy=None)  # type: ignore[arg-type]
         return take(steps, (slice(None), slice(count)))._replace(**rows)
 
@@ -125,7 +125,7 @@ class ParallelRequest:
     def first(self, count: int) -> "ParallelRequest":
         """The work of so many environments."""
         rows = {name: getattr(self, name) for name in ("cursor", "ended", "length", "probe")}
-        steps = {"cuts": self.cuts[:, :count], "staggers": self.staggers[:, :count]}
+        steps: Any = {"cuts": self.cuts[:, :count], "staggers": self.staggers[:, :count]}
         head, greedy = self.policy.head[:count], self.policy.greedy[:count]
         policy = dataclasses.replace(self.policy, head=head, greedy=greedy)
         return dataclasses.replace(self, policy=policy, **take(rows, slice(count)), **steps)
@@ -235,8 +235,8 @@ class ParallelEnvs:
                 cursor, action, stop = request.act(step, cursor, *seen)
                 return cursor, *simulators.stepped(step, states, action, stop)
 
-            first = select(request.restart, simulators.first, now)
-            return first[1], *_scanned(request, move, *first, devices)
+            states, first = select(request.restart, simulators.first, now)
+            return first, *_scanned(request, move, states, first, devices)
 
         def learning() -> tuple:
             simulators = JaxSimulators.pooled(env, request, state.simulators, self.devices)
@@ -247,7 +247,7 @@ class ParallelEnvs:
             """Only the environments that count are played. The rest copy the last of them."""
             few, now = request.first(self.measured), take(state.simulators, slice(self.measured))
             *ends, rows = played(few, JaxSimulators.independent(env, few, now), now, Devices())
-            copied = np.arange(self.count, dtype=np.int32).clip(max=self.measured - 1)
+            copied = jnp.arange(self.count, dtype=jnp.int32).clip(max=self.measured - 1)
             ends, rows = take(ends, copied), take(rows, (slice(None), copied))
             return *self.devices.divided(ends), self.devices.divided(rows, axis=1)
 
