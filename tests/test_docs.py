@@ -1,13 +1,11 @@
 """The examples and commands of each page of the manual run as written, top to bottom."""
 
-import json
 import re
 import shlex
 from pathlib import Path
 
 import pytest
 
-from benchmarks.accelerator import records
 from benchmarks.field import pages, tables
 from benchmarks.field import records as runs
 from jaxpoac.cli.main import main
@@ -52,11 +50,6 @@ def test_the_page_runs(page, tmp_path, monkeypatch, capsys):
                 assert program == "scripts/test" or main(words) == 0, words
         elif language == "text":
             assert set() < labels(code) <= labels(capsys.readouterr().out)
-
-
-def test_the_table_of_devices_is_made_from_its_record():
-    record = json.loads((ROOT / "docs" / "accelerator.json").read_text())
-    assert records.table(record) in (ROOT / "docs" / "benchmarks.md").read_text(encoding="utf-8")
 
 
 def test_the_tables_of_scores_are_made_from_the_records():

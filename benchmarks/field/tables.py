@@ -21,14 +21,14 @@ _WITHOUT_MEMORY = {
     "no-counts": ("CountRecallMedium",),
 }
 _WITHOUT_EXPLORATION = {
-    "Nothing": "defaults",
-    "The bonus": "no-bonus-for-steps",
-    "Self-imitation": "no-imitation",
-    "The replay": "no-replay",
-    "The curious head's claim by progress": "fixed-shares",
-    "Probes": "no-probes",
-    "The optimistic head": "no-optimist",
-    "The model of rare rewards": "no-rare-model",
+    "no-bonus-for-steps": ("noisy-lock", "mountain-car"),
+    "no-imitation": ("deep-sea-20", "key-to-door"),
+    "no-replay": ("deep-sea-30", "key-to-door"),
+    "fixed-shares": ("hadamard-lock-25", "mountain-car"),
+    "no-probes": ("key-to-door", "active-100"),
+    "no-optimist": ("heavy-noise", "hadamard-lock-25"),
+    "no-forgiveness": ("rocksample", "tiger"),
+    "no-rare-model": ("0.1%-penalty", "0.2%-prize"),
 }
 _RIVALS = {
     "`linear`": "provable",
@@ -140,16 +140,16 @@ def tables(scores: Scores) -> dict[str, Table]:
 
     vectors, alone = ["rich-lock", "hse"], {"Actor-critic": "defaults"}
     field = [task for task in SUITES["field"] if task not in (*vectors, "whole-cartpole")]
-    without = [
-        [f"`{variant}`", task, scores.cell(task), scores.cell(task, variant)]
-        for variant, tasks in _WITHOUT_MEMORY.items()
-        for task in tasks
-    ]
+
+    def without(parts: dict[str, tuple[str, ...]]) -> Table:
+        pairs = ((variant, task) for variant, tasks in parts.items() for task in tasks)
+        rows = ([f"`{own}`", f"`{t}`", scores.cell(t), scores.cell(t, own)] for own, t in pairs)
+        return [["Variant", "Task", "Defaults", "Without the part"], *rows]
+
     skills = [
         [f"`{name}`", skill, scores.cell(name), scores.cell(name, "ppo")]
         for name, (skill, _) in SKILLS.items()
     ]
-    ablated = ["noisy-lock", "passive-t-maze", "heavy-noise", "0.1%-penalty"]
     changes = [[f"`{name}`", *(scores.cell(f"{t}+{name}") for t in INVARIANT)] for name in CHANGES]
     bests = [f"{10 * max(bet.mean.gain, 1):g}" for bet in BETS.values()]
     return {
@@ -164,9 +164,9 @@ def tables(scores: Scores) -> dict[str, Table]:
         "gaps": suite("gaps", alone),
         "popgym-means": _popgym_means(scores),
         "popgym-games": _popgym_games(scores),
-        "popgym-parts": [["Variant", "Task", "Defaults", "Without the part"], *without],
+        "popgym-parts": without(_WITHOUT_MEMORY),
         "exploration": suite("exploration", _BOTH),
-        "exploration-parts": scores.by_variant(ablated, _WITHOUT_EXPLORATION, "Without"),
+        "exploration-parts": without(_WITHOUT_EXPLORATION),
         "invariance": [["Change", *(f"`{t}`, {_steps(t)}" for t in INVARIANT)], *changes],
         "rewards": _beside(suite("rewards", alone), "Best", bests),
         "vectors": scores.by_task(vectors, alone | {"`provable`": "provable"}),

@@ -66,8 +66,8 @@ def fitted(
             tables, scores = jax.device_get(em.trained(_TURNS, stacked, training, testing, key))
             fits += [Fit(take(tables, at), own, *scores[at]) for at, own in enumerate(priors)]
             close = [fit for fit in fits if not _leads(_likeliest(fits).whole, fit.whole)]
-            # More states are tried until some of those tried were not needed.
-            if (least := min(fit.states for fit in close)) < rung[-1]:
+            # One spare state is no proof that none is missing, since EM may stop short of it.
+            if (least := min(fit.states for fit in close)) + 2 <= rung[-1]:
                 break
         return _likeliest([fit for fit in close if fit.states == least or not frugal])
 
