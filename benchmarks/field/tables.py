@@ -23,7 +23,7 @@ _WITHOUT_MEMORY = {
 _WITHOUT_EXPLORATION = {
     "no-bonus-for-steps": ("noisy-lock", "mountain-car"),
     "no-imitation": ("deep-sea-20", "key-to-door"),
-    "no-replay": ("deep-sea-30", "key-to-door"),
+    "no-replay": ("deep-sea-20", "key-to-door"),
     "fixed-shares": ("hadamard-lock-25", "mountain-car"),
     "no-probes": ("key-to-door", "active-100"),
     "no-optimist": ("heavy-noise", "hadamard-lock-25"),
@@ -169,6 +169,4 @@ def tables(scores: Scores) -> dict[str, Table]:
         "exploration-parts": without(_WITHOUT_EXPLORATION),
         "invariance": [["Change", *(f"`{t}`, {_steps(t)}" for t in INVARIANT)], *changes],
         "rewards": _beside(suite("rewards", alone), "Best", bests),
-        "vectors": scores.by_task(vectors, alone | {"`provable`": "provable"}),
-        "jax-suites": suite("jax-suites", _BOTH),
     }

@@ -32,7 +32,7 @@ def modelled_value(
 ) -> Influenced:
     steps, log, rows = model.steps, model.steps.log, np.asarray(model.lanes.row)
     value, (slopes, by_mean), variance = valued(model, target, discount ** np.arange(horizon), key)
-    slopes = slopes._replace(logger=np.zeros_like(model.tables.logger))
+    slopes = slopes._replace(logger=jnp.zeros_like(model.tables.logger))
     scale = max(float(np.abs(own).max()) for own in slopes) or 1.0
     slopes = jax.tree.map(lambda own: own / scale, slopes)
     pulls, beliefs, unexplained = _pulls(_TURNS, model.tables, model.prior, model.lanes, slopes)

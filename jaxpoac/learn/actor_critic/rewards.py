@@ -183,7 +183,7 @@ def _bounds(state: RewardState, heads: Heads, constants: Constants) -> Float[Arr
     octave: Int[Array, " K"] = reached.sum(axis=1, dtype=jnp.int32) + LOWEST_OCTAVE
     bound = (length + constants.several) * jnp.ldexp(jnp.float32(1), octave).clip(_TINY)
     # A lull is no evidence that rewards are smaller, and a tiny bound would leave only their signs.
-    return jnp.where(reached[:, 0], bound, state.bound.clip(_TINY))
+    return jnp.where(reached[:, 0], bound, jnp.maximum(bound, state.bound))
 
 
 def _with_returns(

@@ -64,7 +64,9 @@ def test_half_of_the_greedy_environments_probe_and_mostly_early():
     steps = np.array(probed_steps(jax.random.key(0), head, heads_at(0.0)))
     assert (steps[:4000] >= 0).sum() == (steps >= 0).sum() == 2000
     np.testing.assert_allclose([(steps >= n).sum() / 2000 for n in (1, 9)], [0.5, 0.1], atol=0.03)
-    assert (probed_steps(jax.random.key(0), head, heads_at(1.0)) < 0).all()
+    assert (probed_steps(jax.random.key(0), head, heads_at(1.0)) >= 0).sum() == (
+        head == 0
+    ).sum() // 2
 
 
 def test_the_constants_are_few_and_reach_the_learner_and_can_be_traced():

@@ -22,7 +22,8 @@ def test_muons_step_is_optaxs(shape, rank):
         theirs = optax.contrib.scale_by_muon(
             ns_steps=3, beta=0.9, nesterov=False, weight_dimension_numbers=axes
         )
-        return [own.update(gradient, own.init(gradient), gradient)[0] for own in (ours, theirs)]
+        pairs = (ours, gradient | {"bias": kernel[0]}), (theirs, gradient)
+        return [own.update(given, own.init(given), given)[0] for own, given in pairs]
 
     found, wanted = (own["trunk"] for own in steps(gradient))
     np.testing.assert_allclose(found, -0.2 * max(shape) ** 0.5 * wanted, atol=2e-4)

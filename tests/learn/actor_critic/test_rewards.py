@@ -71,6 +71,14 @@ def test_no_single_reward_sets_the_unit(seed, huge):
     assert (units < 8 * usual).all() and np.sign(huge) * found[3, 5, 0, 0] > 3
 
 
+def test_rewards_keep_their_sizes_through_a_lull():
+    _, actions, cues = played(0, 60)
+    rewards = np.zeros(actions.shape)
+    rewards[:4, 3, ::5], rewards[-1, 1:3, 0] = 4, (-1, 4)
+    cost, prize = treated(rewards, actions, cues)[0][-1, 1:3, 0, 0]
+    assert prize / cost == pytest.approx(-4, rel=0.05)
+
+
 @pytest.mark.parametrize("noise", [0, 1e-4])
 def test_a_first_prize_stands_out_from_nothing_and_from_noise(noise):
     rng, actions, cues = played(0)
