@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxpoac.core.compiling import QuickProgram
 from jaxpoac.core.pytrees import select, take
-from jaxpoac.logs.hidden import Lanes, Tables, expected_counts, filtered, normalised, over_chunks
+from jaxpoac.logs.hidden import Lanes, Laws, expected_counts, filtered, normalised, over_chunks
 
 _STILL = 0.02
 """A gain in the whole log-likelihood that no answer would show."""
@@ -19,16 +19,16 @@ _STILL = 0.02
 
 @QuickProgram
 def trained(
-    turns: int, priors: Tables, training: Lanes, testing: Lanes, key: PRNGKeyArray
-) -> tuple[Tables, Float[Array, "starts 2 lanes"]]:
+    turns: int, priors: Laws, training: Lanes, testing: Lanes, key: PRNGKeyArray
+) -> tuple[Laws, Float[Array, "starts 2 lanes"]]:
     """Stepwise EM (Cappé and Moulines, 2009), a chunk at each turn, from a start for each prior.
 
     Also the log chance of each lane of `testing`, and that of its actions.
     """
     chunks = len(training.row)
 
-    def one(prior: Tables, key: PRNGKeyArray) -> tuple[Tables, Array]:
-        def turn(counts: Tables, index: Int[Array, ""]) -> tuple[Tables, None]:
+    def one(prior: Laws, key: PRNGKeyArray) -> tuple[Laws, Array]:
+        def turn(counts: Laws, index: Int[Array, ""]) -> tuple[Laws, None]:
             tables = normalised(optax.tree.add(counts, prior))
             fresh = expected_counts(tables, take(training, index % chunks))[0]
             # The last turns are averaged, which takes their noise away.
@@ -47,8 +47,8 @@ def trained(
 
 
 class _Ascent(NamedTuple):
-    tables: Tables
-    earlier: Tables
+    tables: Laws
+    earlier: Laws
     run: Any = 0.0
     """The passes since the likelihood last fell."""
     best: Any = -jnp.inf
@@ -57,7 +57,7 @@ class _Ascent(NamedTuple):
 
 
 @QuickProgram
-def polished(passes: int, tables: Tables, prior: Tables, chunks: Lanes) -> Tables:
+def polished(passes: int, tables: Laws, prior: Laws, chunks: Lanes) -> Laws:
     """Plain EM on every episode, with Nesterov's momentum, until the likelihood stands still."""
 
     def again(now: _Ascent) -> _Ascent:

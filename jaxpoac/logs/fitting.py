@@ -9,7 +9,7 @@ from jaxtyping import Float, PRNGKeyArray
 from jaxpoac.core.errors import check_count, check_fits
 from jaxpoac.core.pytrees import take
 from jaxpoac.logs import em, hidden
-from jaxpoac.logs.hidden import Lanes, Outcomes, Tables, normalised
+from jaxpoac.logs.hidden import Lanes, Laws, Payouts, normalised
 from jaxpoac.logs.logger import Logger
 from jaxpoac.logs.symbols import Coded
 
@@ -20,9 +20,9 @@ _PRIOR = 0.1
 """The rows that each law is taken to have seen, spread evenly."""
 
 
-class Fit(NamedTuple):
-    tables: Tables
-    prior: Tables
+class Attempt(NamedTuple):
+    tables: Laws
+    prior: Laws
     whole: Float[np.ndarray, " lanes"]
     acted: Float[np.ndarray, " lanes"]
     """The log-likelihood of each held-out lane, and that of its actions."""
@@ -36,9 +36,9 @@ class Fit(NamedTuple):
 class Fitted(NamedTuple):
     steps: Coded
     lanes: Lanes
-    outcomes: Outcomes
-    tables: Tables
-    prior: Tables
+    outcomes: Payouts
+    tables: Laws
+    prior: Laws
     states: int
     held_out: float
     """The log-likelihood of a held-out step's observation and reward."""
@@ -58,13 +58,13 @@ def fitted(
     training = take(lanes, slice(max(len(lanes.row) - held, 1)))
     testing = take(lanes, slice(-held, None))
 
-    def best(saw_state: bool, frugal: bool) -> Fit:
-        fits: list[Fit] = []
+    def best(saw_state: bool, frugal: bool) -> Attempt:
+        fits: list[Attempt] = []
         for rung in ladder:
             priors = [_prior(steps, outcomes, saw_state, rung[-1], own) for own in rung]
             stacked = jax.tree.map(lambda *own: np.stack(own), *priors)
             tables, scores = jax.device_get(em.trained(_TURNS, stacked, training, testing, key))
-            fits += [Fit(take(tables, at), own, *scores[at]) for at, own in enumerate(priors)]
+            fits += [Attempt(take(tables, at), own, *scores[at]) for at, own in enumerate(priors)]
             close = [fit for fit in fits if not _leads(_likeliest(fits).whole, fit.whole)]
             # One spare state is no proof that none is missing, since EM may stop short of it.
             if (least := min(fit.states for fit in close)) + 2 <= rung[-1]:
@@ -84,7 +84,7 @@ def fitted(
     return Fitted(steps, lanes, outcomes, tables, fit.prior, fit.states, float(score))
 
 
-def _likeliest(fits: list[Fit]) -> Fit:
+def _likeliest(fits: list[Attempt]) -> Attempt:
     return max(fits, key=lambda fit: fit.whole.sum())
 
 
@@ -93,7 +93,7 @@ def _leads(first: Float[np.ndarray, " lanes"], second: Float[np.ndarray, " lanes
     return bool((first - second).mean() > 2 * (first - second).std() / np.sqrt(len(first)) + 1e-3)
 
 
-def _prior(steps: Coded, outcomes: Outcomes, saw_state: bool, padded: int, states: int) -> Tables:
+def _prior(steps: Coded, outcomes: Payouts, saw_state: bool, padded: int, states: int) -> Laws:
     """It is zero for what cannot happen, such as a move to a state that is only padding."""
     (actions, count), symbols = outcomes.possible.shape, steps.symbols
     size = padded * (actions * count * padded + (actions + 1) * symbols)
@@ -107,4 +107,4 @@ def _prior(steps: Coded, outcomes: Outcomes, saw_state: bool, padded: int, state
         moves.repeat(padded, axis=1),
         np.ones((actions, padded, 1 if outcomes.joint else outcomes.means.shape[1])),
     )
-    return jax.tree.map(lambda law: np.float32(_PRIOR * law), normalised(Tables(*laws)))
+    return jax.tree.map(lambda law: np.float32(_PRIOR * law), normalised(Laws(*laws)))

@@ -17,7 +17,7 @@ _MOST_OUTCOMES = 8
 _GOES_ON, _BEGINS, _RESUMES = 0, 1, 2
 
 
-class Tables(NamedTuple):
+class Laws(NamedTuple):
     """Each is a law along its last axis. An axis of length 1 is one that nothing depends on."""
 
     start: Float[Array, "2 S"]
@@ -26,11 +26,11 @@ class Tables(NamedTuple):
     """At the first step, and after each action."""
     logger: Float[Array, "#O S #A"]
     moves: Float[Array, "A S C*S"]
-    """Of an *outcome* and the next state, which it may so reveal. See `Outcomes`."""
+    """Of an *outcome* and the next state, which it may so reveal. See `Payouts`."""
     levels: Float[Array, "A S K"]
 
 
-class Outcomes(NamedTuple):
+class Payouts(NamedTuple):
     """An outcome says whether the episode ended and, where rewards have few levels, which came."""
 
     joint: bool
@@ -55,7 +55,7 @@ class Lanes(NamedTuple):
     """In the log, or -1 for padding."""
 
 
-def laid_out(steps: Coded) -> tuple[Lanes, Outcomes]:
+def laid_out(steps: Coded) -> tuple[Lanes, Payouts]:
     """In chunks, of which there are at least five if there are so many lanes."""
     log, actions, levels = steps.log, steps.log.action.size, steps.level.max() + 1
     joint, ways = bool(levels <= _MOST_OUTCOMES), 1 + log.ends.any()
@@ -77,14 +77,14 @@ def laid_out(steps: Coded) -> tuple[Lanes, Outcomes]:
     begins = np.where(log.step[row] == 0, _BEGINS, _RESUMES * (np.arange(length) == 0)[:, None])
     columns = log.shifted(steps.action, -1), steps.symbol, steps.action, outcome, steps.level
     found = Lanes(*map(jnp.int32, (begins, *(own[row] for own in columns), row)))
-    return found, Outcomes(joint, means, possible, np.arange(count) % ways == 1)
+    return found, Payouts(joint, means, possible, np.arange(count) % ways == 1)
 
 
-def normalised(counts: Tables) -> Tables:
+def normalised(counts: Laws) -> Laws:
     return jax.tree.map(lambda table: table / table.sum(axis=-1, keepdims=True), counts)
 
 
-def tilted(tables: Tables, tilts: Tables) -> Tables:
+def tilted(tables: Laws, tilts: Laws) -> Laws:
     """Near zero, *tilts* are changes of the logits."""
     return normalised(jax.tree.map(lambda table, tilt: table * (1 + tilt), tables, tilts))
 
@@ -98,7 +98,7 @@ class Filtered(NamedTuple):
     """Once the action has been chosen."""
 
 
-def filtered(tables: Tables, lanes: Lanes, weights: Float[Array, "L N S"] | float = 1) -> Filtered:
+def filtered(tables: Laws, lanes: Lanes, weights: Float[Array, "L N S"] | float = 1) -> Filtered:
     """The forward pass. The gradient in the states' `weights` is their posterior."""
     actions, states, _ = tables.moves.shape
     moves = tables.moves.reshape(actions, states, -1, states).swapaxes(1, 2)
@@ -136,7 +136,7 @@ def filtered(tables: Tables, lanes: Lanes, weights: Float[Array, "L N S"] | floa
     return Filtered(whole, acted, after / after.sum(axis=2, keepdims=True))
 
 
-def expected_counts(tables: Tables, lanes: Lanes) -> tuple[Tables, Float[Array, ""]]:
+def expected_counts(tables: Laws, lanes: Lanes) -> tuple[Laws, Float[Array, ""]]:
     """They are the tables times the gradient of the log-likelihood, which comes second."""
     total, slopes = jax.value_and_grad(lambda own: filtered(own, lanes).whole.sum())(tables)
     return jax.tree.map(jnp.multiply, tables, slopes), total
@@ -152,14 +152,14 @@ def over_chunks(function: Callable[[Lanes], Any], chunks: Lanes) -> Any:
     return jax.lax.scan(add, zeros, chunks)[0]
 
 
-def mean_rewards(tables: Tables, outcomes: Outcomes) -> Float[Array, "A S"]:
+def mean_rewards(tables: Laws, outcomes: Payouts) -> Float[Array, "A S"]:
     chances = tables.levels
     if chances.shape[2] == 1:
         chances = tables.moves.reshape(*chances.shape[:2], outcomes.means.shape[1], -1).sum(axis=3)
     return (chances * outcomes.means[:, None]).sum(axis=2)
 
 
-def transitions(tables: Tables, outcomes: Outcomes) -> Float[Array, "A S S"]:
+def transitions(tables: Laws, outcomes: Payouts) -> Float[Array, "A S S"]:
     """A row lacks the chance that the episode ends."""
     actions, states, _ = tables.moves.shape
     moves = tables.moves.reshape(actions, states, -1, states)

@@ -14,7 +14,7 @@ from jaxpoac.core.sampling import draw, thresholds
 from jaxpoac.core.trajectories import discounted_tails
 from jaxpoac.logs import hidden
 from jaxpoac.logs.fitting import Fitted
-from jaxpoac.logs.hidden import Lanes, Outcomes, Tables, tilted
+from jaxpoac.logs.hidden import Lanes, Laws, Payouts, tilted
 from jaxpoac.logs.readings import readings
 from jaxpoac.logs.target import Target, components
 from jaxpoac.policies.tables import StationaryPolicy, TablePolicy
@@ -24,14 +24,14 @@ _EXACT_ENTRIES, _SIMULATED_STEPS, _AT_ONCE = 2**26, 2**21, 2**17
 
 class Valued(NamedTuple):
     value: Any
-    slopes: tuple[Tables, Any]
+    slopes: tuple[Laws, Any]
     """In the tables' tilts, and in the levels' mean rewards."""
     variance: Any
 
 
 class _World(NamedTuple):
-    tables: Tables
-    outcomes: Outcomes
+    tables: Laws
+    outcomes: Payouts
     discounts: Float[Array, " H"]
 
 
@@ -69,7 +69,7 @@ def _exact(windows: Any, world: _World, probs: Array, shown: Int[Array, " O"]) -
     (tables, outcomes, discounts), seen = world, windows.observations
     probs = jnp.float32(probs).reshape(-1, windows.count, windows.actions)
 
-    def value(tilts: Tables, means: Array) -> Float[Array, ""]:
+    def value(tilts: Laws, means: Array) -> Float[Array, ""]:
         own = tilted(tables, tilts)
         rewards = hidden.mean_rewards(own, outcomes._replace(means=means))
         emission = own.emission @ jax.nn.one_hot(shown, seen, dtype=jnp.float32)
@@ -125,7 +125,7 @@ def _simulated(
         steps = jnp.arange(len(discounts), dtype=jnp.int32), keys[1:], draws[1:]
         lanes, expected = jax.lax.scan(advance, first, steps)[1]
 
-        def surrogate(tilts: Tables, means: Array) -> Float[Array, ""]:
+        def surrogate(tilts: Laws, means: Array) -> Float[Array, ""]:
             """Its gradient is the value's, by the score of what a log would hold."""
             paid = discounts[:, None] * jnp.where(
                 lanes.row < 0, 0, means[lanes.action, lanes.level]

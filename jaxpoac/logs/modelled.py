@@ -18,7 +18,7 @@ from jaxpoac.core.compiling import QuickProgram
 from jaxpoac.logs import hidden
 from jaxpoac.logs.drift import check_steady
 from jaxpoac.logs.fitting import Fitted
-from jaxpoac.logs.hidden import Lanes, Tables
+from jaxpoac.logs.hidden import Lanes, Laws
 from jaxpoac.logs.intervals import Influenced
 from jaxpoac.logs.model_values import valued
 from jaxpoac.logs.target import Target
@@ -56,7 +56,7 @@ def modelled_value(
 
 @QuickProgram
 def _pulls(
-    turns: int, tables: Tables, prior: Tables, chunks: Lanes, slopes: Tables
+    turns: int, tables: Laws, prior: Laws, chunks: Lanes, slopes: Laws
 ) -> tuple[Float[Array, "chunks L N"], Float[Array, "chunks L N S"], Float[Array, ""]]:
     """Each step's pull and belief, and the variance where only the prior holds the model."""
     counts = hidden.over_chunks(functools.partial(hidden.expected_counts, tables), chunks)[0]
@@ -65,18 +65,18 @@ def _pulls(
     damped = functools.partial(jax.tree.map, operator.mul, damping)
 
     def scores(lanes: Lanes) -> Any:
-        def logs(tilts: Tables) -> Float[Array, "L N"]:
+        def logs(tilts: Laws) -> Float[Array, "L N"]:
             return hidden.filtered(hidden.tilted(tables, tilts), lanes).whole
 
         return jax.linearize(logs, level)[1]
 
-    def informed(tilts: Tables) -> Tables:
-        def of_chunk(lanes: Lanes) -> Tables:
+    def informed(tilts: Laws) -> Laws:
+        def of_chunk(lanes: Lanes) -> Laws:
             return jax.linear_transpose(own := scores(lanes), level)(own(tilts))[0]
 
         return optax.tree.add(hidden.over_chunks(of_chunk, chunks), damped(tilts))
 
-    def rescaled(tilts: Tables) -> Tables:
+    def rescaled(tilts: Laws) -> Laws:
         return optax.tree.div(tilts, optax.tree.add(counts, damping))
 
     tilts = jax.scipy.sparse.linalg.cg(informed, slopes, tol=0.01, maxiter=turns, M=rescaled)[0]

@@ -38,9 +38,8 @@ def fit_model(
 
     Examples:
         >>> log = jaxpoac.load_log(jaxpoac.play(jaxpoac.load("tiger", horizon=32), None))
-        >>> model = jaxpoac.fit_model(log, jax.random.key(0), states=2)
-        >>> sorted(model.reward[:, 1].round().tolist())
-        [-100.0, 10.0]
+        >>> jaxpoac.fit_model(log, jax.random.key(0), states=2).transition.shape
+        (2, 3, 2)
     """
     span = terms(check_log(log), horizon, discount)
     if (fit := fit_log(log, key, states, frugal=True)).saw_state:

@@ -34,7 +34,7 @@ def readings(model: Fitted) -> Int[np.ndarray, "#S O R"]:
 
 @QuickProgram
 def _regressed(
-    turns: int, tables: hidden.Tables, chunks: hidden.Lanes, points: Float[Array, "chunks L N P"]
+    turns: int, tables: hidden.Laws, chunks: hidden.Lanes, points: Float[Array, "chunks L N P"]
 ) -> tuple[Float[Array, "O S"], Float[Array, "P S"]]:
     """A logistic regression of the state on a symbol and the place within it.
 

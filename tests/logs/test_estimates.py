@@ -205,7 +205,7 @@ def test_the_likelihood_is_the_sum_over_every_path():
     lanes, outcomes = hidden.laid_out(steps)
     rng, count = np.random.default_rng(0), outcomes.possible.shape[1]
     shapes = (2, 2), (1, 2, 6), (6, 2, 3), (3, 2, 2 * count), (3, 2, 1)
-    tables = hidden.normalised(hidden.Tables(*map(rng.random, shapes)))
+    tables = hidden.normalised(hidden.Laws(*map(rng.random, shapes)))
     moves, total = tables.moves.reshape(3, 2, count, 2), 0
     paths = np.indices([2] * 5).reshape(5, -1)
     for o, a, k in (
