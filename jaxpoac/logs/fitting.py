@@ -15,7 +15,7 @@ from jaxpoac.logs.symbols import Coded
 
 _LADDER = (1, 2, 2, 3, 3, 4, 4, 4), (5, 6, 6, 7, 8, 8), (12, 16, 16), (24,), (48,), (80,), (128,)
 """The states of each start. Those of a rung are fitted together, padded to the last."""
-_STARTS, _TURNS, _POLISHING = 6, 300, 100
+_STARTS, _TURNS, _POLISHING, _RIVALS = 6, 300, 100, 2
 _PRIOR = 0.1
 """The rows that each law is taken to have seen, spread evenly."""
 
@@ -42,6 +42,8 @@ class Fitted(NamedTuple):
     states: int
     held_out: float
     """The log-likelihood of a held-out step's observation and reward."""
+    rivals: list[Laws]
+    """Other starts of the same rung that did about as well."""
 
     @property
     def saw_state(self) -> bool:
@@ -58,7 +60,7 @@ def fitted(
     training = take(lanes, slice(max(len(lanes.row) - held, 1)))
     testing = take(lanes, slice(-held, None))
 
-    def best(saw_state: bool, frugal: bool) -> Attempt:
+    def best(saw_state: bool, frugal: bool) -> tuple[Attempt, list[Laws]]:
         fits: list[Attempt] = []
         for rung in ladder:
             priors = [_prior(steps, outcomes, saw_state, rung[-1], own) for own in rung]
@@ -69,19 +71,22 @@ def fitted(
             # One spare state is no proof that none is missing, since EM may stop short of it.
             if (least := min(fit.states for fit in close)) + 2 <= rung[-1]:
                 break
-        return _likeliest([fit for fit in close if fit.states == least or not frugal])
+        chosen = _likeliest([fit for fit in close if fit.states == least or not frugal])
+        alike = (fit for fit in close if fit.prior.start.shape == chosen.prior.start.shape)
+        return chosen, [fit.tables for fit in alike if fit is not chosen][-_RIVALS:]
 
-    fit, rows = best(False, frugal), np.asarray(testing.row)
+    (fit, rivals), rows = best(False, frugal), np.asarray(testing.row)
     if logger.remembers:
         # With states to spare, many accounts of what the logger saw would fit alike.
-        other, acted = best(True, True), np.where(rows >= 0, np.log(logger.foreseen[rows]), 0)
+        other, others = best(True, True)
+        acted = np.where(rows >= 0, np.log(logger.foreseen[rows]), 0)
         apart = fit.whole + acted.sum(axis=1).ravel()
         # One mechanism is simpler than two, so the state explains the actions unless it does worse.
         worse = _leads(apart, other.whole) or _leads(fit.whole, other.whole - other.acted)
-        fit = fit if worse or other.states == 1 else other
+        fit, rivals = (fit, rivals) if worse or other.states == 1 else (other, others)
     score = (fit.whole - fit.acted).sum(dtype=float) / (rows >= 0).sum()
     tables = em.polished(_POLISHING, fit.tables, fit.prior, lanes)
-    return Fitted(steps, lanes, outcomes, tables, fit.prior, fit.states, float(score))
+    return Fitted(steps, lanes, outcomes, tables, fit.prior, fit.states, float(score), rivals)
 
 
 def _likeliest(fits: list[Attempt]) -> Attempt:

@@ -31,7 +31,11 @@ def modelled_value(
     model: Fitted, target: Target, horizon: int, discount: float, key: PRNGKeyArray
 ) -> Influenced:
     steps, log, rows = model.steps, model.steps.log, np.asarray(model.lanes.row)
-    value, (slopes, by_mean), variance = valued(model, target, discount ** np.arange(horizon), key)
+    discounts = discount ** np.arange(horizon)
+    value, (slopes, by_mean), variance = valued(model, target, discounts, key)
+    # Another log might have favoured another start, which no first-order pull shows.
+    others = [valued(model._replace(tables=own), target, discounts, key) for own in model.rivals]
+    variance += sum((own.value - value) ** 2 for own in others) / max(2 * len(others), 1)
     slopes = slopes._replace(logger=jnp.zeros_like(model.tables.logger))
     scale = max(float(np.abs(own).max()) for own in slopes) or 1.0
     slopes = jax.tree.map(lambda own: own / scale, slopes)
