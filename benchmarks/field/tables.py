@@ -25,7 +25,7 @@ _WITHOUT_EXPLORATION = {
     "no-imitation": ("deep-sea-20", "key-to-door"),
     "no-replay": ("deep-sea-20", "key-to-door"),
     "fixed-shares": ("hadamard-lock-25", "mountain-car"),
-    "no-probes": ("key-to-door", "active-100"),
+    "no-probes": ("key-to-door",),
     "no-optimist": ("heavy-noise", "hadamard-lock-25"),
     "no-forgiveness": ("rocksample", "tiger"),
     "no-rare-model": ("0.1%-penalty", "0.2%-prize"),
