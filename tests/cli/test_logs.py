@@ -38,12 +38,13 @@ def test_fit_writes_a_model_that_the_other_commands_read_with_its_labels(ask, sa
     assert say("fit", "log.csv", "--out", "fitted.POMDP")[0] == 2
 
 
-def test_learn_plans_and_values_its_policy_on_other_episodes(ask):
+def test_learn_plans_and_values_its_policy_on_other_episodes(ask, say):
     found = ask("learn", "log.csv", "--out", "run", "--discount", 0.95, "--horizon", 32)
     earned = ask("evaluate", "tiger.npz", "run")["value"]
     assert earned > exact.optimal_value(TIGER).value - 1
     assert found["interval"][0] < earned < found["interval"][1]
     assert (found["planning_episodes"], found["value_episodes"]) == (224, 96)
+    assert "holds a policy from a log" in say("learn", "log.csv", "--out", "run")[2]
 
 
 def test_the_pessimistic_choice_is_not_the_candidate_that_promises_most(ask, say, tmp_path):

@@ -63,6 +63,8 @@ def _contents(folder: Path) -> str:
     if not (folder / RECORD_FILE).exists():
         return f", and its {RECORD_FILE} is missing" * (folder / POLICY_FILE).exists()
     try:
+        if "log" in read_record(folder / RECORD_FILE):
+            return ", and holds a policy from a log"
         read_run(folder)
     except files.OtherVersionError:
         return ", and holds a run of a newer jaxpoac"
