@@ -79,6 +79,11 @@ def stack(*trees: Tree) -> Tree:
     return jax.tree.map(lambda *leaves: jnp.stack(leaves), *trees)
 
 
+def flattened(tree: Any) -> Array:
+    """Every number in one vector, so that what is done to all of them takes one kernel."""
+    return jnp.concatenate([jnp.ravel(leaf) for leaf in jax.tree.leaves(tree)])
+
+
 def over_batch(function: Callable[..., Tree], shape: tuple[int, ...]) -> Callable[..., Tree]:
     """`function`, mapped over leading axes of this `shape` in all of its arguments."""
     for _ in shape:

@@ -106,8 +106,11 @@ class SumCarry(NamedTuple):
     time: Float[Array, " 1"]
 
 
+@dataclasses.dataclass(frozen=True)
 class Sums(Traces):
     """Fewer traces. All but the latch are linear, and so read no coordinate's meaning."""
+
+    widest: int = 64
 
     def first(self, observation: Any) -> Any:
         seen, time = self._seen(observation), jnp.zeros(1, jnp.float32)

@@ -46,8 +46,7 @@ class Network(nn.Module):
 
     @nn.compact
     def __call__(self, inputs: Inputs, action: Any = None) -> Prediction:
-        heads, size, zeros = self.heads, self.distribution.size, nn.initializers.zeros
-        last = nn.Dense((heads + self.auxiliary) * size + heads, kernel_init=zeros, name="last")
+        heads, size = self.heads, self.distribution.size
         recalled = [] if inputs.recalled is None else [inputs.recalled]
         keys = [] if inputs.rows is None else self._keys(inputs.rows)
         pooled = list(_pooled(keys)) if keys else []
@@ -57,9 +56,7 @@ class Network(nn.Module):
         else:
             features = self.trunk(jnp.concatenate(pieces)).astype(jnp.float32)
         # What attention finds also reaches the heads directly, which teaches it where to look.
-        row = last(read := jnp.concatenate([features, *recalled]))
-        slope = nn.Dense(heads, use_bias=False, kernel_init=zeros, name="slopes")
-        slopes = slope(read) if self.auxiliary else jnp.zeros(heads, jnp.float32)
+        row, slopes = self._last(jnp.concatenate([features, *recalled]))
         outputs, values, rewards = jnp.split(row, [heads * size, heads * (size + 1)])
         if keys:
             shared = self._scores(keys, features, pooled[1]).ravel()
@@ -67,6 +64,16 @@ class Network(nn.Module):
         observation = self._next_observation(features, action) if self.auxiliary else features[:0]
         outputs = self.distribution.marked(outputs.reshape(heads, size))
         return Prediction(outputs, values, slopes, rewards, observation, features)
+
+    def _last(self, read: Float[Array, " F"]) -> tuple[Array, Float[Array, " K"]]:
+        """The last layer's outputs and the slopes, by one product."""
+        size = (self.heads + self.auxiliary) * self.distribution.size + self.heads
+        kernel, bias = _Zeros(name="last")(kernel=(len(read), size), bias=(size,))
+        if not self.auxiliary:
+            return read @ kernel + bias, jnp.zeros(self.heads, jnp.float32)
+        slopes = _Zeros(name="slopes")(kernel=(len(read), self.heads))
+        row = read @ jnp.concatenate([kernel, *slopes], axis=1)
+        return row[:size] + bias, row[size:]
 
     def _keys(self, rows: Float[Array, "A F"]) -> list[Float[Array, "A G"]]:
         """Each action's key, by one layer for all. Joining its two pieces would copy them."""
@@ -94,6 +101,15 @@ class Network(nn.Module):
         weights = nn.Dense(len(features), kernel_init=nn.initializers.zeros, name="weights")(taken)
         mix = nn.Dense(max(self.predicted, 1), kernel_init=nn.initializers.normal(1), name="mix")
         return mix(features * weights)[: self.predicted]
+
+
+class _Zeros(nn.Module):
+    """Parameters that begin at zero, by their names and shapes."""
+
+    @nn.compact
+    def __call__(self, **shapes: tuple[int, ...]) -> list[Array]:
+        zeros = nn.initializers.zeros
+        return [self.param(name, zeros, shape, jnp.float32) for name, shape in shapes.items()]
 
 
 def _pooled(keys: list[Float[Array, "A G"]]) -> Float[Array, "2 G"]:

@@ -37,8 +37,8 @@ class Reading(NamedTuple):
     def shown(self) -> "Reading":
         """The part that training needs of every step."""
         absent: Any = None
-        events = {name: Recall(absent, own.event, absent) for name, own in self.trained.items()}
-        return self._replace(kept=None, record=None, trained=events)
+        trained = {name: own._replace(state=absent) for name, own in self.trained.items()}
+        return self._replace(kept=None, record=None, trained=trained)
 
 
 class Inputs(NamedTuple):
@@ -128,9 +128,12 @@ class Reader:
 
         def one(carry: Reading, action: Any, observation: Any, begins: Array) -> Reading:
             seen = self.encode(observation)
-            carries = select(begins, self._begun(seen), self._moved(carry, action, seen))
+            *fixed, trained = select(begins, self._begun(seen), self._moved(carry, action, seen))
+            for own in self.trained:
+                state = own.cleared(carry.trained[own.name].state, begins)
+                trained[own.name] = state, trained[own.name][1]
             action = select(begins, self.distribution.space.blank(), action)
-            return self._read(carries, action, seen, observation)
+            return self._read((*fixed, trained), action, seen, observation)
 
         return jax.vmap(one)(carry, action, self.observations.cast(observation), begins)
 
@@ -162,7 +165,10 @@ class Reader:
                 lambda first, rest: jnp.concatenate([first[None], rest]), start.action, steps.action
             )
             raw, kept = (before, steps.observation), start.carry.kept
-        states = {name: own.state for name, own in start.carry.trained.items()}
+        states = {
+            own.name: jax.vmap(own.before_round)(*start.carry.trained[own.name][:2])
+            for own in self.trained
+        }
         recorded = Steps(scaled, steps.ended, raw, steps.carry.rows, _events(steps.carry))
         return Sequences(recorded, (kept, states))
 

@@ -36,13 +36,19 @@ class DefaultTrunk(nn.Module):
         if time is None or not (count := self.embedded_steps):
             return [jnp.zeros(1, jnp.float32)] * 2
         rows = self.param("by_step", nn.initializers.zeros, (count, 2, self.width), jnp.float32)
-        rows, step = rows.reshape(count, -1), time % count
-        # On a GPU, a gather's gradient adds its floats in no fixed order.
-        row = jax.lax.platform_dependent(
-            cpu=lambda: rows[step],
-            default=lambda: matmul(jax.nn.one_hot(step, count, dtype=jnp.float32), rows),
-        )
-        return jnp.split(_EMBEDDING_GAIN * row, 2)
+        return jnp.split(_EMBEDDING_GAIN * _row(rows.reshape(count, -1), time % count), 2)
+
+
+@jax.custom_jvp
+def _row(rows: Float[Array, "R D"], index: Int[Array, ""]) -> Float[Array, " D"]:
+    return rows[index]
+
+
+@_row.defjvp
+def _row_by_product(given: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple:
+    """A gather's own gradient is a loop on a CPU, and adds in no fixed order on a GPU."""
+    rows, index = given
+    return rows[index], matmul(jax.nn.one_hot(index, len(rows), dtype=jnp.float32), tangents[0])
 
 
 class _JoinedDense(nn.Module):

@@ -108,7 +108,4 @@ def _products(features: Float[Array, "L N F"]) -> Float[Array, "L*N F*F"]:
 
 def _sums(rows: Float[Array, "B D"], group: Int[Array, " B"], groups: int) -> Float[Array, "G D"]:
     # On a GPU, floats that meet in a cell are added one at a time, and in no fixed order.
-    return jax.lax.platform_dependent(
-        cpu=lambda: jax.ops.segment_sum(rows, group, groups),
-        default=lambda: matmul(jax.nn.one_hot(group, groups, dtype=jnp.float32).T, rows),
-    )
+    return matmul(jax.nn.one_hot(group, groups, dtype=jnp.float32, axis=0), rows)

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 
 from jaxpoac.core.arithmetic import matmul
 from jaxpoac.core.devices import scan_steps
-from jaxpoac.core.pytrees import pytree_dataclass, static
+from jaxpoac.core.pytrees import flattened, pytree_dataclass, static
 
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 
@@ -33,7 +33,7 @@ class DefaultOptimizer:
             direction = optax.partition({"muon": _muon(), "adam": direction}, _kinds)
         share = optax.linear_schedule(1.0, self.last_rate, self.updates)
         return optax.chain(
-            optax.clip_by_global_norm(self.max_grad_norm),
+            optax.stateless(lambda gradient, _: _clipped(gradient, self.max_grad_norm)),
             direction,
             optax.scale_by_learning_rate(lambda count: self.learning_rate * share(count)),
         )
@@ -45,6 +45,12 @@ class OwnOptimizer:
 
     def build(self) -> optax.GradientTransformationExtraArgs:
         return optax.with_extra_args_support(self.own)
+
+
+def _clipped(gradient: Any, most: Float[Array, ""]) -> Any:
+    """As `optax.clip_by_global_norm`, whose norm takes a kernel for each leaf."""
+    norm = jnp.linalg.norm(flattened(gradient))
+    return optax.tree.scale(jnp.where(norm > most, most / norm, 1), gradient)
 
 
 def _kinds(params: Any) -> Any:

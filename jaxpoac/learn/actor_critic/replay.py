@@ -40,7 +40,9 @@ class Replayed(NamedTuple):
 
 class Replay(NamedTuple):
     trails: Events
-    """Each environment's last steps."""
+    """Each environment's last steps, in a ring."""
+    oldest: Int[Array, ""]
+    """The row of that ring which is written next."""
     earned: Float[Array, " N"]
     """The centred return so far of its episode."""
     kept: Events
@@ -60,6 +62,7 @@ class Replay(NamedTuple):
         cursor = Cursor(_without_outputs(reader.first(observation)), action, jnp.int32(0))
         return cls(
             _tiled(event, steps, envs),
+            jnp.int32(0),
             jnp.zeros(envs, jnp.float32),
             _tiled(event, steps, kept),
             jnp.zeros(kept, jnp.int32),
@@ -92,22 +95,28 @@ class Replay(NamedTuple):
         """The round's best episode takes the place of the worst, if it is no worse."""
         steps, time, size = rollout.steps, rollout.time, len(self.kept.reward)
         fresh = Events(take(steps.observation, slice(-1)), steps.action, steps.reward)
-        trails = jax.tree.map(
-            lambda old, new: jnp.concatenate([old, new.astype(old.dtype)]), self.trails, fresh
-        )
+        fresh = jax.tree.map(lambda old, new: new.astype(old.dtype), self.trails, fresh)
         weighted = gamma ** time.astype(jnp.float32) * centred
         earned, sums = episode_sums(self.earned, steps.ended[:-1], weighted)
         sums = jnp.where(rollout.lasts & (time < size), sums, -jnp.inf)
         row, env = jnp.unravel_index(sums.argmax(), sums.shape)
-        best = jax.tree.map(
-            lambda leaf: jax.lax.dynamic_slice_in_dim(leaf[:, env], row + 1, size), trails
-        )
+        rows = (self.oldest + jnp.arange(size + len(time), dtype=jnp.int32)) % size
+
+        def episode(old: Array, new: Array) -> Array:
+            trail = jnp.concatenate([old[rows[:size], env], new[:, env]])
+            return jax.lax.dynamic_slice_in_dim(trail, row + 1, size)
+
+        def written(old: Array, new: Array) -> Array:
+            return old.at[rows[size:][-size:]].set(new[-size:], unique_indices=True)
+
+        best = jax.tree.map(episode, self.trails, fresh)
         lots = jax.random.uniform(key, scores.shape, jnp.float32)
         place = jnp.where(scores > scores.min(), -1, lots).argmax().astype(jnp.int32)
         admitted = jnp.isfinite(sums[row, env]) & (sums[row, env] >= scores[place])
         place = jnp.where(admitted, place, len(scores))
         return Replay(
-            take(trails, slice(-size, None)),
+            jax.tree.map(written, self.trails, fresh),
+            (self.oldest + len(time)) % size,
             earned,
             jax.tree.map(lambda old, new: old.at[:, place].set(new, mode="drop"), self.kept, best),
             self.lengths.at[place].set(time[row, env] + 1, mode="drop"),
@@ -123,7 +132,9 @@ class Replay(NamedTuple):
         scores, held = self.scores(returns), self.lengths > 0
         leads = jnp.where(held, scores - scores.min(where=held, initial=jnp.inf), 0)
         weights = jnp.where(leads.max() > 0, leads / leads.max(), jnp.float32(held | ~held.any()))
-        draws = jax.random.choice(key, len(held), (length, len(self.playing)), p=weights)
+        totals, shape = jnp.cumsum(weights), (length, len(self.playing))
+        points = totals[-1] * (1 - jax.random.uniform(key, shape, jnp.float32))
+        draws = jnp.searchsorted(totals, points, method="compare_all")
 
         def advance(now: tuple[Cursor, Array], drawn: Int[Array, " R"]) -> tuple[tuple, tuple]:
             cursor, place = now

@@ -12,7 +12,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from jaxpoac.core import scopes
 from jaxpoac.core.linalg import unbatched
-from jaxpoac.core.pytrees import pytree_dataclass, select, select_whole, static, take
+from jaxpoac.core.pytrees import flattened, pytree_dataclass, select, select_whole, static, take
 from jaxpoac.core.sharding import Devices
 from jaxpoac.learn.actor_critic import losses, rewards
 from jaxpoac.learn.actor_critic.bonuses import Bonus, BonusBatch, standardized_bonus
@@ -152,10 +152,7 @@ class ActorCritic(Algorithm):
 
     def luck(self, state: TrainState, rollout: Rollout) -> Float[Array, "L N"]:
         """What each step's reward owes to a rare event, or to the lack of one."""
-        scaled = state.scaler.scale(rollout.steps.carry.vector)
-        sequences = self.reader.sequences(rollout.start, rollout.steps, scaled)
-        found = self._predict(state.variables, state.scaler, sequences)
-        inputs = self._rare_inputs(self.sizes.devices.steps(found, len(rollout.probe)), rollout)
+        inputs = self._rare_inputs(self._foreseen(state.variables, state.scaler, rollout), rollout)
         return rewards.luck(state.rewards, rollout, inputs, self.discount, self.constants)
 
     def update(
@@ -169,7 +166,7 @@ class ActorCritic(Algorithm):
         # The first round's policy is uniform, so its inputs may be scaled after the event.
         acted_on = select(seen == 0, scaler, state.scaler)
         sequences = self.reader.sequences(rollout.start, rollout.steps, acted_on.scale(vectors))
-        before = devices.steps(self._predict(state.variables, acted_on, sequences), self.sizes.envs)
+        before = self._foreseen(state.variables, acted_on, rollout)
 
         inputs, own = self._rare_inputs(before, rollout), state.exploration
         leader = jnp.int32(GREEDY) if own is None else own.progress.leader(constants)
@@ -203,8 +200,7 @@ class ActorCritic(Algorithm):
         state, figures = self._descend(state, key, acted_on, *played, weights)
         scaled = devices.rows(sequences.steps.scaled[:-1])
         state = state._replace(variables=self.reader.refitted(state.variables, scaled, share))
-        sums = [leaf.sum() for leaf in jax.tree.leaves(state.variables)]
-        finding = Finding.of(jnp.nan, jnp.isfinite(jnp.stack(sums)).all())
+        finding = Finding.of(jnp.nan, jnp.isfinite(flattened(state.variables)).all())
         finding = finding._replace(diagnostics=figures | {"explained_variance": explained})
         return state._replace(scaler=scaler, scaler_rounds=seen + 1), finding
 
@@ -218,14 +214,12 @@ class ActorCritic(Algorithm):
         inputs = model_inputs(features, jax.vmap(self.network.distribution.encode)(action))
         return self.sizes.devices.divided(rewards.by_step(inputs, rollout.time.shape), axis=1)
 
-    def _predict(
-        self, variables: dict[str, Any], scaler: Scaler, sequences: Sequences, action: Any = None
-    ) -> Prediction:
-        """For each step of `sequences`, in the order of `Devices.rows`."""
-        inputs = self.reader.filled(scaler, variables).unroll(sequences)
-        return predict(
-            self.network, variables["network"], *self.sizes.devices.rows((inputs, action))
-        )
+    def _foreseen(self, variables: dict[str, Any], scaler: Scaler, rollout: Rollout) -> Prediction:
+        """For each of the round's steps, from what the memories found as it was played."""
+        devices = self.sizes.devices
+        inputs = devices.rows(self.reader.filled(scaler, variables).inputs(rollout.steps.carry))
+        found = predict(self.network, variables["network"], inputs)
+        return devices.steps(found, len(rollout.probe))
 
     def _unexplored(self, key: PRNGKeyArray, reader: Reader) -> Exploration:
         sizes, constants = self.sizes, self.constants
@@ -319,8 +313,9 @@ class ActorCritic(Algorithm):
             chosen = devices.divided(chosen)
             batch = jax.tree.map(lambda leaf: leaf[:, chosen], labelled)
             variables = _with(state.variables, params)
-            found = self._predict(variables, scaler, sequences.of(chosen), batch.action)
-            batch = devices.rows(batch)
+            inputs = self.reader.filled(scaler, variables).unroll(sequences.of(chosen))
+            inputs, batch = devices.rows((inputs, batch))
+            found = predict(self.network, variables["network"], inputs, batch.action)
             given = losses.Outputs.of(distribution, found, batch)
             terms = (
                 jnp.where(batch.replayed, 0, term(given, batch, weights)) for term in self.terms
@@ -349,7 +344,7 @@ class ActorCritic(Algorithm):
                     grad=gradient,
                     value_fn=lambda params: loss(params, chosen)[0],
                 )
-                norm = jnp.float32(optax.tree.norm(gradient))
+                norm = jnp.float32(jnp.linalg.norm(flattened(gradient)))
             return (optax.apply_updates(params, updates), optimizer_state), jnp.append(sums, norm)
 
         # With the replay's streams the minibatches may not come out even, and an epoch skips a few.

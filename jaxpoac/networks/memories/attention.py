@@ -17,6 +17,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from jaxpoac.core.projections import gaussian_planes
 from jaxpoac.networks.memories.base import TrainedMemory
 from jaxpoac.networks.memories.matching import Matching, blended
+from jaxpoac.networks.memories.rings import Ring
 from jaxpoac.networks.memories.whitening import first_frame, refitted
 from jaxpoac.networks.modules import Variables
 from jaxpoac.networks.scaling import LARGEST
@@ -33,6 +34,8 @@ _CLOCK_LAGS = ((1, -1), (1, 0), (1, 1), (2, -2), (2, -1), (2, 0), (2, 1))
 _LOUDNESS, _GAIN = 2.0, 8.0
 """On what is found, and on the scores, which so become sharp within a few hundred updates."""
 
+Rings = tuple[Ring, ...]
+
 
 class Event(NamedTuple):
     features: Float[Array, "*batch E"]
@@ -46,7 +49,7 @@ class Event(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Attention(TrainedMemory):
-    """Its state is a ring `[E,reach]` of events: the latest last, and zeros before the first."""
+    """Its state is a `Ring` for recall by content and, if it reaches further, one for the lags."""
 
     copies: bool
     """Whether events are whole and whitened, and recall by content is `Matching`."""
@@ -65,15 +68,23 @@ class Attention(TrainedMemory):
         frame = refitted(variables["whitening"]["frame"], scaled[:, : self.observed], share)
         return {**variables, "whitening": {"frame": frame}}
 
-    def first(self) -> Float[Array, "E R"]:
-        return jnp.zeros((self._module.event_size, self.reach), jnp.float32)
+    def first(self) -> Rings:
+        lengths = sorted({min(self.reach, CONTENT_REACH), self.reach})
+        return tuple(Ring.blank(length, self._module.event_size) for length in lengths)
 
-    def step(self, variables: Variables, state: Array, event: Event, scaled: Array) -> Any:
+    def cleared(self, state: Rings, begins: Bool[Array, ""]) -> Rings:
+        """No event is read that is older than its episode."""
+        return state
+
+    def before_round(self, state: Rings, event: Event) -> Float[Array, "E R"]:
+        return state[-1].in_order(event.time).T
+
+    def step(self, variables: Variables, state: Rings, event: Event, scaled: Array) -> Any:
         return self._module.apply(variables, state, event)
 
     def first_event(self) -> Event:
         clocks = jnp.zeros(self._module.clock_count, jnp.int32)
-        return Event(self.first()[:, 0], clocks.at[0].set(-1))
+        return Event(jnp.zeros(self._module.event_size, jnp.float32), clocks.at[0].set(-1))
 
     def event(
         self, variables: Variables, before: Event, vector: Array, scaled: Array, action: Array
@@ -138,31 +149,27 @@ class EventAttention(nn.Module):
         if self.copies:
             self.threshold = self.param("threshold", zeros, (size + 1,))
 
-    def __call__(self, ring: Float[Array, "E R"], event: Event) -> tuple[Array, Float[Array, " F"]]:
+    def __call__(self, rings: Rings, event: Event) -> tuple[Rings, Float[Array, " F"]]:
         """One step of one episode."""
-        ring = jnp.concatenate([ring[:, 1:], event.features[:, None]], axis=1)
-        by_lag = (ring @ _signed(self.by_lag)[:, ::-1].T).T
-        found = [by_lag.ravel()]
+        time, rings = event.time, tuple(own.written(event.time, event.features) for own in rings)
+        recent, whole = rings[0], rings[-1]
+        found = [(whole.by_place(_signed(self.by_lag), time) @ whole.rows).ravel()]
         if self._has_clocks:
             lags, known = self._clock_lags(event.clocks)
-            found.append(
-                ring[:, self.reach - 1 - lags] @ jnp.where(known, _weights(self.by_clock), 0)
-            )
-        recent = ring[:, -CONTENT_REACH:]
-        ages = jnp.arange(recent.shape[1], dtype=jnp.int32)[None, ::-1]
-        by_content = self._by_content(recent, event.features[None], ages, event.clocks[:1])[0]
-        return ring, jnp.concatenate([*found, by_content])
+            found.append(jnp.where(known, _weights(self.by_clock), 0) @ whole.at_ages(lags, time))
+        asked = event.features[None], recent.ages(time)[None], time[None]
+        return rings, jnp.concatenate([*found, self._by_content(recent.rows, *asked)[0]])
 
-    def unroll(self, rings: Float[Array, "N E R"], events: Event) -> Float[Array, "L N F"]:
-        """What `__call__` finds at each of `[L,N]` events, which follow those in `rings`."""
+    def unroll(self, earlier: Float[Array, "N E R"], events: Event) -> Float[Array, "L N F"]:
+        """What `__call__` finds at each of `[L,N]` events, which follow the `earlier` ones."""
         (steps, envs), reach = events.clocks.shape[:2], self.reach
         time, fresh = events.time, events.features.transpose(1, 2, 0)
-        whole = jnp.concatenate([rings, fresh], axis=2)
+        whole = jnp.concatenate([earlier, fresh], axis=2)
         ages = np.arange(steps, dtype=np.int32)[:, None] + reach - np.arange(reach + steps)[None]
 
-        # Weights by lag are the same for every environment, so the rings take one product.
+        # Weights by lag are the same for every environment, so the earlier events take one product.
         weights = _banded(_signed(self.by_lag), steps)
-        old = _apart("hlr,ner->nehl", weights[..., :reach], rings).transpose(3, 0, 2, 1)
+        old = _apart("hlr,ner->nehl", weights[..., :reach], earlier).transpose(3, 0, 2, 1)
         carried = time > np.arange(steps, dtype=np.int32)[:, None]
         own = ages[None, :, None, reach:].astype(np.int32) <= time.T[:, :, None, None]
         inside = jnp.where(own, weights[None, ..., reach:].swapaxes(1, 2), 0)
@@ -172,7 +179,7 @@ class EventAttention(nn.Module):
         by_clock = [self._by_clock(whole, events.clocks)] if self._has_clocks else []
         recent = slice(-min(reach, CONTENT_REACH) - steps, None)
         by_content = jax.vmap(self._by_content, (0, 1, None, 1), 1)(
-            whole[..., recent], events.features, jnp.int32(ages[:, recent]), time
+            whole[..., recent].swapaxes(1, 2), events.features, jnp.int32(ages[:, recent]), time
         )
         return jnp.concatenate([by_lag.reshape(steps, envs, -1), *by_clock, by_content], axis=-1)
 
@@ -197,7 +204,7 @@ class EventAttention(nn.Module):
 
     def _by_content(
         self,
-        past: Float[Array, "E K"],
+        past: Float[Array, "K E"],
         now: Float[Array, "Q E"],
         ages: Int[Array, "Q K"],
         time: Int[Array, " Q"],

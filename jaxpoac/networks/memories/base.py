@@ -54,6 +54,14 @@ class TrainedMemory(abc.ABC):
     ) -> tuple[Any, Float[Array, " F"]]:
         """The next state and the output, for one episode."""
 
+    def cleared(self, state: Any, begins: Bool[Array, ""]) -> Any:
+        """The state from which to step, given whether an episode `begins`."""
+        return select(begins, self.first(), state)
+
+    def before_round(self, state: Any, event: Any) -> Any:
+        """What `unroll` starts from, given the state and the event of the step before."""
+        return state
+
     def first_event(self) -> Any:
         return jnp.zeros(self.acted, jnp.float32)
 
@@ -84,7 +92,7 @@ class TrainedMemory(abc.ABC):
         """The outputs of `step`, from N `states` that reset where an episode `begins`."""
 
         def advance(state: Any, row: tuple[Any, Array, Array]) -> tuple[Any, Array]:
-            return self.step(variables, select(row[2], self.first(), state), *row[:2])
+            return self.step(variables, self.cleared(state, row[2]), *row[:2])
 
         def one(state: Any, rows: tuple) -> Float[Array, "L F"]:
             return jax.lax.scan(advance, state, rows)[1]

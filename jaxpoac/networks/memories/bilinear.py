@@ -43,7 +43,8 @@ class Bilinear(TrainedMemory):
     def step(self, variables: Variables, state: Array, event: Array, scaled: Array) -> Any:
         params = variables["params"]
         state = jnp.where(state.any(), state, params["start"])
-        return (_moved(params["operators"], state, self._weights(params, event, scaled)),) * 2
+        moved = _moved(params["operators"], state, self._weights(params, event, scaled))
+        return (_normalised(moved),) * 2
 
     def unroll(
         self, variables: Variables, states: Array, events: Array, scaled: Array, begins: Array
@@ -65,17 +66,48 @@ class Bilinear(TrainedMemory):
         return jnp.concatenate([event, jnp.ones_like(event[..., :1])], axis=-1)
 
 
+@jax.custom_vjp
 def in_turn(
     params: dict,
     states: Float[Array, "N H"],
     weights: Float[Array, "L N G"],
     begins: Bool[Array, "L N"],
 ) -> Float[Array, "L N H"]:
-    def advance(states: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
-        states = jnp.where(row[1][:, None], params["start"][None], states)
-        return (jax.vmap(_moved, (None, 0, 0))(params["operators"], states, row[0]),) * 2
+    """Only the states' gradient needs a loop. The others are found for all steps at once."""
+    return _forward(params, states, weights, begins)[0]
 
-    return jax.lax.scan(advance, states, (weights, begins))[1]
+
+def _forward(params: dict, states: Array, weights: Array, begins: Array) -> tuple[Array, tuple]:
+    def advance(states: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
+        moved = _moved(params["operators"], _begun(params, states, row[1]), row[0])
+        return _normalised(moved), moved
+
+    moved = jax.lax.scan(advance, states, (weights, begins))[1]
+    return _normalised(moved), (params, states, weights, begins, moved)
+
+
+def _backward(saved: tuple, wanted: Float[Array, "L N H"]) -> tuple:
+    params, states, weights, begins, moved = saved
+    transposed, after = params["operators"].swapaxes(1, 2), _normalised(moved)
+
+    def back_up(later: Array, row: tuple[Array, ...]) -> tuple[Array, Array]:
+        wanted, state, scale, weights, begins = row
+        pull = wanted + later
+        pull = scale * (pull - state * (pull * state).mean(axis=-1, keepdims=True))
+        return jnp.where(begins[:, None], 0, _moved(transposed, pull, weights)), pull
+
+    rows = wanted, after, _scale(moved), weights, begins
+    first, pulls = jax.lax.scan(back_up, jnp.zeros_like(states), rows, reverse=True)
+    before = jnp.concatenate([states[None], after[:-1]])
+
+    def steps(params: dict, weights: Array) -> Array:
+        return _moved(params["operators"], _begun(params, before, begins), weights)
+
+    by_params, by_weights = jax.vjp(steps, params, weights)[1](pulls)
+    return by_params, first, by_weights, None
+
+
+in_turn.defvjp(_forward, _backward)
 
 
 def in_parallel(
@@ -103,12 +135,22 @@ def _rescaled(values: Array, axes: tuple[int, ...]) -> Array:
     return values / jax.lax.stop_gradient(jnp.abs(values).max(axes, keepdims=True).clip(1e-30))
 
 
+def _begun(params: dict, states: Float[Array, "*batch H"], begins: Bool[Array, "*batch"]) -> Array:
+    return jnp.where(begins[..., None], jnp.broadcast_to(params["start"], states.shape), states)
+
+
 def _moved(
-    operators: Float[Array, "G H H"], state: Float[Array, " H"], weights: Float[Array, " G"]
-) -> Float[Array, " H"]:
-    pairs = (weights[:, None] * state[None]).ravel()
-    return _normalised(state + pairs @ operators.reshape(-1, STATES))
+    operators: Float[Array, "G H H"],
+    state: Float[Array, "*batch H"],
+    weights: Float[Array, "*batch G"],
+) -> Float[Array, "*batch H"]:
+    pairs = (weights[..., None] * state[..., None, :]).reshape(*state.shape[:-1], -1)
+    return state + pairs @ operators.reshape(-1, STATES)
 
 
 def _normalised(state: Float[Array, "*batch H"]) -> Float[Array, "*batch H"]:
-    return state * jax.lax.rsqrt((state**2).mean(axis=-1, keepdims=True) + 1e-12)
+    return state * _scale(state)
+
+
+def _scale(state: Float[Array, "*batch H"]) -> Float[Array, "*batch 1"]:
+    return jax.lax.rsqrt((state**2).mean(axis=-1, keepdims=True) + 1e-12)

@@ -1,6 +1,6 @@
 """Recall by content. The score of an event is `now · query · event`, less a cost of its age.
 
-The Q events of `now` are among the K of `past`, in which the latest is last.
+The Q events of `now` are among the K of `past`, in which each follows the one before, as in a ring.
 """
 
 from typing import NamedTuple
@@ -22,7 +22,7 @@ class Matching(NamedTuple):
 
     def found(
         self,
-        past: Float[Array, "E K"],
+        past: Float[Array, "K E"],
         now: Float[Array, "Q E"],
         ages: Int[Array, "Q K"],
         known: Bool[Array, "Q K"],
@@ -33,7 +33,7 @@ class Matching(NamedTuple):
         """
         asked = now @ self.query * (_GAIN / len(self.query) ** 0.5)
         nothing = (now * (asked / 2 + self.threshold[None, 1:])).sum(axis=1, keepdims=True)
-        leads = asked @ past - (nothing + self.threshold[0]) - _GAIN * self.recency * _log(ages)
+        leads = asked @ past.T - (nothing + self.threshold[0]) - _GAIN * self.recency * _log(ages)
         # Over the best match's, so that one exponential gives both the weights and the count.
         leads = jnp.where(known, leads, _NEVER)
         top = jax.lax.stop_gradient(
@@ -41,7 +41,8 @@ class Matching(NamedTuple):
         )
         odds, even = jnp.exp((leads - top).clip(max=_MOST_LEAD)), jnp.exp(-top.clip(max=_MOST_LEAD))
         earlier = jnp.where(ages > 0, odds, 0)
-        events = jnp.concatenate([earlier @ past.T, earlier[:, :-1] @ past[:, 1:].T], axis=1)
+        weights = jnp.concatenate([earlier, jnp.roll(earlier, 1, axis=1)])
+        events = jnp.concatenate(jnp.split(weights @ past, 2), axis=1)
         events /= even + earlier.sum(axis=1, keepdims=True)
         count = (odds / (even + odds)).sum(axis=1, keepdims=True)
         return jnp.concatenate([events, 2 * jnp.log1p(count) - 2], axis=1)
@@ -50,14 +51,14 @@ class Matching(NamedTuple):
 def blended(
     query: Float[Array, "E E"],
     recency: Float[Array, ""],
-    past: Float[Array, "E K"],
+    past: Float[Array, "K E"],
     now: Float[Array, "Q E"],
     ages: Int[Array, "Q K"],
     known: Bool[Array, "Q K"],
 ) -> Float[Array, "Q E"]:
     """The events' mean, by a softmax of their scores. It costs less, and always finds something."""
-    scores = now @ query @ past - recency * _log(ages)
-    return jax.nn.softmax(jnp.where(known, scores, _NEVER)) @ past.T
+    scores = now @ query @ past.T - recency * _log(ages)
+    return jax.nn.softmax(jnp.where(known, scores, _NEVER)) @ past
 
 
 def _log(ages: Int[Array, "Q K"]) -> Float[Array, "Q K"]:
