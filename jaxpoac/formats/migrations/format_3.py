@@ -11,7 +11,6 @@ from jaxpoac.formats.archives import Arrays
 _CARRIES = {
     "hidden/0": "cell/state",
     "hidden/1": "cell/output",
-    "recall/ring": "attention/state",
     "recall/event": "attention/event",
     "recall/found": "attention/output",
 }
@@ -23,11 +22,11 @@ _BONUS = "search/exploration/bonus/"
 _VISITS = "search/exploration/visits/everyones/"
 _GONE = re.compile(
     r"^search/(reward_scale|exploration/(visits|gains|finds))/|^selection/scores/"
-    rf"|^{_BONUS}(gram|visits)$"
+    rf"|^{_BONUS}(gram|visits)$|/carry/recall/ring$"
 )
 _NEW = re.compile(
     r"^search/(rewards|exploration/(progress|imitation))/|^selection/|/trunk/Dense_0/bias$|/params/slopes/"
-    rf"|^{_BONUS}(by_step|by_entry|discovered)$|/network/slopes/"
+    rf"|^{_BONUS}(by_step|by_entry|discovered)$|/network/slopes/|/attention/state/"
 )
 _PARAMETER = re.compile(r"search/variables/(\w+)/params/(.+)")
 _MOMENT = re.compile(r"search/optimizer_state/.*/[mn]u")
