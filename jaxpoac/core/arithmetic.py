@@ -36,6 +36,13 @@ def short_sum(values: Float[Array, "..."], axis: int) -> Float[Array, "..."]:
     return functools.reduce(jnp.add, jnp.unstack(values, axis=axis))
 
 
+def short_product(rows: Float[Array, "*batch I"], matrix: Float[Array, "I O"]) -> Array:
+    """`rows @ matrix`, likewise."""
+    if len(matrix) > SHORT:
+        return rows @ matrix
+    return short_sum(rows[..., None] * jnp.expand_dims(matrix, range(rows.ndim - 1)), -2)
+
+
 def sum_by_cell(
     values: Shaped[Array, "H m"], cell: Int[Array, "H m"], shape: tuple[int, ...]
 ) -> Shaped[Array, "H *shape"]:

@@ -8,10 +8,13 @@ from typing import Any
 import jax
 
 from jaxpoac.core.errors import TooLargeError, check_fits, memory_limit
+from jaxpoac.core.pytrees import take
 
 _MEMORY_SHARE = 0.6
 FUSED_STEPS = 32
 """A `turn` for steps of plain arithmetic, which the compiler then fuses into a few kernels."""
+_TURN_SIZE = 50_000
+"""The most operations in a turn of `scan_large_steps`, which bounds the time to compile it."""
 
 
 def accelerator_room() -> float | None:
@@ -46,3 +49,15 @@ def scan_steps(
     scan = functools.partial(jax.lax.scan, step, reverse=reverse)
     fewer_turns = functools.partial(scan, unroll=turn)
     return jax.lax.platform_dependent(first, steps, cpu=scan, default=fewer_turns)
+
+
+def scan_large_steps(step: Callable[[Any, Any], Any], first: Any, steps: Any) -> Any:
+    """`scan_steps` for a step that may be of any size. A turn takes as many as it has room for."""
+    step = jax.jit(step)
+    room = max(_TURN_SIZE // _size(step.trace(first, take(steps, 0)).jaxpr), 1)
+    return scan_steps(step, first, steps, turn=2 ** (room.bit_length() - 1))
+
+
+def _size(jaxpr: Any) -> int:
+    inner = (own for eqn in jaxpr.eqns for own in jax.tree.leaves(eqn.params))
+    return len(jaxpr.eqns) + sum(_size(own) for own in inner if hasattr(own, "eqns"))

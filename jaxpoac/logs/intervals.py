@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from jaxtyping import Float
-from scipy.special import stdtrit
 
 from jaxpoac.core.errors import InputError
 
@@ -32,7 +32,10 @@ class Influenced(NamedTuple):
         other = self.other_variance + (_ROUNDING * self.value) ** 2 + np.finfo(float).tiny
         errors = np.sqrt(count * drawn.var(axis=1, ddof=1) + other)
         below, above = np.quantile(drawn.sum(axis=1) / errors, [0.975, 0.025]) * [1, -1]
-        student, error = stdtrit(count - 1, 0.975), np.sqrt(count * pulls.var(ddof=1) + other)
+        student, error = (
+            scipy.special.stdtrit(count - 1, 0.975),
+            np.sqrt(count * pulls.var(ddof=1) + other),
+        )
         # A resample without the one episode that differs has no error, and an endless ratio.
         below, above = np.clip([below, above], student, 3 * student)
         return float(self.value - below * error), float(self.value + above * error)

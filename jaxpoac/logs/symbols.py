@@ -4,8 +4,8 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # loads scipy.cluster on first use, which keeps it out of the commands' start
 from jaxtyping import Float, Int
-from scipy.cluster.vq import kmeans2, vq
 
 from jaxpoac.logs.log import Log, joined_codes
 
@@ -49,8 +49,8 @@ def coded(log: Log, most_symbols: int = 64) -> Coded:
     count = np.clip(len(points) // _ROWS_PER_SYMBOL, 2, most_symbols)
     count = min(count, len(np.unique(points[sample], axis=0)))
     with warnings.catch_warnings(action="ignore"):  # A centre may lose all its points.
-        centres = kmeans2(points[sample], count, minit="++", seed=rng)[0]
-    used, symbol = np.unique(vq(points, centres)[0], return_inverse=True)
+        centres = scipy.cluster.vq.kmeans2(points[sample], count, minit="++", seed=rng)[0]
+    used, symbol = np.unique(scipy.cluster.vq.vq(points, centres)[0], return_inverse=True)
     return Coded(log, symbol, len(used), level, (projection, centres[used]))
 
 

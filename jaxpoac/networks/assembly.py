@@ -209,7 +209,7 @@ def _vector_size(fixed: Any, observations: Space, actions: Space) -> int:
 
 def _checked_cell(memory: Recurrent) -> Recurrent:
     def run() -> tuple[Any, Any]:
-        state, row = memory.first(), jnp.zeros(memory.inputs, jnp.float32)
+        state, row = memory.first({}), jnp.zeros(memory.inputs, jnp.float32)
         output, variables = memory.cell.init_with_output(jax.random.key(0), state, row)
         if "params" not in variables:
             raise InputError("It has no parameters to train.")

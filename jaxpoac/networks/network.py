@@ -52,7 +52,10 @@ class Network(nn.Module):
         pooled = list(_pooled(keys)) if keys else []
         pieces = [inputs.vector, *([jnp.concatenate(more)] if (more := recalled + pooled) else [])]
         if isinstance(self.trunk, DefaultTrunk):
-            features = self.trunk(pieces, inputs.time)
+            # Only training gives the action, and only a gradient gains by keeping the pieces apart.
+            features = self.trunk(
+                [jnp.concatenate(pieces)] if action is None else pieces, inputs.time
+            )
         else:
             features = self.trunk(jnp.concatenate(pieces)).astype(jnp.float32)
         # What attention finds also reaches the heads directly, which teaches it where to look.

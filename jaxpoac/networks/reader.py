@@ -130,7 +130,7 @@ class Reader:
             seen = self.encode(observation)
             *fixed, trained = select(begins, self._begun(seen), self._moved(carry, action, seen))
             for own in self.trained:
-                state = own.cleared(carry.trained[own.name].state, begins)
+                state = own.cleared(self.variables[own.name], carry.trained[own.name].state, begins)
                 trained[own.name] = state, trained[own.name][1]
             action = select(begins, self.distribution.space.blank(), action)
             return self._read((*fixed, trained), action, seen, observation)
@@ -189,6 +189,15 @@ class Reader:
         ]
         return self._inputs(scaled, steps.rows, steps.events, outputs)
 
+    def caught_up(self, first: Reading, sequences: Sequences, last: Reading) -> Reading:
+        """`last`, to which `sequences` lead from `first`, with no need to step a trained memory."""
+        steps, trained = sequences.steps, dict(last.trained)
+        for own in self.trained:
+            rows = steps.events[own.name], steps.scaled, steps.begins
+            state = own.after(self.variables[own.name], first.trained[own.name].state, *rows)
+            trained[own.name] = trained[own.name]._replace(state=state)
+        return last._replace(trained=trained)
+
     def encode(self, observation: Any) -> Any:
         if self.encoder is None:
             return observation
@@ -207,7 +216,10 @@ class Reader:
         return (
             self.fixed.first(seen),
             self.records and self.records.first(seen),
-            {memory.name: (memory.first(), memory.first_event()) for memory in self.trained},
+            {
+                own.name: (own.first(self.variables[own.name]), own.first_event())
+                for own in self.trained
+            },
         )
 
     def _moved(self, carry: Reading, action: Any, seen: Any) -> tuple:

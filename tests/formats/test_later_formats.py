@@ -83,8 +83,10 @@ def test_a_flax_state_of_format_3_keeps_its_carries_and_gains_a_bias_of_zero():
     parts = {"records": True, "copying": False}
     learner = actor_critic(load("t-maze:length=1"), steps=8000, batch=8, width=4, **parts)
     state = serialization.from_state_dict(state_shapes(learner), stored | {"format_version": 3})
-    ring = state.collection.cursor.carry.trained["attention"].state
-    assert ring.any() and (ring == stored["collection/cursor/carry/recall/ring"]).all()
+    found = state.collection.cursor.carry.trained["attention"].output
+    assert found.any() and (found == stored["collection/cursor/carry/recall/found"]).all()
+    # Its episodes begin again, so no event of the old ring could be read.
+    assert state.collection.restart
     assert (
         state.search.variables["network"]["params"]["trunk"]["Dense_0"]["bias"].tolist() == [0] * 4
     )

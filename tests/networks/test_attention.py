@@ -18,13 +18,13 @@ def play(attention, variables, seen, begins):
     """Every step's `Recall`, for `[L,N]` observations."""
 
     def step(recall, seen, begins):
-        ring, event = select(begins, (attention.first(), attention.first_event()), recall[:2])
+        ring, event = recall.state, select(begins, attention.first_event(), recall.event)
         event = attention.event(variables, event, seen, seen, jnp.zeros(1))
         ring, found = attention.step(variables, ring, event, seen)
         return (Recall(ring, event, found),) * 2
 
     size = (4 + attention.copies) * (OBSERVED + 1) + attention.copies
-    blank = Recall(attention.first(), attention.first_event(), jnp.zeros(size))
+    blank = Recall(attention.first(variables), attention.first_event(), jnp.zeros(size))
     first = jax.vmap(lambda: blank, axis_size=seen.shape[1])()
     return jax.lax.scan(lambda now, row: jax.vmap(step)(now, *row), first, (seen, begins))[1]
 
@@ -42,10 +42,16 @@ def test_training_finds_what_acting_found_across_rounds_and_resets(reach, copies
     attention, variables, seen, begins = random_case(reach, copies)
     played = play(attention, variables, seen, begins)
     later = take(played, slice(10, None))
-    unroll = jax.jit(attention.unroll)
-    np.testing.assert_allclose(
-        unroll(variables, played.state[9], later.event), later.output, atol=1e-5
+    earlier = jax.vmap(attention.before_round)(*take(played, 9)[:2])
+    found = jax.jit(attention.unroll)(variables, earlier, later.event)
+    np.testing.assert_allclose(found, later.output, atol=1e-5)
+
+    caught_up = attention.after(variables, take(played.state, 9), later.event)
+    last = take(played, -1)
+    found, wanted = (
+        jax.vmap(attention.before_round)(x, last.event) for x in (caught_up, last.state)
     )
+    np.testing.assert_array_equal(found, wanted)
 
 
 @pytest.mark.parametrize("copies", [False, True])
@@ -81,9 +87,9 @@ def test_a_lag_can_be_read_with_either_sign():
 
 def test_a_sharp_match_returns_the_event_what_followed_and_the_count():
     cards = np.array([0, 1, 2, 1, 1, 3])
-    past, ages = np.eye(4, dtype=np.float32)[cards].T, np.arange(6)[:, None] - np.arange(6)
+    past, ages = np.eye(4, dtype=np.float32)[cards], np.arange(6)[:, None] - np.arange(6)
     sharp = Matching(15 * jnp.eye(4), jnp.float32(0), jnp.zeros(5))
-    found = np.array(sharp.found(past, past.T, ages, ages >= 0))
+    found = np.array(sharp.found(past, past, ages, ages >= 0))
     # A card that is new matches nothing. The 1s were followed by a 2, and then by a 1.
     wanted = np.zeros((6, 8))
     wanted[3], wanted[4] = [0, 1, 0, 0, 0, 0, 1, 0], [0, 1, 0, 0, 0, 0.5, 0.5, 0]

@@ -16,7 +16,7 @@ class Leaky(TrainedMemory):
     def init(self, key):
         return {"params": {"write": jax.random.normal(key, (self.inputs + self.acted, 4))}}
 
-    def first(self):
+    def first(self, variables):
         return jnp.zeros(4)
 
     def step(self, variables, state, event, scaled):

@@ -48,7 +48,8 @@ class Constants:
         cools_by: The share at which it ends.
         last_entropy: The entropy's weight after cooling, in `entropy_coef`.
         optimistic_entropy: The optimistic head's before cooling, likewise.
-        forgiveness: The share of each reward below the baseline that it ignores before cooling.
+        curious_entropy: The curious head's throughout, likewise.
+        forgiveness: The share of each loss that the optimistic head ignores before cooling.
         staying_pay: What an explorer earns for a step that does not end its episode.
         bonus_deviation: The deviation of the curious head's bonus.
         bonus_floor: The bonus is divided by its deviation, plus this share of its mean.
@@ -100,6 +101,7 @@ class Constants:
     cools_by: Any = _share(0.9)
     last_entropy: Any = _real(0.3)
     optimistic_entropy: Any = _real(10.0)
+    curious_entropy: Any = _real(3.0)
     forgiveness: Any = _share(0.7)
     staying_pay: Any = _real(0.03)
 

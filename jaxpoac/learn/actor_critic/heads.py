@@ -92,6 +92,7 @@ def exploring_heads(
         claim=explores * constants.optimistic_claim,
     )
     curious = greedy._replace(
+        entropy=constants.curious_entropy * entropy_coef,
         reward_weight=0.0,
         staying_pay=constants.staying_pay,
         bonus_weight=constants.bonus_deviation,

@@ -4,6 +4,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jaxtyping import Array, Float
 
@@ -69,36 +70,56 @@ def _muon() -> optax.GradientTransformation:
     momentum = optax.contrib.scale_by_muon(
         ns_steps=0, beta=0.9, nesterov=False, weight_dimension_numbers=axes
     )
-    return optax.chain(momentum, optax.stateless_with_tree_map(lambda step, _: _muon_step(step)))
+    return optax.chain(momentum, optax.stateless(lambda kernels, _: _muon_steps(kernels)))
 
 
-def _muon_step(kernel: Float[Array, "I O"]) -> Float[Array, "I O"]:
-    """About a fifth of Adam's first steps in size, whatever the kernel's shape."""
-    tall = len(kernel) >= kernel.shape[1]
-    return (
-        0.2
-        * max(kernel.shape) ** 0.5
-        * (orthogonalized(kernel) if tall else orthogonalized(kernel.T).T)
-    )
+def _muon_steps(kernels: Any) -> Any:
+    """About a fifth of Adam's first steps in size, whatever a kernel's shape."""
+    leaves, structure = jax.tree.flatten(kernels)
+
+    def apart(*kernels: Array) -> list[Array]:
+        return [orthogonalized(kernel) for kernel in kernels]
+
+    steps = leaves and jax.lax.platform_dependent(*leaves, cpu=apart, default=together)
+    return structure.unflatten([0.2 * max(step.shape) ** 0.5 * step for step in steps])
 
 
-def orthogonalized(tall: Float[Array, "I O"]) -> Float[Array, "I O"]:
+def together(*kernels: Float[Array, "I O"]) -> list[Array]:
+    """Each `orthogonalized`, in one batch for each width. Rows of zeros change nothing."""
+    steps = list(kernels)
+    for width in sorted({kernel.shape[1] for kernel in kernels}):
+        alike = {at: own for at, own in enumerate(kernels) if own.shape[1] == width}
+        most = max(map(len, alike.values()))
+        padded = [jnp.pad(own, ((0, most - len(own)), (0, 0))) for own in alike.values()]
+        for at, step in zip(alike, orthogonalized(jnp.stack(padded)), strict=True):
+            steps[at] = step[: len(kernels[at])]
+    return steps
+
+
+def orthogonalized(kernel: Float[Array, "*batch I O"]) -> Float[Array, "*batch I O"]:
     """Three Newton-Schulz iterations `X ← X p(XᵀX)`, from a norm of at most one."""
-    identity, (a, b, c) = jnp.eye(tall.shape[1], dtype=tall.dtype), _NEWTON_SCHULZ
+    (*batch, height, width), (a, b, c) = kernel.shape, _NEWTON_SCHULZ
+    if height < width:
+        return orthogonalized(kernel.mT).mT
+    # At this scale p is a square plus a constant, and a library adds constants as it multiplies.
+    scale, shift = c**0.25, b / (2 * c**0.5)
+    identity, kernel = np.tile(np.eye(width, dtype=kernel.dtype), (*batch, 1, 1)), scale * kernel
 
-    def polynomial(gram: Float[Array, "O O"]) -> Float[Array, "O O"]:
-        return a * identity + b * gram + c * matmul(gram, gram)
+    def polynomial(gram: Float[Array, "*batch O O"]) -> Float[Array, "*batch O O"]:
+        shifted = gram + shift * identity
+        return matmul(shifted, shifted) + (a - shift**2) * identity
 
-    if len(tall) < 2 * tall.shape[1]:
-        return scan_steps(lambda x, _: (x @ polynomial(x.T @ x), None), tall, jnp.zeros(3), turn=3)[
-            0
-        ]
+    def iterated(x: Array, _: Array) -> tuple[Array, None]:
+        return x @ polynomial(x.mT @ x), None
+
+    if height < 2 * width:
+        return scan_steps(iterated, kernel, jnp.zeros(3), turn=3)[0] / scale
     # The factors commute with XᵀX, so the long side takes two products in place of six.
     # Rounding would grow along the small ones, which therefore keep the highest precision.
-    gram = tall.T @ tall
+    gram = kernel.mT @ kernel
     product = factor = polynomial(gram)
     for _ in range(2):
         gram = matmul(factor, matmul(gram, factor))
         factor = polynomial(gram)
         product = matmul(product, factor)
-    return tall @ product
+    return kernel @ product / scale

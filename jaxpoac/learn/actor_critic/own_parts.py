@@ -23,7 +23,7 @@ def check_modules(reader: Reader, network: Network) -> None:
         check_stateless("encoder", reader.encoder, reader.observations.blank())
     for memory in reader.trained:
         if isinstance(memory, Recurrent) and not isinstance(memory.cell, GatedCell):
-            check_stateless("memory", memory.cell, memory.first(), reader.scaler.mean)
+            check_stateless("memory", memory.cell, memory.first({}), reader.scaler.mean)
     if not isinstance(network.trunk, DefaultTrunk):
         check_stateless("actor", network.trunk, jnp.zeros(trunk_inputs(reader), jnp.float32))
 

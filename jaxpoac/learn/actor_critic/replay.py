@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxpoac.core.devices import scan_steps
+from jaxpoac.core.devices import FUSED_STEPS, scan_large_steps, scan_steps
 from jaxpoac.core.pytrees import take
 from jaxpoac.core.trajectories import Trajectory, discounted_tails, episode_sums
 from jaxpoac.learn.actor_critic.baseline import MOST_STEPS
@@ -136,23 +136,28 @@ class Replay(NamedTuple):
         points = totals[-1] * (1 - jax.random.uniform(key, shape, jnp.float32))
         draws = jnp.searchsorted(totals, points, method="compare_all")
 
-        def advance(now: tuple[Cursor, Array], drawn: Int[Array, " R"]) -> tuple[tuple, tuple]:
-            cursor, place = now
-            begins = (place < 0) | (cursor.time + 1 >= self.lengths[place])
-            place, time = jnp.where(begins, drawn, place), jnp.where(begins, 0, cursor.time + 1)
-            at = time - self.lengths[place].clip(1), place
-            observation, action = take(self.kept[:2], at)
-            carry = _without_outputs(reader.step(cursor.carry, cursor.action, observation, begins))
-            row = observation, carry.shown(), action, returns[at], begins
-            return (Cursor(carry, action, time), place), row
+        def moved(now: tuple[Array, Array], drawn: Int[Array, " R"]) -> tuple[tuple, tuple]:
+            place, time = now
+            begins = (place < 0) | (time + 1 >= self.lengths[place])
+            return ((jnp.where(begins, drawn, place), jnp.where(begins, 0, time + 1)),) * 2
 
-        first = self.streams, self.playing
-        last, rows = scan_steps(advance, first, draws.astype(jnp.int32), turn=8)
-        observation, carry, action, worth, begins = rows
+        first = self.playing, self.streams.time
+        place, time = scan_steps(moved, first, draws.astype(jnp.int32), turn=FUSED_STEPS)[1]
+        at, begins = (time - self.lengths[place].clip(1), place), time < 1
+        observation, action, worth = take((*self.kept[:2], returns), at)
+
+        def advance(now: tuple[Reading, Any], step: tuple) -> tuple[tuple, Reading]:
+            carry = _without_outputs(reader.step(*now, *step[1:]))
+            return (carry, step[0]), carry.shown()
+
+        last, carry = scan_large_steps(advance, self.streams[:2], (action, observation, begins))
         steps = Trajectory(observation, carry, take(action, slice(-1)), worth, begins, begins)
         sequences = reader.sequences(self.streams, steps, reader.scaler.scale(carry.vector))
         replayed = Replayed(sequences, carry.legal, action, worth)
-        return self._replace(streams=last[0], playing=last[1]), replayed
+        streams = Cursor(
+            reader.caught_up(self.streams.carry, sequences, last[0]), last[1], time[-1]
+        )
+        return self._replace(streams=streams, playing=place[-1]), replayed
 
 
 def kept_steps(reader: Reader, reach: int) -> int:

@@ -21,13 +21,14 @@ def gae(
     advantage, so the step before it bootstraps from the last observation that was recorded.
     """
     errors = reward + gamma * jnp.where(ends, 0, value[1:]) - value[:-1]
+    errors, onward = jnp.where(cut, 0, errors), jnp.where(ends | cut, 0, gamma)
 
     def back_up(later: Array, step: tuple[Array, ...]) -> tuple[Array, Array]:
-        error, ends, cut, trace = step
-        advantage = jnp.where(cut, 0, error + jnp.where(ends, 0, gamma * later))
+        error, onward, trace = step
+        advantage = error + onward * later
         return trace * advantage, advantage
 
-    rows = errors, ends, cut, traces
+    rows = errors, onward, traces
     return scan_steps(back_up, jnp.zeros_like(value[-1]), rows, True, FUSED_STEPS)[1]
 
 
@@ -41,11 +42,10 @@ def best_returns(
     """The return of the steps played, handing over to `value` wherever that promises more."""
 
     def back_up(best: Array, step: tuple[Array, ...]) -> tuple[Array, Array]:
-        reward, now, later, ends, cut = step
-        best = reward + gamma * jnp.where(ends, 0, jnp.maximum(later, best))
-        return (jnp.where(cut, now, best),) * 2
+        earned, onward, later = step
+        return (earned + onward * jnp.maximum(later, best),) * 2
 
-    rows = reward, value[:-1], value[1:], ends, cut
+    rows = jnp.where(cut, value[:-1], reward), jnp.where(ends | cut, 0, gamma), value[1:]
     return scan_steps(back_up, value[-1], rows, True, FUSED_STEPS)[1]
 
 

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
+from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from jaxpoac.core import scopes
@@ -308,6 +309,8 @@ class ActorCritic(Algorithm):
             steps, labelled = take(_rows((steps, labelled)), None)
         sequences = Sequences(steps, sequences.start)
         optimizer, distribution = self.optimizer.build(), self.network.distribution
+        # As one vector, the parameters move by one kernel.
+        flat, unflattened = ravel_pytree(_trained(state.variables))
 
         def loss(params: Any, chosen: Int[Array, " B"]) -> tuple[Float[Array, ""], Array]:
             chosen = devices.divided(chosen)
@@ -331,7 +334,7 @@ class ActorCritic(Algorithm):
             return total, jnp.where(shown[None], rows, 0).sum(axis=1)
 
         def descend(now: tuple[Any, Any], chosen: Int[Array, " B"]) -> tuple[tuple, Array]:
-            params, optimizer_state = now
+            params, optimizer_state = unflattened(now[0]), now[1]
             (value, sums), gradient = jax.value_and_grad(loss, has_aux=True)(params, chosen)
             gradient = devices.whole(gradient)
             # Optax mixes its step count with floats. The extra arguments serve line searches.
@@ -345,21 +348,22 @@ class ActorCritic(Algorithm):
                     value_fn=lambda params: loss(params, chosen)[0],
                 )
                 norm = jnp.float32(jnp.linalg.norm(flattened(gradient)))
-            return (optax.apply_updates(params, updates), optimizer_state), jnp.append(sums, norm)
+            moved = flattened(optax.apply_updates(params, updates))
+            return (moved, optimizer_state), jnp.append(sums, norm)
 
         # With the replay's streams the minibatches may not come out even, and an epoch skips a few.
         epochs, rows = self.sizes.epochs, labelled.head.shape[1]
         orders = jax.vmap(lambda key: jax.random.permutation(key, rows))(
             jax.random.split(key, epochs)
         )[:, : rows - rows % self.sizes.minibatches]
-        (params, optimizer_state), sums = jax.lax.scan(
+        (flat, optimizer_state), sums = jax.lax.scan(
             descend,
-            (_trained(state.variables), state.optimizer_state),
+            (flat, state.optimizer_state),
             orders.reshape(epochs * self.sizes.minibatches, -1),
         )
         count, *totals, norm = sums.mean(axis=0)
         figures = {name: own / count for name, own in zip(losses.DIAGNOSTICS, totals, strict=True)}
-        variables = _with(state.variables, params)
+        variables = _with(state.variables, unflattened(flat))
         state = state._replace(variables=variables, optimizer_state=optimizer_state)
         return state, figures | {"grad_norm": norm}
 

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from jaxpoac.core import scopes
-from jaxpoac.core.devices import scan_steps
+from jaxpoac.core.devices import scan_large_steps, scan_steps
 from jaxpoac.core.env import Env, Outcome
 from jaxpoac.core.errors import InputError
 from jaxpoac.core.products import origins_of
@@ -229,18 +229,18 @@ class ParallelEnvs:
 
     def play(self, env: Env, state: ActorState, request: ParallelRequest) -> Played:
         def played(
-            request: ParallelRequest, simulators: JaxSimulators, now: Any, devices: Devices
+            request: ParallelRequest, simulators: JaxSimulators, now: Any, *how: Any
         ) -> tuple:
             def move(step: Array, states: Any, cursor: Cursor, *seen: Any) -> tuple:
                 cursor, action, stop = request.act(step, cursor, *seen)
                 return cursor, *simulators.stepped(step, states, action, stop)
 
             states, first = select(request.restart, simulators.first, now)
-            return first, *_scanned(request, move, states, first, devices)
+            return first, *_scanned(request, move, states, first, *how)
 
         def learning() -> tuple:
             simulators = JaxSimulators.pooled(env, request, state.simulators, self.devices)
-            return played(request, simulators, state.simulators, self.devices)
+            return played(request, simulators, state.simulators, self.devices, scan_large_steps)
 
         @jax.named_scope(scopes.MEASURING)
         def measuring() -> tuple:
@@ -365,7 +365,12 @@ class ParallelEnvs:
 
 
 def _scanned(
-    request: ParallelRequest, move: Callable[..., tuple], states: Any, first: Any, devices: Devices
+    request: ParallelRequest,
+    move: Callable[..., tuple],
+    states: Any,
+    first: Any,
+    devices: Devices,
+    scan: Callable[..., Any] = scan_steps,
 ) -> tuple[tuple, tuple]:
     """Where the environments stand after the round, and a row for each of its steps."""
 
@@ -376,7 +381,7 @@ def _scanned(
         return devices.divided(((states, cursor, outcome.observation, ended), row))
 
     start = devices.divided((states, request.cursor, first, request.ended))
-    last, rows = scan_steps(advance, start, jnp.arange(request.steps, dtype=jnp.int32))
+    last, rows = scan(advance, start, jnp.arange(request.steps, dtype=jnp.int32))
     return last, devices.divided(rows, axis=1)
 
 

@@ -54,10 +54,13 @@ class Categorical:
     def likelihood(self, outputs: Outputs, legal: Legal, action: Any) -> Likelihood:
         """The barrier is the mean log probability of the legal actions."""
         logits, allowed = self._logits(outputs, legal)
+        # An axis of length 1 makes a CPU's sums several times slower.
+        logits, allowed = (own.reshape(-1, max(self.counts)) for own in (logits, allowed))
         logs = jax.nn.log_softmax(logits)
-        entropy, barrier = -(jnp.exp(logs) * logs).sum((1, 2)), logs.mean(-1, where=allowed).sum(-1)
-        taken = self.picks(action).reshape(logs.shape)
-        return Likelihood(logs.sum(axis=(1, 2), where=taken), entropy, barrier, entropy)
+        barrier = logs.mean(axis=1, where=allowed).reshape(len(outputs), -1).sum(axis=1)
+        logs = logs.reshape(outputs.shape)
+        entropy = -(jnp.exp(logs) * logs).sum(axis=1)
+        return Likelihood(logs.sum(axis=1, where=self.picks(action)), entropy, barrier, entropy)
 
     def marked(self, outputs: Float[Array, "K P"]) -> Float[Array, "K P"]:
         return outputs

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from jaxpoac.core.arithmetic import short_product
 from jaxpoac.core.projections import gaussian_planes
 from jaxpoac.networks.memories.base import TrainedMemory
 from jaxpoac.networks.memories.matching import Matching, blended
@@ -57,7 +58,7 @@ class Attention(TrainedMemory):
     name, reaches_heads = "attention", True
 
     def init(self, key: PRNGKeyArray) -> Variables:
-        own = self._module.init(jax.random.fold_in(key, 2), self.first(), self.first_event())
+        own = self._module.init(jax.random.fold_in(key, 2), self.first({}), self.first_event())
         if not self.copies:
             return own
         return {**own, "whitening": {"frame": first_frame(self.observed, _DIRECTIONS)}}
@@ -68,11 +69,11 @@ class Attention(TrainedMemory):
         frame = refitted(variables["whitening"]["frame"], scaled[:, : self.observed], share)
         return {**variables, "whitening": {"frame": frame}}
 
-    def first(self) -> Rings:
+    def first(self, variables: Variables) -> Rings:
         lengths = sorted({min(self.reach, CONTENT_REACH), self.reach})
         return tuple(Ring.blank(length, self._module.event_size) for length in lengths)
 
-    def cleared(self, state: Rings, begins: Bool[Array, ""]) -> Rings:
+    def cleared(self, variables: Variables, state: Rings, begins: Bool[Array, ""]) -> Rings:
         """No event is read that is older than its episode."""
         return state
 
@@ -105,6 +106,10 @@ class Attention(TrainedMemory):
     def unroll(self, variables: Variables, states: Array, events: Event, *_: Any) -> Any:
         return self._module.apply(variables, states, events, method="unroll")
 
+    def after(self, variables: Variables, states: Rings, events: Event, *_: Any) -> Rings:
+        after = jax.vmap(Ring.after, (0, 0, 1))
+        return tuple(after(ring, events.time[-1], events.features) for ring in states)
+
     def round_bytes(self, length: int, batch: int) -> int:
         events, size = self.reach + length, self._module.event_size
         return 24 * (events * (batch * size + 2 * length) + 2 * (length + 1) * batch * length)
@@ -113,7 +118,7 @@ class Attention(TrainedMemory):
         seen = scaled[..., : self.observed]
         if not self.copies:
             return _sketched(seen, _WIDE, _SKETCH)
-        return (seen @ variables["whitening"]["frame"]).clip(-LARGEST, LARGEST)
+        return short_product(seen, variables["whitening"]["frame"]).clip(-LARGEST, LARGEST)
 
     @property
     def _acted(self) -> int:
@@ -189,11 +194,12 @@ class EventAttention(nn.Module):
         return self.clock_count > 1 or not self.copies
 
     def _by_clock(self, whole: Float[Array, "N E R+L"], clocks: Int[Array, "L N C"]) -> Array:
-        # With the pointers first, their sum is one product. Across an inner axis it is slow.
-        lags, known = jax.vmap(jax.vmap(self._clock_lags, out_axes=1), out_axes=1)(clocks)
-        places = np.arange(self.reach, whole.shape[2], dtype=np.int32)[None, :, None] - lags
-        pointed = jax.vmap(lambda own, at: own.T[at], (0, 2), 2)(whole, places)
-        return jnp.tensordot(_weights(self.by_clock), jnp.where(known[..., None], pointed, 0), 1)
+        # With the pointers last, their sum and its gradient are products that copy nothing.
+        lags, known = jax.vmap(jax.vmap(self._clock_lags))(clocks)
+        places = np.arange(self.reach, whole.shape[2], dtype=np.int32)[:, None, None] - lags
+        pointed = jax.vmap(lambda own, at: own[:, at], (0, 1))(whole, places)
+        pointed = jnp.where(known.swapaxes(0, 1)[:, None], pointed, 0)
+        return (pointed @ _weights(self.by_clock)).transpose(2, 0, 1)
 
     def _clock_lags(self, clocks: Int[Array, " C"]) -> tuple[Int[Array, " P"], Bool[Array, " P"]]:
         """The lags that the clocks point to, and which of them lie in the episode and in reach."""

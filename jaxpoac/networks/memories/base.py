@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import functools
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -45,7 +46,7 @@ class TrainedMemory(abc.ABC):
         """Its `params` are trained. Every memory gets the same key."""
 
     @abc.abstractmethod
-    def first(self) -> Any:
+    def first(self, variables: Variables) -> Any:
         """The state before an episode's first step."""
 
     @abc.abstractmethod
@@ -54,9 +55,9 @@ class TrainedMemory(abc.ABC):
     ) -> tuple[Any, Float[Array, " F"]]:
         """The next state and the output, for one episode."""
 
-    def cleared(self, state: Any, begins: Bool[Array, ""]) -> Any:
+    def cleared(self, variables: Variables, state: Any, begins: Bool[Array, ""]) -> Any:
         """The state from which to step, given whether an episode `begins`."""
-        return select(begins, self.first(), state)
+        return select(begins, self.first(variables), state)
 
     def before_round(self, state: Any, event: Any) -> Any:
         """What `unroll` starts from, given the state and the event of the step before."""
@@ -90,14 +91,17 @@ class TrainedMemory(abc.ABC):
         begins: Bool[Array, "L N"],
     ) -> Float[Array, "L N F"]:
         """The outputs of `step`, from N `states` that reset where an episode `begins`."""
+        return self._stepped(variables, states, events, scaled, begins)[1]
 
+    def after(self, variables: Variables, states: Any, *rows: Any) -> Any:
+        """The states after the steps that `unroll` takes, from those of `step`."""
+        return self._stepped(variables, states, *rows)[0]
+
+    def _stepped(self, variables: Variables, states: Any, *rows: Any) -> tuple[Any, Array]:
         def advance(state: Any, row: tuple[Any, Array, Array]) -> tuple[Any, Array]:
-            return self.step(variables, self.cleared(state, row[2]), *row[:2])
+            return self.step(variables, self.cleared(variables, state, row[2]), *row[:2])
 
-        def one(state: Any, rows: tuple) -> Float[Array, "L F"]:
-            return jax.lax.scan(advance, state, rows)[1]
-
-        return jax.vmap(one, (0, 1), 1)(states, (events, scaled, begins))
+        return jax.vmap(functools.partial(jax.lax.scan, advance), (0, 1), (0, 1))(states, rows)
 
     def round_bytes(self, length: int, batch: int) -> int:
         """What training on a round takes, where that could outgrow the round's own steps."""

@@ -36,13 +36,11 @@ class Bilinear(TrainedMemory):
             params["projection"] = draw(keys[2], (size, _OPERATORS)) / size**0.5
         return {"params": params}
 
-    def first(self) -> Float[Array, " H"]:
-        """Zeros stand for the learned start."""
-        return jnp.zeros(STATES, jnp.float32)
+    def first(self, variables: Variables) -> Float[Array, " H"]:
+        return variables["params"]["start"]
 
     def step(self, variables: Variables, state: Array, event: Array, scaled: Array) -> Any:
         params = variables["params"]
-        state = jnp.where(state.any(), state, params["start"])
         moved = _moved(params["operators"], state, self._weights(params, event, scaled))
         return (_normalised(moved),) * 2
 
@@ -50,9 +48,11 @@ class Bilinear(TrainedMemory):
         self, variables: Variables, states: Array, events: Array, scaled: Array, begins: Array
     ) -> Float[Array, "L N H"]:
         params = variables["params"]
-        begins = begins.at[0].max(~states.any(axis=-1))
         rows = params, states, self._weights(params, events, scaled), begins
         return jax.lax.platform_dependent(*rows, cpu=in_turn, default=in_parallel)
+
+    def after(self, variables: Variables, states: Array, *rows: Any) -> Float[Array, "N H"]:
+        return self.unroll(variables, states, *rows)[-1]
 
     def round_bytes(self, length: int, batch: int) -> int:
         # Only `in_parallel` holds a matrix for each step and pass.
@@ -94,17 +94,19 @@ def _backward(saved: tuple, wanted: Float[Array, "L N H"]) -> tuple:
         wanted, state, scale, weights, begins = row
         pull = wanted + later
         pull = scale * (pull - state * (pull * state).mean(axis=-1, keepdims=True))
-        return jnp.where(begins[:, None], 0, _moved(transposed, pull, weights)), pull
+        earlier = _moved(transposed, pull, weights)
+        return jnp.where(begins[:, None], 0, earlier), (pull, earlier)
 
     rows = wanted, after, _scale(moved), weights, begins
-    first, pulls = jax.lax.scan(back_up, jnp.zeros_like(states), rows, reverse=True)
-    before = jnp.concatenate([states[None], after[:-1]])
+    first, (pulls, earlier) = jax.lax.scan(back_up, jnp.zeros_like(states), rows, reverse=True)
+    before = _begun(params, jnp.concatenate([states[None], after[:-1]]), begins)
 
     def steps(params: dict, weights: Array) -> Array:
-        return _moved(params["operators"], _begun(params, before, begins), weights)
+        return _moved(params["operators"], before, weights)
 
     by_params, by_weights = jax.vjp(steps, params, weights)[1](pulls)
-    return by_params, first, by_weights, None
+    by_start = jnp.tensordot(jnp.float32(begins), earlier, 2)
+    return by_params | {"start": by_start}, first, by_weights, None
 
 
 in_turn.defvjp(_forward, _backward)
@@ -118,12 +120,13 @@ def in_parallel(
 ) -> Float[Array, "L N H"]:
     """The same with no loop. Each pass doubles the steps whose matrices have been multiplied."""
     identity = jnp.eye(STATES, dtype=jnp.float32)[None, None]
-    products, span = identity + jnp.tensordot(weights, params["operators"], 1), 1
+    operators = jnp.concatenate([params["operators"][:-1], params["operators"][-1:] + identity[0]])
+    products, span = jnp.tensordot(weights, operators, 1), 1
     while span < len(weights):
         earlier, began = (jnp.roll(rows, span, axis=0) for rows in (products, begins))
         joins = (jnp.arange(len(weights), dtype=jnp.int32) >= span)[:, None] & ~begins
         products = matmul(jnp.where(joins[..., None, None], earlier, identity), products)
-        if span.bit_length() % 2 == 0:
+        if span.bit_length() % 3 == 0:
             products = _rescaled(products, (2, 3))
         begins, span = begins | joins & began, 2 * span
     first = jnp.where(begins[..., None], params["start"][None, None], states[None])

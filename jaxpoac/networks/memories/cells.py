@@ -26,9 +26,9 @@ class Recurrent(TrainedMemory):
         return cls(cell=kind(sizes["width"]), **sizes)
 
     def init(self, key: PRNGKeyArray) -> Variables:
-        return self.cell.init(key, self.first(), jnp.zeros(self.inputs, jnp.float32))
+        return self.cell.init(key, self.first({}), jnp.zeros(self.inputs, jnp.float32))
 
-    def first(self) -> Any:
+    def first(self, variables: Variables) -> Any:
         return self.cell.initialize_carry(jax.random.key(0), (self.inputs,))
 
     def step(self, variables: Variables, state: Any, event: None, scaled: Array) -> Any:

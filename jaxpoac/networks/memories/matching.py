@@ -9,6 +9,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxpoac.core.arithmetic import short_product
+
 _GAIN = 4.0
 """It lets the scores become sharp within a few hundred updates."""
 _NEVER, _MOST_LEAD = -1e9, 20.0
@@ -31,7 +33,7 @@ class Matching(NamedTuple):
 
         Where none does, the first two are zeros. The count includes the present event.
         """
-        asked = now @ self.query * (_GAIN / len(self.query) ** 0.5)
+        asked = short_product(now, self.query) * (_GAIN / len(self.query) ** 0.5)
         nothing = (now * (asked / 2 + self.threshold[None, 1:])).sum(axis=1, keepdims=True)
         leads = asked @ past.T - (nothing + self.threshold[0]) - _GAIN * self.recency * _log(ages)
         # Over the best match's, so that one exponential gives both the weights and the count.
@@ -41,8 +43,13 @@ class Matching(NamedTuple):
         )
         odds, even = jnp.exp((leads - top).clip(max=_MOST_LEAD)), jnp.exp(-top.clip(max=_MOST_LEAD))
         earlier = jnp.where(ages > 0, odds, 0)
-        weights = jnp.concatenate([earlier, jnp.roll(earlier, 1, axis=1)])
-        events = jnp.concatenate(jnp.split(weights @ past, 2), axis=1)
+        if len(now) > 1:
+            events = earlier @ jnp.concatenate([past, jnp.roll(past, -1, axis=0)], axis=1)
+        else:
+            # For one event, its weights are the fewer to move.
+            events = (jnp.concatenate([earlier, jnp.roll(earlier, 1, axis=1)]) @ past).reshape(
+                1, -1
+            )
         events /= even + earlier.sum(axis=1, keepdims=True)
         count = (odds / (even + odds)).sum(axis=1, keepdims=True)
         return jnp.concatenate([events, 2 * jnp.log1p(count) - 2], axis=1)

@@ -20,6 +20,12 @@ class Ring(NamedTuple):
         place = time % len(self.rows)
         return Ring(self.rows.at[place].set(event, mode="promise_in_bounds", unique_indices=True))
 
+    def after(self, time: Int[Array, ""], events: Float[Array, "L E"]) -> "Ring":
+        """As if each had been `written`, as far as the latest episode goes."""
+        ages = self.ages(time)
+        fresh = events[(len(events) - 1 - ages).clip(0)]
+        return Ring(jnp.where(ages[:, None] < len(events), fresh, self.rows))
+
     def ages(self, time: Int[Array, ""]) -> Int[Array, " R"]:
         """By place. A row that is older than `time` is left from another episode."""
         ages = time % len(self.rows) - jnp.arange(len(self.rows), dtype=jnp.int32)
@@ -31,7 +37,8 @@ class Ring(NamedTuple):
     def by_place(self, by_age: Float[Array, "H R"], time: Int[Array, ""]) -> Float[Array, "H R"]:
         """Weights for the rows, which are zero outside the episode."""
         length, twice = len(self.rows), jnp.tile(by_age[:, ::-1], (1, 2))
-        weights = jax.lax.dynamic_slice_in_dim(twice, length - 1 - time % length, length, axis=1)
+        first = length - 1 - time % length
+        weights = jax.vmap(lambda row: jax.lax.dynamic_slice_in_dim(row, first, length))(twice)
         return jnp.where(jnp.arange(length, dtype=jnp.int32)[None] <= time, weights, 0)
 
     def in_order(self, time: Int[Array, ""]) -> Float[Array, "R E"]:
