@@ -15,6 +15,8 @@ FUSED_STEPS = 32
 """A `turn` for steps of plain arithmetic, which the compiler then fuses into a few kernels."""
 _TURN_SIZE = 50_000
 """The most operations in a turn of `scan_large_steps`, which bounds the time to compile it."""
+_USES_PER_STEP = 128
+"""A turn takes a further step for every so many runs of its program, which must repay compiling."""
 
 
 def accelerator_room() -> float | None:
@@ -51,10 +53,16 @@ def scan_steps(
     return jax.lax.platform_dependent(first, steps, cpu=scan, default=fewer_turns)
 
 
-def scan_large_steps(step: Callable[[Any, Any], Any], first: Any, steps: Any) -> Any:
-    """`scan_steps` for a step that may be of any size. A turn takes as many as it has room for."""
+def scan_large_steps(
+    step: Callable[[Any, Any], Any], first: Any, steps: Any, uses: int = 2**31
+) -> Any:
+    """`scan_steps` for a step of any size, in a program that runs `uses` times.
+
+    A turn takes as many steps as are worth compiling.
+    """
     step = jax.jit(step)
-    room = max(_TURN_SIZE // _size(step.trace(first, take(steps, 0)).jaxpr), 1)
+    room = _TURN_SIZE // _size(step.trace(first, take(steps, 0)).jaxpr)
+    room = max(min(room, uses // _USES_PER_STEP), 2)
     return scan_steps(step, first, steps, turn=2 ** (room.bit_length() - 1))
 
 

@@ -64,6 +64,10 @@ class Devices:
         """Each device holds all of it."""
         return self.divided(tree, axis=-1)
 
+    def gathered(self, tree: Tree) -> Tree:
+        """`whole`, even if a later constraint divides it. The compiler would merge the two."""
+        return jax.lax.optimization_barrier(self.whole(tree)) if self.members else tree
+
     def rows(self, steps: Tree) -> Tree:
         """`[L,N,...]` as `[L*N,...]`, with each device's steps together so that none need move."""
 

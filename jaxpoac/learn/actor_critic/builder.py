@@ -161,7 +161,9 @@ def build_learner(
         candidate_names(method.returned),
     )
     sizes = budget.batch, budget.measured, length, budget.reach
-    envs = ParallelEnvs(discount_of(env), hazard, *sizes, budget.fades, shared)
+    envs = ParallelEnvs(
+        discount_of(env), hazard, *sizes, budget.fades, budget.learning_rounds, shared
+    )
     learner = Learner(
         env,
         search,

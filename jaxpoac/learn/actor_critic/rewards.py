@@ -81,7 +81,7 @@ class Rewards(NamedTuple):
 def treat(
     state: RewardState,
     rollout: Rollout,
-    inputs: Float[Array, "L N F"],
+    inputs: Float[Array, "L*N F"],
     acted: int,
     leader: Int[Array, ""],
     heads: Heads,
@@ -102,11 +102,11 @@ def treat(
     state = _with_sizes(state._replace(baseline=baseline), centred, rollout, fading)
     state = state._replace(bound=_bounds(state, heads, constants))
 
-    rare, chances = state.rare.after(by_env(inputs), by_env(centred), acted, constants)
+    rare, chances = state.rare.after(inputs, centred.ravel(), acted, constants)
     excess = rare.size - rare.size.clip(-state.bound[GREEDY], state.bound[GREEDY])
     # What is likely when it happens needs no model, since the bound alone outweighs the rest.
     excess *= (1 - state.rare.foreseen / constants.rare_chance).clip(0)
-    expected = by_step(state.rare.expected(chances, excess, constants), shape)[..., None]
+    expected = state.rare.expected(chances, excess, constants).reshape(*shape, 1)
     own = jax.nn.one_hot(jnp.broadcast_to(head, shape), len(state.bound), dtype=bool)
     # Where an episode expects more than the bound, the model's errors would drown the rest.
     mass = jnp.where(own, jnp.abs(expected), 0).sum((0, 1)) / own.sum((0, 1), jnp.float32).clip(1)
@@ -126,7 +126,7 @@ def treat(
 def luck(
     state: RewardState,
     rollout: Rollout,
-    inputs: Float[Array, "L N F"],
+    inputs: Float[Array, "L*N F"],
     discount: Float[Array, ""],
     constants: Constants,
 ) -> Float[Array, "L N"]:
@@ -135,23 +135,13 @@ def luck(
     centred = state.baseline.centred(rollout.steps.reward, rollout.time, rollout.ends, discount)
     is_rare = (rare.events > 1) & (rare.total < constants.lucky_share * rare.steps)
     is_rare &= (jnp.abs(rare.size) > bound) & (rare.foreseen < constants.rare_chance)
-    classes, chances = rare.class_of(centred), rare.chances(by_env(inputs))
+    classes, chances = rare.class_of(centred), rare.chances(inputs)
     # A policy that meets a class far more often than the model expects has more than luck.
-    met = jax.nn.one_hot(by_env(classes), CLASSES, dtype=jnp.float32).sum(axis=0)
+    met = jax.nn.one_hot(classes.ravel(), CLASSES, dtype=jnp.float32).sum(axis=0)
     is_rare &= met <= constants.several * (chances.sum(axis=0) + 1)
     excess = jnp.where(is_rare, rare.size - rare.size.clip(-bound, bound), 0)
-    expected = by_step(rare.expected(chances, excess, constants), shape)
+    expected = rare.expected(chances, excess, constants).reshape(shape)
     return jnp.where(is_rare[classes], centred - centred.clip(-bound, bound), 0) - expected
-
-
-def by_env(steps: Array) -> Array:
-    """`[L,N,...]` as `[N*L,...]`, in which each device's environments stay together."""
-    return steps.swapaxes(0, 1).reshape(len(steps) * steps.shape[1], *steps.shape[2:])
-
-
-def by_step(rows: Array, shape: tuple[int, ...]) -> Array:
-    """The inverse of `by_env`."""
-    return rows.reshape(*shape[::-1], *rows.shape[1:]).swapaxes(0, 1)
 
 
 def _with_sizes(

@@ -159,11 +159,11 @@ class ActorCritic(Algorithm):
     def update(
         self, state: TrainState, key: PRNGKeyArray, evidence: Round
     ) -> tuple[TrainState, Finding]:
-        rollout, constants, devices = evidence.episodes, self.constants, self.sizes.devices
+        rollout, constants = evidence.episodes, self.constants
         heads = self.schedule.at(evidence.index.astype(jnp.float32) / evidence.total, constants)
         vectors, seen = rollout.steps.carry.vector, state.scaler_rounds
         share = 1 / (seen + 1).astype(jnp.float32)
-        scaler = state.scaler.after(devices.rows(vectors[:-1]), share, self.reader.real_entries)
+        scaler = state.scaler.after(_rows(vectors[:-1]), share, self.reader.real_entries)
         # The first round's policy is uniform, so its inputs may be scaled after the event.
         acted_on = select(seen == 0, scaler, state.scaler)
         sequences = self.reader.sequences(rollout.start, rollout.steps, acted_on.scale(vectors))
@@ -179,27 +179,21 @@ class ActorCritic(Algorithm):
         batch = self._labelled(state, rollout, sequences, before, paid, bonus, heads)
         targets, shown = batch.lessons.value_target[..., GREEDY], batch.head == GREEDY
         explained = explained_variance(before.values[:-1, :, GREEDY], targets, shown)
-        # A minibatch draws on every environment, so the devices exchange their steps once.
-        steps, batch = devices.divided((sequences.but_last().steps, batch), axis=1)
-        played = devices.whole((Sequences(steps, sequences.start), batch))
+        played = sequences.but_last(), batch
         if (own := state.exploration) is not None:
-            reader = self.reader.filled(acted_on, state.variables)
-            values, centred = devices.whole((before.values[..., GREEDY], paid.centred))
-            greedy = paid._replace(centred=centred), values, heads.gamma[GREEDY]
-            joined = own.imitation.joined(
+            reader, replay_key = (
+                self.reader.filled(acted_on, state.variables),
                 jax.random.fold_in(key, 3),
-                reader,
-                devices.whole(rollout),
-                *greedy,
-                played,
-                constants,
             )
-            imitation, played = devices.whole(joined)
+            greedy = paid, before.values[..., GREEDY], heads.gamma[GREEDY]
+            imitation, played = own.imitation.joined(
+                replay_key, reader, rollout, *greedy, played, constants
+            )
             state = state._replace(exploration=own._replace(imitation=imitation))
 
         weights = self.weights._replace(entropy_coef=heads.entropy)
         state, figures = self._descend(state, key, acted_on, *played, weights)
-        scaled = devices.rows(sequences.steps.scaled[:-1])
+        scaled = _rows(sequences.steps.scaled[:-1])
         state = state._replace(variables=self.reader.refitted(state.variables, scaled, share))
         finding = Finding.of(jnp.nan, jnp.isfinite(flattened(state.variables)).all())
         finding = finding._replace(diagnostics=figures | {"explained_variance": explained})
@@ -210,17 +204,16 @@ class ActorCritic(Algorithm):
         distribution = self.network.distribution
         return jax.eval_shape(distribution.encode, distribution.space.blank()).size
 
-    def _rare_inputs(self, found: Prediction, rollout: Rollout) -> Float[Array, "L N F"]:
-        features, action = jax.tree.map(rewards.by_env, (found.features[:-1], rollout.steps.action))
-        inputs = model_inputs(features, jax.vmap(self.network.distribution.encode)(action))
-        return self.sizes.devices.divided(rewards.by_step(inputs, rollout.time.shape), axis=1)
+    def _rare_inputs(self, found: Prediction, rollout: Rollout) -> Float[Array, "L*N F"]:
+        features, action = _rows((found.features[:-1], rollout.steps.action))
+        return model_inputs(features, jax.vmap(self.network.distribution.encode)(action))
 
     def _foreseen(self, variables: dict[str, Any], scaler: Scaler, rollout: Rollout) -> Prediction:
         """For each of the round's steps, from what the memories found as it was played."""
         devices = self.sizes.devices
-        inputs = devices.rows(self.reader.filled(scaler, variables).inputs(rollout.steps.carry))
-        found = predict(self.network, variables["network"], inputs)
-        return devices.steps(found, len(rollout.probe))
+        inputs = devices.gathered(self.reader.filled(scaler, variables).inputs(rollout.steps.carry))
+        found = predict(self.network, variables["network"], devices.rows(inputs))
+        return devices.whole(devices.steps(found, len(rollout.probe)))
 
     def _unexplored(self, key: PRNGKeyArray, reader: Reader) -> Exploration:
         sizes, constants = self.sizes, self.constants
@@ -251,11 +244,10 @@ class ActorCritic(Algorithm):
                 *(steps.carry.vector[1:], sequences.steps.scaled[1:]),
             )
             # A bonus flattens its steps, which stay divided only if time is.
-            batch = devices.divided(devices.divided(batch, axis=1))
-            visits, bonus = self.bonus.update(own.bonus, key, batch)
+            visits, bonus = self.bonus.update(own.bonus, key, devices.divided(devices.gathered(batch)))
             own, curious = own._replace(bonus=visits), heads.curious[rollout.policy.head]
             bonus = standardized_bonus(
-                devices.divided(bonus, 1), steps.ended[1:], curious, self.constants
+                devices.whole(bonus), steps.ended[1:], curious, self.constants
             )
         discovered = own.bonus.discovered if isinstance(own.bonus, Visits) else jnp.bool_(False)
         progress = own.progress.after(rollout, discovered, evidence.index, self.constants)
@@ -271,14 +263,14 @@ class ActorCritic(Algorithm):
         bonus: Float[Array, "L N"],
         heads: Heads,
     ) -> losses.Minibatch:
-        steps, shape, devices = rollout.steps, rollout.time.shape, self.sizes.devices
+        steps, shape = rollout.steps, rollout.time.shape
         legal, ends = take(steps.carry.legal, slice(-1)), steps.ended[1:]
-        rows = devices.rows((before.outputs[:-1], legal, steps.action))
+        rows = _rows((before.outputs[:-1], legal, steps.action))
         log_prob = losses.likelihoods(self.network.distribution, *rows).log_prob
         figures = (
             heads.pay(paid.treated, bonus, ends),
             before.values,
-            devices.steps(log_prob, shape[1]),
+            log_prob.reshape(*shape, -1),
         )
         return losses.Minibatch(
             legal,
@@ -307,7 +299,7 @@ class ActorCritic(Algorithm):
         if not self.reader.needs_order:
             # Every step is then a sequence of its own.
             steps, labelled = take(_rows((steps, labelled)), None)
-        sequences = Sequences(steps, sequences.start)
+        sequences, labelled = devices.whole((Sequences(steps, sequences.start), labelled))
         optimizer, distribution = self.optimizer.build(), self.network.distribution
         # As one vector, the parameters move by one kernel.
         flat, unflattened = ravel_pytree(_trained(state.variables))

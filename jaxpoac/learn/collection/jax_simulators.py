@@ -37,7 +37,9 @@ class JaxSimulators(NamedTuple):
         def starts(step: Array, over: Bool[Array, " N"], now: Any) -> Any:
             return devices.divided(take(pool, devices.divided(places[step])))
 
-        return cls(env, take(pool, slice(count)), starts, step_keys)
+        return cls(
+            env, devices.divided(take(pool, slice(None, None, _RESETS_PER_ENV))), starts, step_keys
+        )
 
     @classmethod
     @jax.named_scope(scopes.ENVIRONMENT)

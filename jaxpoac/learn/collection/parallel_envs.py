@@ -1,6 +1,7 @@
 """Parallel environments that play episodes back to back, across rounds."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
@@ -181,6 +182,7 @@ class ParallelEnvs:
     """The step at which every episode stops."""
     fades: bool = static()
     """Whether `reach` is only where the discount has made rewards negligible, and no horizon."""
+    learning_rounds: int = static()
     devices: Devices = static(default=Devices())
 
     def init(self, env: Env, key: PRNGKeyArray, policy: Any) -> ActorState:
@@ -240,7 +242,8 @@ class ParallelEnvs:
 
         def learning() -> tuple:
             simulators = JaxSimulators.pooled(env, request, state.simulators, self.devices)
-            return played(request, simulators, state.simulators, self.devices, scan_large_steps)
+            scan = functools.partial(scan_large_steps, uses=self.learning_rounds)
+            return played(request, simulators, state.simulators, self.devices, scan)
 
         @jax.named_scope(scopes.MEASURING)
         def measuring() -> tuple:
@@ -332,16 +335,21 @@ class ParallelEnvs:
         self, state: ActorState, request: ParallelRequest, first: Any, last: tuple, rows: tuple
     ) -> Played:
         states, cursor, observation, ended = last
+        shown = request.see(cursor, observation, ended).carry.shown()
+        # A minibatch draws on every environment, so the devices exchange their steps, all at once.
+        played = request, first, rows, shown, state.earned
+        request, first, rows, shown, earned = self.devices.gathered(played)
         seen, action, time, outcome, ends, info = rows
         steps = Trajectory(
             _joined(take(first, None), outcome.observation),
-            _joined(seen, take(request.see(cursor, observation, ended).carry.shown(), None)),
+            _joined(seen, take(shown, None)),
             action,
             outcome.reward,
             _joined(request.ended[None], ends),
             _joined(request.ended[None], ends & ~outcome.terminated),
         )
-        earned, returns = self._returns(state.earned, request, steps, time)
+        earned, returns = self._returns(earned, request, steps, time)
+        earned = self.devices.gathered(earned)
         after = ActorState((states, observation), cursor, ended, jnp.bool_(False), earned)
 
         at_reach = time + 1 >= self.reach

@@ -28,7 +28,7 @@ def treated(rewards, actions, cues, reach=LENGTH):
         reward, action, cue = row
         features = jnp.tile(jax.nn.one_hot(cue.ravel(), 2), 16)
         inputs = model_inputs(features, jax.nn.one_hot(action.ravel(), ACTIONS))
-        given = rollout(reward, TIME, ENDS, HEAD), inputs.reshape(*reward.shape, -1)
+        given = rollout(reward, TIME, ENDS, HEAD), inputs
         state, paid = treat(state, *given, ACTIONS, 0, HEADS, 1.0, CONSTANTS)
         return state, (paid.treated, paid.unit, luck(state, *given, 1.0, CONSTANTS))
 
@@ -134,7 +134,7 @@ def test_a_hint_is_the_reward_before_an_observation_across_rounds_and_not_episod
     reward[1, 0], reward[2, 1], reward[5, 2] = 5, -5, 5
     state, found = RewardState.blank(ENVS, 3, 6, 2, CONSTANTS), []
     for rows in slice(3), slice(3, 6):
-        given = rollout(reward[rows], time[rows], ends[rows], HEAD), np.zeros((3, ENVS, 2), "f")
+        given = rollout(reward[rows], time[rows], ends[rows], HEAD), np.zeros((3 * ENVS, 2), "f")
         step = jax.jit(lambda state, given=given: _hinted(state, given))
         state, hints = step(state)
         found.append(np.round(hints[:, :3]).tolist())
