@@ -62,6 +62,7 @@ class Constants:
         curious_floor: The curious head's.
         curious_claim: What progress adds to that. It doubles the other two.
         probing_share: The share of the greedy head's environments that probe.
+        probed_chance: Below this, a probe lowers its action's chance only in proportion to it.
         earlier_span: The share of the rounds so far whose episodes are the earlier ones.
         recent_span: The share of that span whose episodes are the recent ones.
         convincing: The standard errors by which recent episodes must lead.
@@ -102,7 +103,7 @@ class Constants:
     last_entropy: Any = _real(0.3)
     optimistic_entropy: Any = _real(10.0)
     curious_entropy: Any = _real(3.0)
-    forgiveness: Any = _share(0.7)
+    forgiveness: Any = _share(0.9)
     staying_pay: Any = _real(0.03)
 
     bonus_deviation: Any = _real(0.3)
@@ -117,6 +118,7 @@ class Constants:
     curious_floor: Any = _real(0.3)
     curious_claim: Any = _real(4.0)
     probing_share: Any = _share(0.5)
+    probed_chance: Any = _share(0.1, positive=True)
     earlier_span: Any = _share(0.5)
     recent_span: Any = _share(0.25, positive=True)
     convincing: Any = _real(2.5)

@@ -4,6 +4,7 @@ Returns are compared unclipped. The kept episodes are the luckiest of many, so t
 luckiest that the greedy head has lately played, by a deviation.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -30,7 +31,7 @@ class Imitation(NamedTuple):
 
     def joined(
         self,
-        key: PRNGKeyArray,
+        keys: Sequence[PRNGKeyArray],
         reader: Reader,
         rollout: Rollout,
         rewards: Rewards,
@@ -52,7 +53,7 @@ class Imitation(NamedTuple):
             ((surplus / unit).clip(-_LARGEST, _LARGEST) ** 2).mean(where=greedy)
         )
 
-        keys, returns = jax.random.split(key), self.replay.returns(rewards.centre, gamma)
+        returns = self.replay.returns(rewards.centre, gamma)
         replay, replayed = self.replay.played(keys[0], reader, returns, len(best))
         replay = replay.after(keys[1], rollout, rewards.centred, replay.scores(returns), gamma)
 

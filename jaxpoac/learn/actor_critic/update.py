@@ -161,6 +161,7 @@ class ActorCritic(Algorithm):
     ) -> tuple[TrainState, Finding]:
         rollout, constants = evidence.episodes, self.constants
         heads = self.schedule.at(evidence.index.astype(jnp.float32) / evidence.total, constants)
+        bonus_key, order_key, *replay_keys = jax.random.split(key, 4)
         vectors, seen = rollout.steps.carry.vector, state.scaler_rounds
         share = 1 / (seen + 1).astype(jnp.float32)
         scaler = state.scaler.after(_rows(vectors[:-1]), share, self.reader.real_entries)
@@ -175,24 +176,21 @@ class ActorCritic(Algorithm):
             state.rewards, rollout, inputs, self._acted, leader, heads, self.discount, constants
         )
         state, before = state._replace(rewards=statistics), before.given(paid.hints)
-        state, bonus = self._explored(state, jax.random.fold_in(key, 2), evidence, sequences, heads)
+        state, bonus = self._explored(state, bonus_key, evidence, sequences, heads)
         batch = self._labelled(state, rollout, sequences, before, paid, bonus, heads)
         targets, shown = batch.lessons.value_target[..., GREEDY], batch.head == GREEDY
         explained = explained_variance(before.values[:-1, :, GREEDY], targets, shown)
         played = sequences.but_last(), batch
         if (own := state.exploration) is not None:
-            reader, replay_key = (
-                self.reader.filled(acted_on, state.variables),
-                jax.random.fold_in(key, 3),
-            )
+            reader = self.reader.filled(acted_on, state.variables)
             greedy = paid, before.values[..., GREEDY], heads.gamma[GREEDY]
             imitation, played = own.imitation.joined(
-                replay_key, reader, rollout, *greedy, played, constants
+                replay_keys, reader, rollout, *greedy, played, constants
             )
             state = state._replace(exploration=own._replace(imitation=imitation))
 
         weights = self.weights._replace(entropy_coef=heads.entropy)
-        state, figures = self._descend(state, key, acted_on, *played, weights)
+        state, figures = self._descend(state, order_key, acted_on, *played, weights)
         scaled = _rows(sequences.steps.scaled[:-1])
         state = state._replace(variables=self.reader.refitted(state.variables, scaled, share))
         finding = Finding.of(jnp.nan, jnp.isfinite(flattened(state.variables)).all())
@@ -244,7 +242,9 @@ class ActorCritic(Algorithm):
                 *(steps.carry.vector[1:], sequences.steps.scaled[1:]),
             )
             # A bonus flattens its steps, which stay divided only if time is.
-            visits, bonus = self.bonus.update(own.bonus, key, devices.divided(devices.gathered(batch)))
+            visits, bonus = self.bonus.update(
+                own.bonus, key, devices.divided(devices.gathered(batch))
+            )
             own, curious = own._replace(bonus=visits), heads.curious[rollout.policy.head]
             bonus = standardized_bonus(
                 devices.whole(bonus), steps.ended[1:], curious, self.constants
@@ -276,7 +276,7 @@ class ActorCritic(Algorithm):
             legal,
             steps.action,
             jnp.broadcast_to(rollout.policy.head, shape),
-            lessons_of(rollout, heads, *figures, self.constants.advantage_floor),
+            lessons_of(rollout, heads, *figures, self.constants),
             jnp.zeros(shape, bool),
             jnp.full(shape, -jnp.inf, jnp.float32),
             (paid.centred / state.rewards.peak[GREEDY]).clip(-1, 1),
@@ -345,9 +345,8 @@ class ActorCritic(Algorithm):
 
         # With the replay's streams the minibatches may not come out even, and an epoch skips a few.
         epochs, rows = self.sizes.epochs, labelled.head.shape[1]
-        orders = jax.vmap(lambda key: jax.random.permutation(key, rows))(
-            jax.random.split(key, epochs)
-        )[:, : rows - rows % self.sizes.minibatches]
+        orders = jax.random.bits(key, (epochs, rows), jnp.uint32).argsort(axis=1).astype(jnp.int32)
+        orders = orders[:, : rows - rows % self.sizes.minibatches]
         (flat, optimizer_state), sums = jax.lax.scan(
             descend,
             (flat, state.optimizer_state),

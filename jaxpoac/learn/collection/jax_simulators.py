@@ -16,6 +16,20 @@ from jaxpoac.core.sharding import Devices
 _RESETS_PER_ENV = 2
 
 
+class RoundKeys(NamedTuple):
+    """Of the first resets, and of each step's resets and moves."""
+
+    first: PRNGKeyArray
+    starts: PRNGKeyArray
+    moves: PRNGKeyArray
+
+    @classmethod
+    def of(cls, key: PRNGKeyArray, steps: int) -> "RoundKeys":
+        # On a CPU, every split is a loop of its own to compile.
+        keys = jax.random.split(jax.random.fold_in(key, steps), 2 * steps + 1)
+        return cls(keys[0], keys[1::2], keys[2::2])
+
+
 class JaxSimulators(NamedTuple):
     env: Env
     first: Any
@@ -26,33 +40,34 @@ class JaxSimulators(NamedTuple):
 
     @classmethod
     @jax.named_scope(scopes.ENVIRONMENT)
-    def pooled(cls, env: Env, request: Any, like: Any, devices: Devices) -> "JaxSimulators":
+    def pooled(
+        cls, env: Env, keys: RoundKeys, count: int, like: Any, devices: Devices
+    ) -> "JaxSimulators":
         """Resets can cost far more than steps, so episodes begin from a pool of them."""
-        (key, start_keys, step_keys), count = _keys(request), request.streams
         size = _RESETS_PER_ENV * count
         # Every device gets the whole pool, so that none waits for another during the steps.
-        pool = devices.whole(devices.divided(_resets(env, key, size, like)))
-        places = jax.vmap(lambda key: jax.random.randint(key, (count,), 0, size))(start_keys)
+        pool = devices.whole(devices.divided(_resets(env, keys.first, size, like)))
+        draws = jax.random.bits(keys.starts[0], (len(keys.starts), count), jnp.uint32)
+        places = (draws % size).astype(jnp.int32)
 
         def starts(step: Array, over: Bool[Array, " N"], now: Any) -> Any:
             return devices.divided(take(pool, devices.divided(places[step])))
 
         return cls(
-            env, devices.divided(take(pool, slice(None, None, _RESETS_PER_ENV))), starts, step_keys
+            env, devices.divided(take(pool, slice(None, None, _RESETS_PER_ENV))), starts, keys.moves
         )
 
     @classmethod
     @jax.named_scope(scopes.ENVIRONMENT)
-    def independent(cls, env: Env, request: Any, like: Any) -> "JaxSimulators":
+    def independent(cls, env: Env, keys: RoundKeys, count: int, like: Any) -> "JaxSimulators":
         """Every episode begins from a reset of its own."""
-        (key, start_keys, step_keys), count = _keys(request), request.streams
 
         def starts(step: Array, over: Bool[Array, " N"], now: Any) -> Any:
             return jax.lax.cond(
-                over.any(), lambda: _resets(env, start_keys[step], count, like), lambda: now
+                over.any(), lambda: _resets(env, keys.starts[step], count, like), lambda: now
             )
 
-        return cls(env, _resets(env, key, count, like), starts, step_keys)
+        return cls(env, _resets(env, keys.first, count, like), starts, keys.moves)
 
     @jax.named_scope(scopes.ENVIRONMENT)
     @exactly
@@ -65,15 +80,6 @@ class JaxSimulators(NamedTuple):
         now = _like(self.first, (states, outcome.observation))
         states, observation = select_rows(over, self.starts(step, over, now), now)
         return states, outcome._replace(observation=observation), info
-
-
-def _keys(request: Any) -> tuple[PRNGKeyArray, PRNGKeyArray, PRNGKeyArray]:
-    """Of the first resets, and of each step's resets and moves."""
-    keys = jax.random.split(jax.random.fold_in(request.key, request.steps), 3)
-    # Within the loop, each of these would be a loop of its own on a CPU.
-    fold = jax.vmap(jax.random.fold_in, (None, 0))
-    steps = jnp.arange(request.steps, dtype=jnp.int32)
-    return keys[0], fold(keys[1], steps), fold(keys[2], steps)
 
 
 @exactly

@@ -20,7 +20,7 @@ from jaxpoac.core.sharding import Devices
 from jaxpoac.core.spaces import Box, Discrete
 from jaxpoac.core.trajectories import Trajectory, episode_sums
 from jaxpoac.learn.collection.base import Assignment, Played, Simulators
-from jaxpoac.learn.collection.jax_simulators import JaxSimulators, blank_simulators
+from jaxpoac.learn.collection.jax_simulators import JaxSimulators, RoundKeys, blank_simulators
 from jaxpoac.learn.collection.outside import play_parallel
 from jaxpoac.networks.reader import Reading
 
@@ -230,6 +230,8 @@ class ParallelEnvs:
         return (steps // self.length == jnp.int32(round)) & (steps % self.length == rows)
 
     def play(self, env: Env, state: ActorState, request: ParallelRequest) -> Played:
+        keys = RoundKeys.of(request.key, request.steps)
+
         def played(
             request: ParallelRequest, simulators: JaxSimulators, now: Any, *how: Any
         ) -> tuple:
@@ -241,7 +243,7 @@ class ParallelEnvs:
             return first, *_scanned(request, move, states, first, *how)
 
         def learning() -> tuple:
-            simulators = JaxSimulators.pooled(env, request, state.simulators, self.devices)
+            simulators = JaxSimulators.pooled(env, keys, self.count, state.simulators, self.devices)
             scan = functools.partial(scan_large_steps, uses=self.learning_rounds)
             return played(request, simulators, state.simulators, self.devices, scan)
 
@@ -249,7 +251,9 @@ class ParallelEnvs:
         def measuring() -> tuple:
             """Only the environments that count are played. The rest copy the last of them."""
             few, now = request.first(self.measured), take(state.simulators, slice(self.measured))
-            *ends, rows = played(few, JaxSimulators.independent(env, few, now), now, Devices())
+            *ends, rows = played(
+                few, JaxSimulators.independent(env, keys, self.measured, now), now, Devices()
+            )
             copied = jnp.arange(self.count, dtype=jnp.int32).clip(max=self.measured - 1)
             ends, rows = take(ends, copied), take(rows, (slice(None), copied))
             return *self.devices.divided(ends), self.devices.divided(rows, axis=1)

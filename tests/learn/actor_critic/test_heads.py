@@ -18,15 +18,15 @@ def heads_at(time, optimism=1.0):
 
 def test_cooling():
     first, middle, last = map(heads_at, (0.35, 0.625, 0.9))
-    np.testing.assert_allclose(first.entropy, [0.01, 0.1, 0.01], rtol=1e-5)
-    np.testing.assert_allclose(last.entropy, [0.003, 0.003, 0.01], rtol=1e-5)
+    np.testing.assert_allclose(first.entropy, [0.01, 0.1, 0.03], rtol=1e-5)
+    np.testing.assert_allclose(last.entropy, [0.003, 0.003, 0.03], rtol=1e-5)
     np.testing.assert_allclose(middle.entropy**2, first.entropy * last.entropy, rtol=1e-5)
     np.testing.assert_allclose([first.gamma, last.gamma], [[0.99] * 3, [1, 0.99, 0.99]])
 
 
 @pytest.mark.parametrize(
     ("time", "wanted"),
-    [(0.0, [[-1, -0.3 + 0.06, 0.03 + 0.6], [1, 1, 0]]), (1.0, [[-1, -1, 0.03 + 0.6], [1, 1, 0]])],
+    [(0.0, [[-1, -0.1 + 0.06, 0.03 + 0.6], [1, 1, 0]]), (1.0, [[-1, -1, 0.03 + 0.6], [1, 1, 0]])],
 )
 def test_what_a_loss_with_a_bonus_and_a_gain_that_ends_the_episode_pay(time, wanted):
     reward, bonus = np.float32([[[-1] * 3, [1] * 3]]), np.float32([[2, 0]])
@@ -46,7 +46,7 @@ def test_heads_that_follow_rewards_borrow_steps_by_a_truncated_ratio():
     time, pay = np.tile([[0], [1]], 3), np.float32(np.tile([[[0]], [[1]]], (3, 3)))
     log_prob = np.log(np.float32(np.tile([0.1, 0.8, 0.4], (2, 3, 1))))
     played = rollout(time, time, time > 0, [0, 1, 2])
-    found = lessons_of(played, heads_at(0.0), pay, np.zeros((3, 3, 3)), log_prob, 0.0)
+    found = lessons_of(played, heads_at(0.0), pay, np.zeros((3, 3, 3)), log_prob, CONSTANTS)
     np.testing.assert_allclose(found.weight[0], [[1, 1, 0], [0.125, 1, 0], [0.25, 1, 1]], rtol=1e-6)
     np.testing.assert_allclose(found.value_target[0, 2], 0.693 * np.array([0.25, 1, 1]), rtol=1e-6)
 
@@ -54,9 +54,18 @@ def test_heads_that_follow_rewards_borrow_steps_by_a_truncated_ratio():
 def test_a_probe_is_judged_but_teaches_no_value_and_no_earlier_step():
     time, pay = np.tile([[0], [1]], 2), np.float32(np.tile([[[0]], [[1]]], (2, 3)))
     played = rollout(time, time, time > 0, [0, 0], probe=[-1, 1])
-    found = lessons_of(played, heads_at(0.0), pay, np.zeros((3, 2, 3)), 0 * pay, 0.0)
+    found = lessons_of(played, heads_at(0.0), pay, np.zeros((3, 2, 3)), 0 * pay, CONSTANTS)
     np.testing.assert_allclose(found.value_target[..., 0], [[0.693, 0], [1, 1]], rtol=1e-6)
-    assert found.weight[..., 0].all() and found.value_weight[..., 0].tolist() == [[1, 1], [1, 0]]
+    assert found.weight[..., 0].all()
+    assert (found.value_weight[..., 0] > 0).tolist() == [[True, True], [True, False]]
+
+
+def test_a_probe_raises_a_rare_action_in_full_and_lowers_it_only_by_its_chance():
+    time, pay = np.zeros((1, 4), int), np.float32([1, -1, 1, -1]).repeat(3).reshape(1, 4, 3)
+    played = rollout(time, time, time == 0, [0] * 4, probe=[0, 0, -1, -1])
+    log_prob = np.full_like(pay, np.log(CONSTANTS.probed_chance / 50))
+    found = lessons_of(played, heads_at(0.0), pay, np.zeros((2, 4, 3)), log_prob, CONSTANTS)
+    np.testing.assert_allclose(found.advantage[0, :, 0] * 1.05, [1, -1 / 50, 1, -1], rtol=1e-5)
 
 
 def test_half_of_the_greedy_environments_probe_and_mostly_early():

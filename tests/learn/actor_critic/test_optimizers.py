@@ -3,7 +3,7 @@ import numpy as np
 import optax
 import pytest
 
-from jaxpoac.learn.actor_critic.optimizers import DefaultOptimizer
+from jaxpoac.learn.actor_critic.optimizers import DefaultOptimizer, orthogonalized, together
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 
@@ -27,3 +27,11 @@ def test_muons_step_is_optaxs(shape, rank):
 
     found, wanted = (own["trunk"] for own in steps(gradient))
     np.testing.assert_allclose(found, -0.2 * max(shape) ** 0.5 * wanted, atol=2e-4)
+
+
+def test_an_accelerators_batches_give_each_kernel_its_own_step():
+    rng = np.random.default_rng(0)
+    drawn = [rng.normal(size=shape) for shape in ((4, 6), (3, 5), (30, 6), (6, 6))]
+    kernels = [np.float32(kernel / np.linalg.norm(kernel)) for kernel in drawn]
+    for found, kernel in zip(jax.jit(together)(*kernels), kernels, strict=True):
+        np.testing.assert_allclose(found, orthogonalized(kernel), atol=1e-4)

@@ -114,7 +114,7 @@ def test_a_find_is_replayed_with_a_surplus_and_luck_with_next_to_none(reader, no
             jnp.zeros((LENGTH + 1, envs)),
         )
         given = reader, played, paid, values, 1.0, (sequences, batch), jaxpoac.Constants()
-        imitation, (_, joined) = imitation.joined(key, *given)
+        imitation, (_, joined) = imitation.joined(jax.random.split(key), *given)
         return imitation, joined.best_return[:, envs:].clip(0).mean()
 
     rewards = np.float32(noise * np.random.default_rng(0).normal(size=(100, LENGTH, envs)))
