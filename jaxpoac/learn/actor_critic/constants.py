@@ -103,7 +103,7 @@ class Constants:
     last_entropy: Any = _real(0.3)
     optimistic_entropy: Any = _real(10.0)
     curious_entropy: Any = _real(3.0)
-    forgiveness: Any = _share(0.9)
+    forgiveness: Any = _share(0.8)
     staying_pay: Any = _real(0.03)
 
     bonus_deviation: Any = _real(0.3)

@@ -81,7 +81,7 @@ def _muon_steps(kernels: Any) -> Any:
         return [orthogonalized(kernel) for kernel in kernels]
 
     steps = leaves and jax.lax.platform_dependent(*leaves, cpu=apart, default=together)
-    return structure.unflatten([0.2 * max(step.shape) ** 0.5 * step for step in steps])
+    return jax.tree.unflatten(structure, [0.2 * max(step.shape) ** 0.5 * step for step in steps])
 
 
 def together(*kernels: Float[Array, "I O"]) -> list[Array]:

@@ -90,7 +90,7 @@ def _backward(saved: tuple, wanted: Float[Array, "L N H"]) -> tuple:
     params, states, weights, begins, moved = saved
     transposed, after = params["operators"].swapaxes(1, 2), _normalised(moved)
 
-    def back_up(later: Array, row: tuple[Array, ...]) -> tuple[Array, Array]:
+    def back_up(later: Array, row: tuple[Array, ...]) -> tuple[Array, tuple[Array, Array]]:
         wanted, state, scale, weights, begins = row
         pull = wanted + later
         pull = scale * (pull - state * (pull * state).mean(axis=-1, keepdims=True))

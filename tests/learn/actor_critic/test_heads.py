@@ -26,7 +26,7 @@ def test_cooling():
 
 @pytest.mark.parametrize(
     ("time", "wanted"),
-    [(0.0, [[-1, -0.1 + 0.06, 0.03 + 0.6], [1, 1, 0]]), (1.0, [[-1, -1, 0.03 + 0.6], [1, 1, 0]])],
+    [(0.0, [[-1, -0.2 + 0.06, 0.03 + 0.6], [1, 1, 0]]), (1.0, [[-1, -1, 0.03 + 0.6], [1, 1, 0]])],
 )
 def test_what_a_loss_with_a_bonus_and_a_gain_that_ends_the_episode_pay(time, wanted):
     reward, bonus = np.float32([[[-1] * 3, [1] * 3]]), np.float32([[2, 0]])
