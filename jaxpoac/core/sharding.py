@@ -68,6 +68,10 @@ class Devices:
         """`whole`, even if a later constraint divides it. The compiler would merge the two."""
         return jax.lax.optimization_barrier(self.whole(tree)) if self.members else tree
 
+    def handed_out(self, tree: Tree) -> Tree:
+        """`divided`, while whatever else reads `tree` has it whole."""
+        return self.divided(self.gathered(tree))
+
     def rows(self, steps: Tree) -> Tree:
         """`[L,N,...]` as `[L*N,...]`, with each device's steps together so that none need move."""
 

@@ -51,7 +51,8 @@ class OwnOptimizer:
 def _clipped(gradient: Any, most: Float[Array, ""]) -> Any:
     """As `optax.clip_by_global_norm`, whose norm takes a kernel for each leaf."""
     norm = jnp.linalg.norm(flattened(gradient))
-    return optax.tree.scale(jnp.where(norm > most, most / norm, 1), gradient)
+    share = jnp.where(norm > most, most / norm, 1)
+    return jax.tree.map(lambda leaf: leaf * share.astype(leaf.dtype), gradient)
 
 
 def _kinds(params: Any) -> Any:

@@ -23,7 +23,7 @@ _MOST_NUMBERS = 2**17
 
 
 class Events(NamedTuple):
-    """Time is the first axis, and the latest step is the last."""
+    """Time is the first axis."""
 
     observation: Any
     action: Any
@@ -46,6 +46,7 @@ class Replay(NamedTuple):
     earned: Float[Array, " N"]
     """The centred return so far of its episode."""
     kept: Events
+    """Each episode ends in the last row."""
     lengths: Int[Array, " M"]
     """Zero for a free place."""
     ends: Bool[Array, " M"]

@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxpoac.core.octaves import LOWEST_OCTAVE, OCTAVES, octaves_reached
 from jaxpoac.core.pytrees import take
+from jaxpoac.core.sharding import Devices
 from jaxpoac.core.trajectories import episode_sums
 from jaxpoac.learn.actor_critic.baseline import Baseline
 from jaxpoac.learn.actor_critic.constants import Constants
@@ -87,6 +88,7 @@ def treat(
     heads: Heads,
     discount: Float[Array, ""],
     constants: Constants,
+    devices: Devices,
 ) -> tuple[RewardState, Rewards]:
     """`inputs` are those of the model of rare rewards. The baseline follows head `leader`."""
     steps, head, shape = rollout.steps, rollout.policy.head, rollout.time.shape
@@ -102,11 +104,11 @@ def treat(
     state = _with_sizes(state._replace(baseline=baseline), centred, rollout, fading)
     state = state._replace(bound=_bounds(state, heads, constants))
 
-    rare, chances = state.rare.after(inputs, centred.ravel(), acted, constants)
+    rare, chances = state.rare.after(inputs, devices.handed_out(centred.ravel()), acted, constants)
     excess = rare.size - rare.size.clip(-state.bound[GREEDY], state.bound[GREEDY])
     # What is likely when it happens needs no model, since the bound alone outweighs the rest.
     excess *= (1 - state.rare.foreseen / constants.rare_chance).clip(0)
-    expected = state.rare.expected(chances, excess, constants).reshape(*shape, 1)
+    expected = devices.gathered(state.rare.expected(chances, excess, constants)).reshape(*shape, 1)
     own = jax.nn.one_hot(jnp.broadcast_to(head, shape), len(state.bound), dtype=bool)
     # Where an episode expects more than the bound, the model's errors would drown the rest.
     mass = jnp.where(own, jnp.abs(expected), 0).sum((0, 1)) / own.sum((0, 1), jnp.float32).clip(1)

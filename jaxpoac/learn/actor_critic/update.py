@@ -35,7 +35,7 @@ from jaxpoac.networks.architecture import Architecture
 from jaxpoac.networks.distributions.categorical import Categorical
 from jaxpoac.networks.network import Network, Prediction, blank_variables, predict
 from jaxpoac.networks.policy import NetworkPolicy
-from jaxpoac.networks.reader import Reader, Sequences
+from jaxpoac.networks.reader import Inputs, Reader, Sequences
 from jaxpoac.networks.scaling import Scaler
 
 _WARM_ROUNDS = 100
@@ -153,13 +153,19 @@ class ActorCritic(Algorithm):
 
     def luck(self, state: TrainState, rollout: Rollout) -> Float[Array, "L N"]:
         """What each step's reward owes to a rare event, or to the lack of one."""
-        inputs = self._rare_inputs(self._foreseen(state.variables, state.scaler, rollout), rollout)
+        # An earlier policy may have played, and the model of rare rewards reads today's memories.
+        reader, steps = self.reader.filled(state.scaler, state.variables), rollout.steps
+        read = reader.unroll(
+            reader.sequences(rollout.start, steps, state.scaler.scale(steps.carry.vector))
+        )
+        inputs = self._rare_inputs(self._foreseen(state.variables, read), rollout)
+        inputs = self.sizes.devices.gathered(inputs)
         return rewards.luck(state.rewards, rollout, inputs, self.discount, self.constants)
 
     def update(
         self, state: TrainState, key: PRNGKeyArray, evidence: Round
     ) -> tuple[TrainState, Finding]:
-        rollout, constants = evidence.episodes, self.constants
+        rollout, constants, devices = evidence.episodes, self.constants, self.sizes.devices
         heads = self.schedule.at(evidence.index.astype(jnp.float32) / evidence.total, constants)
         bonus_key, order_key, *replay_keys = jax.random.split(key, 4)
         vectors, seen = rollout.steps.carry.vector, state.scaler_rounds
@@ -168,12 +174,21 @@ class ActorCritic(Algorithm):
         # The first round's policy is uniform, so its inputs may be scaled after the event.
         acted_on = select(seen == 0, scaler, state.scaler)
         sequences = self.reader.sequences(rollout.start, rollout.steps, acted_on.scale(vectors))
-        before = self._foreseen(state.variables, acted_on, rollout)
+        reader = self.reader.filled(acted_on, state.variables)
+        before = self._foreseen(state.variables, reader.inputs(rollout.steps.carry))
 
         inputs, own = self._rare_inputs(before, rollout), state.exploration
         leader = jnp.int32(GREEDY) if own is None else own.progress.leader(constants)
         statistics, paid = rewards.treat(
-            state.rewards, rollout, inputs, self._acted, leader, heads, self.discount, constants
+            state.rewards,
+            rollout,
+            inputs,
+            self._acted,
+            leader,
+            heads,
+            self.discount,
+            constants,
+            devices,
         )
         state, before = state._replace(rewards=statistics), before.given(paid.hints)
         state, bonus = self._explored(state, bonus_key, evidence, sequences, heads)
@@ -182,7 +197,6 @@ class ActorCritic(Algorithm):
         explained = explained_variance(before.values[:-1, :, GREEDY], targets, shown)
         played = sequences.but_last(), batch
         if (own := state.exploration) is not None:
-            reader = self.reader.filled(acted_on, state.variables)
             greedy = paid, before.values[..., GREEDY], heads.gamma[GREEDY]
             imitation, played = own.imitation.joined(
                 replay_keys, reader, rollout, *greedy, played, constants
@@ -191,7 +205,7 @@ class ActorCritic(Algorithm):
 
         weights = self.weights._replace(entropy_coef=heads.entropy)
         state, figures = self._descend(state, order_key, acted_on, *played, weights)
-        scaled = _rows(sequences.steps.scaled[:-1])
+        scaled = devices.handed_out(_rows(sequences.steps.scaled[:-1]))
         state = state._replace(variables=self.reader.refitted(state.variables, scaled, share))
         finding = Finding.of(jnp.nan, jnp.isfinite(flattened(state.variables)).all())
         finding = finding._replace(diagnostics=figures | {"explained_variance": explained})
@@ -203,15 +217,16 @@ class ActorCritic(Algorithm):
         return jax.eval_shape(distribution.encode, distribution.space.blank()).size
 
     def _rare_inputs(self, found: Prediction, rollout: Rollout) -> Float[Array, "L*N F"]:
-        features, action = _rows((found.features[:-1], rollout.steps.action))
+        features, action = self.sizes.devices.handed_out(
+            _rows((found.features[:-1], rollout.steps.action))
+        )
         return model_inputs(features, jax.vmap(self.network.distribution.encode)(action))
 
-    def _foreseen(self, variables: dict[str, Any], scaler: Scaler, rollout: Rollout) -> Prediction:
-        """For each of the round's steps, from what the memories found as it was played."""
+    def _foreseen(self, variables: dict[str, Any], inputs: Inputs) -> Prediction:
+        """For each of a round's steps."""
         devices = self.sizes.devices
-        inputs = devices.gathered(self.reader.filled(scaler, variables).inputs(rollout.steps.carry))
-        found = predict(self.network, variables["network"], devices.rows(inputs))
-        return devices.whole(devices.steps(found, len(rollout.probe)))
+        found = predict(self.network, variables["network"], devices.rows(devices.gathered(inputs)))
+        return devices.whole(devices.steps(found, inputs.vector.shape[1]))
 
     def _unexplored(self, key: PRNGKeyArray, reader: Reader) -> Exploration:
         sizes, constants = self.sizes, self.constants
@@ -242,9 +257,7 @@ class ActorCritic(Algorithm):
                 *(steps.carry.vector[1:], sequences.steps.scaled[1:]),
             )
             # A bonus flattens its steps, which stay divided only if time is.
-            visits, bonus = self.bonus.update(
-                own.bonus, key, devices.divided(devices.gathered(batch))
-            )
+            visits, bonus = self.bonus.update(own.bonus, key, devices.handed_out(batch))
             own, curious = own._replace(bonus=visits), heads.curious[rollout.policy.head]
             bonus = standardized_bonus(
                 devices.whole(bonus), steps.ended[1:], curious, self.constants

@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxpoac.core import scopes
@@ -241,6 +242,8 @@ def winner(trials: Scores) -> Int[Array, ""]:
     """The candidate with the greatest lead over the first, less that lead's standard error.
 
     `trials` is `[F,N]`. The luck of an environment is the same for all, and so cancels in a lead.
+    The later half draw their actions. Where those seldom differ, they may have missed a large
+    reward and show no error, so they must also make up for one episode's deviation.
     """
     shares = trials.episodes / trials.episodes.sum(axis=1, keepdims=True).clip(1)
     # Differences keep the digits of returns that are large and alike.
@@ -250,7 +253,9 @@ def winner(trials: Scores) -> Int[Array, ""]:
     gaps, count = residuals - residuals[:1], shares.shape[1]
     size = jnp.abs(gaps).max(axis=1).clip(1e-30)
     errors = size * jnp.sqrt(((gaps / size[:, None]) ** 2).sum(axis=1) * count / max(count - 1, 1))
-    return (means - means[0] - errors).argmax().astype(jnp.int32)
+    first, draws = take(trials, 0).pooled(), np.arange(len(means)) >= (len(means) + 1) // 2
+    unseen = jnp.nan_to_num(jnp.sqrt(first.squares / first.episodes) / first.episodes)
+    return (means - means[0] - errors - jnp.where(draws, unseen, 0)).argmax().astype(jnp.int32)
 
 
 def _allowances(reach: int) -> Int[Array, " _ALLOWANCES"]:

@@ -90,7 +90,7 @@ def _backward(saved: tuple, wanted: Float[Array, "L N H"]) -> tuple:
     params, states, weights, begins, moved = saved
     transposed, after = params["operators"].swapaxes(1, 2), _normalised(moved)
 
-    def back_up(later: Array, row: tuple[Array, ...]) -> tuple[Array, tuple[Array, Array]]:
+    def back_up(later: Array, row: tuple[Array, ...]) -> tuple[Array, Any]:
         wanted, state, scale, weights, begins = row
         pull = wanted + later
         pull = scale * (pull - state * (pull * state).mean(axis=-1, keepdims=True))
@@ -98,7 +98,8 @@ def _backward(saved: tuple, wanted: Float[Array, "L N H"]) -> tuple:
         return jnp.where(begins[:, None], 0, earlier), (pull, earlier)
 
     rows = wanted, after, _scale(moved), weights, begins
-    first, (pulls, earlier) = jax.lax.scan(back_up, jnp.zeros_like(states), rows, reverse=True)
+    found: Any = jax.lax.scan(back_up, jnp.zeros_like(states), rows, reverse=True)
+    first, (pulls, earlier) = found
     before = _begun(params, jnp.concatenate([states[None], after[:-1]]), begins)
 
     def steps(params: dict, weights: Array) -> Array:
@@ -118,18 +119,22 @@ def in_parallel(
     weights: Float[Array, "L N G"],
     begins: Bool[Array, "L N"],
 ) -> Float[Array, "L N H"]:
-    """The same with no loop. Each pass doubles the steps whose matrices have been multiplied."""
+    """The same with no loop, if the last weight is 1.
+
+    Each pass doubles the steps whose matrices have been multiplied.
+    """
     identity = jnp.eye(STATES, dtype=jnp.float32)[None, None]
     operators = jnp.concatenate([params["operators"][:-1], params["operators"][-1:] + identity[0]])
     products, span = jnp.tensordot(weights, operators, 1), 1
+    steps = jnp.arange(len(weights), dtype=jnp.int32)[:, None]
+    began = jax.lax.cummax(jnp.where(begins, steps, -1), axis=0)
     while span < len(weights):
-        earlier, began = (jnp.roll(rows, span, axis=0) for rows in (products, begins))
-        joins = (jnp.arange(len(weights), dtype=jnp.int32) >= span)[:, None] & ~begins
+        earlier, joins = jnp.roll(products, span, axis=0), steps - span >= began.clip(0)
         products = matmul(jnp.where(joins[..., None, None], earlier, identity), products)
         if span.bit_length() % 3 == 0:
             products = _rescaled(products, (2, 3))
-        begins, span = begins | joins & began, 2 * span
-    first = jnp.where(begins[..., None], params["start"][None, None], states[None])
+        span *= 2
+    first = jnp.where(began[..., None] >= 0, params["start"][None, None], states[None])
     return _normalised(_rescaled((first[..., None] * products).sum(axis=2), (2,)))
 
 

@@ -3,7 +3,12 @@ import numpy as np
 import optax
 import pytest
 
-from jaxpoac.learn.actor_critic.optimizers import DefaultOptimizer, orthogonalized, together
+from jaxpoac.learn.actor_critic.optimizers import (
+    DefaultOptimizer,
+    _clipped,
+    orthogonalized,
+    together,
+)
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 
@@ -35,3 +40,10 @@ def test_an_accelerators_batches_give_each_kernel_its_own_step():
     kernels = [np.float32(kernel / np.linalg.norm(kernel)) for kernel in drawn]
     for found, kernel in zip(jax.jit(together)(*kernels), kernels, strict=True):
         np.testing.assert_allclose(found, orthogonalized(kernel), atol=1e-4)
+
+
+def test_clipping_leaves_each_gradient_its_dtype():
+    gradient = {"narrow": np.float16([3]), "wide": np.float32([4])}
+    found = _clipped(gradient, np.float32(1))
+    assert jax.tree.map(lambda leaf: leaf.dtype, found) == {"narrow": "float16", "wide": "float32"}
+    np.testing.assert_allclose(jax.tree.leaves(found), [[0.6], [0.8]], atol=1e-3)

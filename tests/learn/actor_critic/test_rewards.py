@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxpoac import Constants
+from jaxpoac.core.sharding import Devices
 from jaxpoac.learn.actor_critic.heads import exploring_heads
 from jaxpoac.learn.actor_critic.rare_rewards import model_inputs
 from jaxpoac.learn.actor_critic.rewards import RewardState, luck, treat
@@ -29,7 +30,7 @@ def treated(rewards, actions, cues, reach=LENGTH):
         features = jnp.tile(jax.nn.one_hot(cue.ravel(), 2), 16)
         inputs = model_inputs(features, jax.nn.one_hot(action.ravel(), ACTIONS))
         given = rollout(reward, TIME, ENDS, HEAD), inputs
-        state, paid = treat(state, *given, ACTIONS, 0, HEADS, 1.0, CONSTANTS)
+        state, paid = treat(state, *given, ACTIONS, 0, HEADS, 1.0, CONSTANTS, Devices())
         return state, (paid.treated, paid.unit, luck(state, *given, 1.0, CONSTANTS))
 
     first = RewardState.blank(ENVS, 3, reach, ACTIONS + 32, CONSTANTS)
@@ -142,5 +143,5 @@ def test_a_hint_is_the_reward_before_an_observation_across_rounds_and_not_episod
 
 
 def _hinted(state, given):
-    state, paid = treat(state, *given, 1, 0, HEADS, 1.0, CONSTANTS)
+    state, paid = treat(state, *given, 1, 0, HEADS, 1.0, CONSTANTS, Devices())
     return state, paid.hints

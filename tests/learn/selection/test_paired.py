@@ -82,7 +82,14 @@ def test_a_lead_must_pass_its_own_error_and_not_the_luck_that_both_met(
     """Over 10 environments, a lead that varies by ±1 has a standard error of a third."""
     shared = shift + 1000 * np.random.default_rng(0).normal(size=10)
     returns = np.float32([shared, shared + lead + own_noise * (-1) ** np.arange(10), shared - 1])
-    assert winner(Scores(np.ones_like(returns), returns, None)) == wins
+    assert winner(Scores(np.ones_like(returns), returns, 0 * returns)) == wins
+
+
+@pytest.mark.parametrize(("lead", "wins"), [(0.9, 0), (1.1, 1)])
+def test_a_candidate_that_draws_must_also_make_up_for_a_reward_that_it_may_have_missed(lead, wins):
+    """Ten episodes have a deviation of 10, and the lead shows no error."""
+    returns = np.float32([[0], [lead]]) + 10 * (-1) ** np.arange(10, dtype=np.float32)
+    assert winner(Scores(np.ones_like(returns), returns, 0 * returns)) == wins
 
 
 def bandit(key, state, action):
