@@ -1,7 +1,7 @@
 """What the greedy head imitates: the explorers' steps and the kept episodes, where they beat luck.
 
 Returns are compared unclipped. The kept episodes are the luckiest of many, so they must beat the
-luckiest that the greedy head has lately played, by a deviation.
+luckiest that the greedy head has lately played, by a deviation and by what heavy tails could add.
 """
 
 from collections.abc import Sequence
@@ -61,12 +61,25 @@ class Imitation(NamedTuple):
         targets = batch.lessons.value_target[..., GREEDY]
         ceiling = targets.max(where=greedy, initial=0) + constants.most_surplus
         best = jnp.where(greedy, -jnp.inf, best - constants.luck_margin * deviation)
-        best = jnp.concatenate([best, replayed.returns - luck - deviation], axis=1)
+        margin = luck + deviation + tail_size(rewards.centred)
+        best = jnp.concatenate([best, replayed.returns - margin], axis=1)
         batch = _beside(batch, _unlabelled(replayed, batch), 1)
         steps = _beside(sequences.steps, replayed.sequences.steps, 1)
         sequences = Sequences(steps, _beside(sequences.start, replayed.sequences.start, 0))
         batch = batch._replace(best_return=(best / unit).clip(max=ceiling))
         return Imitation(replay, luck), (sequences, batch)
+
+
+def tail_size(reward: Float[Array, "L N"]) -> Float[Array, ""]:
+    """How large a reward luck could bring in many more rounds.
+
+    Under a power law, each factor in the samples multiplies the largest by the same ratio. So it
+    is the largest size, times its squared ratio to the mean size. That mean weighs each size by
+    itself, so that sparse rewards of one size have no tail.
+    """
+    largest = jnp.abs(reward).max()
+    shares = jnp.abs(reward) / jnp.where(largest > 0, largest, 1)
+    return largest * (shares.sum() / (shares**2).sum().clip(1)) ** 2
 
 
 def _unlabelled(replayed: Replayed, like: Minibatch) -> Minibatch:

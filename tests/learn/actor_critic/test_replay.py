@@ -93,10 +93,18 @@ def test_a_stream_shows_the_memory_that_acting_would_have(kept, reader):
         np.testing.assert_allclose(scaled[stop - 1], reader.scaler.scale(carry.vector), atol=1e-5)
 
 
-@pytest.mark.parametrize(("noise", "prize"), [(1, 0), (1e-4, 1), (0, 1e-6)])
-def test_a_find_is_replayed_with_a_surplus_and_luck_with_next_to_none(reader, noise, prize):
-    """Half of the environments are greedy, and its values are right. One explorer finds a prize."""
-    envs, head = 32, np.arange(32) // 16
+@pytest.mark.parametrize(
+    ("noise", "freedom", "prize"),
+    [(1, 1e6, 0), (1, 3, 0), (1, 1.5, 0), (1e-4, 1e6, 1), (1e-4, 3, 1), (0, 1e6, 1e-6)],
+)
+def test_a_find_is_replayed_with_a_surplus_and_luck_with_next_to_none(
+    reader, noise, freedom, prize
+):
+    """Half of the environments are greedy, and its values are right. One explorer finds a prize.
+
+    The noise is Student's, whose tails are heavy with few degrees of `freedom`.
+    """
+    envs, head = 128, np.arange(128) // 64
     time, ends = (np.tile(own[:, None], envs) for own in times([LENGTH]))
     seen, action = jnp.zeros((LENGTH + 1, envs, 2)), jnp.zeros((LENGTH, envs), int)
     carry, zeros = reader.first(seen), jnp.zeros((LENGTH, envs))
@@ -117,7 +125,7 @@ def test_a_find_is_replayed_with_a_surplus_and_luck_with_next_to_none(reader, no
         imitation, (_, joined) = imitation.joined(jax.random.split(key), *given)
         return imitation, joined.best_return[:, envs:].clip(0).mean()
 
-    rewards = np.float32(noise * np.random.default_rng(0).normal(size=(100, LENGTH, envs)))
+    rewards = np.float32(noise * np.random.default_rng(0).standard_t(freedom, (100, LENGTH, envs)))
     rewards[50, -1, -1] += prize
     first = Imitation(Replay.blank(reader, LENGTH, envs, 16, 2), jnp.float32(0))
     surplus = jax.lax.scan(one_round, first, (jax.random.split(KEY, 100), rewards))[1][52:].mean()
