@@ -1,7 +1,7 @@
 """What a round of the actor-critic costs: `python -m benchmarks.round_cost [--against CHECKOUT]`.
 
-With `--against`, another version is timed in turns with this one. Without, the reach and the
-number of actions are each made ten times the usual. Times are of the CPU.
+With `--against`, another version is timed in turns with this one. Without, the observation's width,
+the reach and the number of actions are each made ten times the usual. Times are of the CPU.
 """
 
 import argparse
@@ -20,6 +20,7 @@ import jaxpoac
 HERE = Path(__file__).parents[1]
 TASKS = ("gymnax:CartPole-v1:hide=1+3,horizon=500", "rocksample")
 SCALED = {
+    "width": [(f"rich-lock:dimensions={width}", {}) for width in (32, 320)],
     "reach": [("reversal", {"reach": reach, "step_embedding": True}) for reach in (128, 1280)],
     "actions": [(f"hadamard-lock:actions={count}", {"records": True}) for count in (50, 500)],
 }
