@@ -134,6 +134,16 @@ def _popgym_means(scores: Scores) -> Table:
     return table
 
 
+def _mixed_popgym(scores: Scores) -> Table:
+    names = [task.removeprefix("mixed-") for task in SUITES["mixed-popgym"]]
+    pairs = {name: (f"popgym-{name}", f"mixed-{name}") for name in names}
+    table = [["Task", "Unmixed", "Mixed"], *([n, *map(scores.cell, pairs[n])] for n in names)]
+    values = [[scores.values(task)[:1] for task in pair] for pair in pairs.values()]
+    if all(map(all, values)):
+        table.append(["Mean", *map(_figure, np.mean(values, axis=(0, 2)))])
+    return table
+
+
 def tables(scores: Scores) -> dict[str, Table]:
     def suite(name: str, columns: dict[str, str]) -> Table:
         return scores.by_task(list(SUITES[name]), columns)
@@ -164,6 +174,7 @@ def tables(scores: Scores) -> dict[str, Table]:
         "gaps": suite("gaps", alone),
         "popgym-means": _popgym_means(scores),
         "popgym-games": _popgym_games(scores),
+        "popgym-mixed": _mixed_popgym(scores),
         "popgym-parts": without(_WITHOUT_MEMORY),
         "exploration": suite("exploration", _BOTH),
         "exploration-parts": without(_WITHOUT_EXPLORATION),
