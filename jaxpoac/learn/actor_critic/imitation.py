@@ -61,7 +61,7 @@ class Imitation(NamedTuple):
         targets = batch.lessons.value_target[..., GREEDY]
         ceiling = targets.max(where=greedy, initial=0) + constants.most_surplus
         best = jnp.where(greedy, -jnp.inf, best - constants.luck_margin * deviation)
-        margin = luck + deviation + tail_size(rewards.centred)
+        margin = luck + deviation + _tail_size(rewards.centred)
         best = jnp.concatenate([best, replayed.returns - margin], axis=1)
         batch = _beside(batch, _unlabelled(replayed, batch), 1)
         steps = _beside(sequences.steps, replayed.sequences.steps, 1)
@@ -70,7 +70,7 @@ class Imitation(NamedTuple):
         return Imitation(replay, luck), (sequences, batch)
 
 
-def tail_size(reward: Float[Array, "L N"]) -> Float[Array, ""]:
+def _tail_size(reward: Float[Array, "L N"]) -> Float[Array, ""]:
     """How large a reward luck could bring in many more rounds.
 
     Under a power law, each factor in the samples multiplies the largest by the same ratio. So it

@@ -47,10 +47,13 @@ def candidate_names(heads: tuple[str, ...]) -> tuple[str, ...]:
 
 @pytree_dataclass
 class Evaluation:
-    recent: Scores
-    """Of the first head's latest episodes in training."""
+    span: Scores
+    """Of the first head's latest episodes in training. A *span* closes at half a batch of them."""
+    opened: Bool[Array, ""]
+    opener: Any
+    """The policy of the span's first round, once that is played."""
     earlier: Best
-    """The policy with which they were best."""
+    """The opener of the best span."""
     trials: Scores
     """`[F+1,_ALLOWANCES,N]`: of each candidate and then of the winner, in each environment."""
     longest: Int[Array, " F+1"]
@@ -77,6 +80,8 @@ class Paired:
         shape = budget.candidates + 1, _ALLOWANCES, budget.batch
         return Evaluation(
             Scores(zero, zero, zero),
+            jnp.bool_(False),
+            search.policy(search_state),
             Best(search.policy(search_state), zero - jnp.inf),
             Scores(*jnp.zeros((3, *shape), jnp.float32)),
             jnp.zeros(budget.candidates + 1, jnp.int32),
@@ -142,8 +147,7 @@ class Paired:
         own = self._with_extremes(
             dataclasses.replace(own, earned=earned), played, sums[..., 0], kept
         )
-        recent = own.recent.faded(jnp.exp(-found.episodes / budget.batch)).joined(found)
-        return dataclasses.replace(own, recent=recent), Measurement(
+        return dataclasses.replace(own, span=own.span.joined(found)), Measurement(
             jnp.where(found.episodes > 0, found.mean, jnp.nan),
             found.standard_error,
             own.return_bounds,
@@ -152,14 +156,18 @@ class Paired:
         )
 
     def after_learning(self, search: WithHeads, state: LearnerState, played_by: Any) -> Evaluation:
-        """The first episodes to finish are the short ones, so it waits for half a batch of them."""
+        """A policy's faults show only as its episodes end, so a span cannot vouch for its last."""
         own = state.selection
-        score = own.recent.mean - own.recent.standard_error
-        better = (2 * own.recent.episodes > self.budget.batch) & (
-            score > own.earlier.measured_return
-        )
+        opener = select_whole(own.opened, own.opener, played_by)
+        score = own.span.mean - own.span.standard_error
+        closes = 2 * own.span.episodes > self.budget.batch
+        better = closes & (score > own.earlier.measured_return)
         return dataclasses.replace(
-            own, earlier=select_whole(better, Best(played_by, score), own.earlier)
+            own,
+            span=jax.tree.map(lambda figure: jnp.where(closes, 0, figure), own.span),
+            opened=~closes,
+            opener=opener,
+            earlier=select_whole(better, Best(opener, score), own.earlier),
         )
 
     def after_measuring(self, state: LearnerState, returns: Measurement) -> Evaluation:

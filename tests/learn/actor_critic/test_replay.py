@@ -94,17 +94,21 @@ def test_a_stream_shows_the_memory_that_acting_would_have(kept, reader):
 
 
 @pytest.mark.parametrize(
-    ("noise", "freedom", "prize"),
-    [(1, 1e6, 0), (1, 3, 0), (1, 1.5, 0), (1e-4, 1e6, 1), (1e-4, 3, 1), (0, 1e6, 1e-6)],
+    ("envs", "noise", "freedom", "prize"),
+    [
+        *[(32, 1, 1e6, 0), (32, 1e-4, 1e6, 1), (32, 0, 1e6, 1e-6)],
+        *[(32, 1, 3, 0), (32, 1e-4, 3, 1), (128, 1, 1.5, 0)],
+    ],
 )
 def test_a_find_is_replayed_with_a_surplus_and_luck_with_next_to_none(
-    reader, noise, freedom, prize
+    reader, envs, noise, freedom, prize
 ):
     """Half of the environments are greedy, and its values are right. One explorer finds a prize.
 
-    The noise is Student's, whose tails are heavy with few degrees of `freedom`.
+    The noise is Student's, whose tails are heavy with few degrees of `freedom`. Without a
+    variance, it takes a larger round to show them.
     """
-    envs, head = 128, np.arange(128) // 64
+    head = 2 * np.arange(envs) // envs
     time, ends = (np.tile(own[:, None], envs) for own in times([LENGTH]))
     seen, action = jnp.zeros((LENGTH + 1, envs, 2)), jnp.zeros((LENGTH, envs), int)
     carry, zeros = reader.first(seen), jnp.zeros((LENGTH, envs))

@@ -123,18 +123,24 @@ def test_the_better_of_the_last_and_the_earlier_policy_is_returned_through_any_s
     assert compared(earlier=-1, last=1) == compared(earlier=1, last=1) == ("greedy-likeliest", 1)
 
 
-def test_the_earlier_policy_is_the_one_whose_episodes_were_best():
-    env = jaxpoac.outside_env(horizon=1, actions=2, observations=1)
+@pytest.mark.parametrize(
+    ("horizon", "means"),
+    [(1, (0, 1, 5, 2, 0)), (24, (0, 1, 2, 3, 4, 5, 6, 4, 0, 0, 0))],
+    ids=["short episodes", "episodes of three rounds"],
+)
+def test_the_earlier_policy_is_the_one_that_began_the_best_episodes(horizon, means):
+    """The one that finished them may already have forgotten how they begin."""
+    env = jaxpoac.outside_env(horizon=horizon, actions=2, observations=1)
     learner = jaxpoac.ppo(env, memory=0, width=2, steps=10_000, batch=4, rollout_length=8)
     state, rng, played = learner.init(jax.random.key(0)), np.random.default_rng(0), []
-    for mean in (0, 1, 5, 2, 0):
+    for mean in means:
         played.append(state.search.variables["network"])
         actions = rng.integers(2, size=(8, 4))
         answer = {"observations": np.zeros((9, 4), int), "actions": actions}
         state, _ = learner._tell_unaudited(state, **answer, rewards=mean + 0.1 * actions)
     kept = state.selection.earlier.policy.variables["params"]["last"]["bias"]
     same = [bool((own["params"]["last"]["bias"] == kept).all()) for own in played]
-    assert same == [False, False, True, False, False]
+    assert [means[round] for round in np.flatnonzero(same)] in ([5], [6])
 
 
 def test_provables_interval_allows_for_what_its_probes_met():
