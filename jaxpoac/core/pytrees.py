@@ -84,6 +84,24 @@ def flattened(tree: Any) -> Array:
     return jnp.concatenate([jnp.ravel(leaf) for leaf in jax.tree.leaves(tree)])
 
 
+def packed(tree: Any) -> dict[str, Array]:
+    """The leaves of each dtype, `flattened`."""
+    leaves = [jnp.asarray(leaf) for leaf in jax.tree.leaves(tree)]
+    kinds = {str(leaf.dtype) for leaf in leaves}
+    return {kind: flattened([own for own in leaves if str(own.dtype) == kind]) for kind in kinds}
+
+
+def unpacked(vectors: dict[str, Array], like: Tree) -> Tree:
+    starts = dict.fromkeys(vectors, 0)
+
+    def following(leaf: Array) -> Array:
+        start = starts[kind := str(leaf.dtype)]
+        starts[kind] += leaf.size
+        return vectors[kind][start : starts[kind]].reshape(leaf.shape)
+
+    return jax.tree.map(lambda leaf: following(jnp.asarray(leaf)), like)
+
+
 def over_batch(function: Callable[..., Tree], shape: tuple[int, ...]) -> Callable[..., Tree]:
     """`function`, mapped over leading axes of this `shape` in all of its arguments."""
     for _ in shape:

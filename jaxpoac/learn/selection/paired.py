@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxpoac.core import scopes
 from jaxpoac.core.env import Env
-from jaxpoac.core.pytrees import pytree_dataclass, select_whole, static, take
+from jaxpoac.core.pytrees import packed, pytree_dataclass, select_whole, static, take, unpacked
 from jaxpoac.core.trajectories import episode_sums
 from jaxpoac.learn.collection.base import Assignment, Played
 from jaxpoac.learn.history import HistoryRows
@@ -50,10 +50,10 @@ class Evaluation:
     span: Scores
     """Of the first head's latest episodes in training. A *span* closes at half a batch of them."""
     opened: Bool[Array, ""]
-    opener: Any
+    opener: dict[str, Array]
     """The policy of the span's first round, once that is played."""
     earlier: Best
-    """The opener of the best span."""
+    """The opener of the best span. Both are `packed`, since each leaf would cost kernels."""
     trials: Scores
     """`[F+1,_ALLOWANCES,N]`: of each candidate and then of the winner, in each environment."""
     longest: Int[Array, " F+1"]
@@ -81,8 +81,8 @@ class Paired:
         return Evaluation(
             Scores(zero, zero, zero),
             jnp.bool_(False),
-            search.policy(search_state),
-            Best(search.policy(search_state), zero - jnp.inf),
+            packed(search.policy(search_state)),
+            Best(packed(search.policy(search_state)), zero - jnp.inf),
             Scores(*jnp.zeros((3, *shape), jnp.float32)),
             jnp.zeros(budget.candidates + 1, jnp.int32),
             jnp.int32(0),
@@ -158,7 +158,7 @@ class Paired:
     def after_learning(self, search: WithHeads, state: LearnerState, played_by: Any) -> Evaluation:
         """A policy's faults show only as its episodes end, so a span cannot vouch for its last."""
         own = state.selection
-        opener = select_whole(own.opened, own.opener, played_by)
+        opener = select_whole(own.opened, own.opener, packed(played_by))
         score = own.span.mean - own.span.standard_error
         closes = 2 * own.span.episodes > self.budget.batch
         better = closes & (score > own.earlier.measured_return)
@@ -207,7 +207,8 @@ class Paired:
         is_earlier = source == sources - 1
         policy = search.policy(state.search, jnp.where(is_earlier, 0, source))
         kept = is_earlier & jnp.isfinite(earlier.measured_return)
-        return dataclasses.replace(select_whole(kept, earlier.policy, policy), greedy=likeliest)
+        policy = select_whole(kept, unpacked(earlier.policy, policy), policy)
+        return dataclasses.replace(policy, greedy=likeliest)
 
     def _counted(self, own: Evaluation) -> Scores:
         """`[F+1,N]`: those with the least allowance that is twice the longest episode."""

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import jaxpoac
+from jaxpoac.core.pytrees import packed, unpacked
 from jaxpoac.learn.search import Best
 from jaxpoac.learn.selection.paired import winner
 from jaxpoac.learn.selection.scores import Scores
@@ -107,7 +108,7 @@ def compared(earlier, last):
         variables["network"]["params"]["last"]["bias"] = jnp.float32([0, logit, 0])
         return state.search._replace(variables=variables)
 
-    best = Best(learner.search.policy(leaning(earlier)), jnp.float32(0))
+    best = Best(packed(learner.search.policy(leaning(earlier))), jnp.float32(0))
     state = state._replace(
         round=jnp.int32(learner.budget.learning_rounds),
         search=leaning(last),
@@ -138,7 +139,8 @@ def test_the_earlier_policy_is_the_one_that_began_the_best_episodes(horizon, mea
         actions = rng.integers(2, size=(8, 4))
         answer = {"observations": np.zeros((9, 4), int), "actions": actions}
         state, _ = learner._tell_unaudited(state, **answer, rewards=mean + 0.1 * actions)
-    kept = state.selection.earlier.policy.variables["params"]["last"]["bias"]
+    earlier = unpacked(state.selection.earlier.policy, learner.search.policy(state.search))
+    kept = earlier.variables["params"]["last"]["bias"]
     same = [bool((own["params"]["last"]["bias"] == kept).all()) for own in played]
     assert [means[round] for round in np.flatnonzero(same)] in ([5], [6])
 
