@@ -13,6 +13,7 @@ from jaxpoac.exact.point_based import point_based_policy
 from jaxpoac.logs.planning import planned_in_a_model
 from jaxpoac.policies.graphs import GraphPolicy
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 TIGER = jaxpoac.load("tiger", horizon=32)
 ACTIONS, SOUNDS = ("z listen", "=open(left)", "b: right #1"), ("left", "1")
 NAMED = dataclasses.replace(TIGER, names=jaxpoac.Names(None, ACTIONS, SOUNDS))

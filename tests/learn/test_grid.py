@@ -9,6 +9,7 @@ from jaxpoac import InputError, Status, exact
 from jaxpoac.learn.collection.episodes import RoundPlan, play, probed_samples
 from jaxpoac.learn.search import Measurement, Round
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 HORIZON, CANDIDATES = 4, 8
 
 

@@ -11,6 +11,7 @@ from jaxpoac.learn.search import Measurement
 from jaxpoac.learn.selection.episode_budget import divide_budget
 from jaxpoac.learn.selection.halving import Halving, first_standings
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 MODEL = jaxpoac.load("random:horizon=3")
 CLASSES = {"policies": np.full((1, 5, 3), 1 / 3), "critics": np.zeros((1, 5))}
 LEARNERS = {

@@ -9,6 +9,8 @@ import jaxpoac
 from jaxpoac.networks.memories.base import TrainedMemory
 from jaxpoac.networks.memories.table import TRAINED_MEMORIES
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 
 class Leaky(TrainedMemory):
     name = "leaky"

@@ -11,6 +11,7 @@ import jaxpoac
 from jaxpoac.core.products import MultiDiscrete
 from jaxpoac.core.spaces import Box
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 LAG, CELLS, DEALT = 12, 100, 24
 
 
