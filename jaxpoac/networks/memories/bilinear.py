@@ -152,7 +152,7 @@ def _moved(
     state: Float[Array, "*batch H"],
     weights: Float[Array, "*batch G"],
 ) -> Float[Array, "*batch H"]:
-    pairs = (weights[..., None] * state[..., None, :]).reshape(*state.shape[:-1], -1)
+    pairs = jax.lax.collapse(weights[..., None] * state[..., None, :], -2)
     return state + pairs @ operators.reshape(-1, STATES)
 
 

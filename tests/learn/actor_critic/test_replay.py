@@ -134,3 +134,11 @@ def test_a_find_is_replayed_with_a_surplus_and_luck_with_next_to_none(
     first = Imitation(Replay.blank(reader, LENGTH, envs, 16, 2), jnp.float32(0))
     surplus = jax.lax.scan(one_round, first, (jax.random.split(KEY, 100), rewards))[1][52:].mean()
     assert (surplus > 2.9) if prize else (surplus < 0.05), surplus
+
+
+@pytest.mark.parametrize("task", ["ending-t-maze", "battleship", "lqg"])
+def test_a_round_needs_no_stream_of_replay(task):
+    constants = jaxpoac.Constants(replayed_share=0)
+    learner = jaxpoac.actor_critic(jaxpoac.load(task), steps=10**6, constants=constants)
+    state = jax.eval_shape(lambda key: learner.step(learner.init(key))[0], KEY)
+    assert state.search.exploration.imitation.replay.playing.shape == (0,)
