@@ -49,6 +49,7 @@ class Constants:
         last_entropy: The entropy's weight after cooling, in `entropy_coef`.
         optimistic_entropy: The optimistic head's before cooling, likewise.
         curious_entropy: The curious head's throughout, likewise.
+        entropy_steps: In longer episodes, the other two heads' falls with the root of the length.
         forgiveness: The share of each loss that the optimistic head ignores before cooling.
         staying_pay: What an explorer earns for a step that does not end its episode.
         bonus_deviation: The deviation of the curious head's bonus.
@@ -103,6 +104,7 @@ class Constants:
     last_entropy: Any = _real(0.3)
     optimistic_entropy: Any = _real(10.0)
     curious_entropy: Any = _real(3.0)
+    entropy_steps: Any = _real(20.0, positive=True)
     forgiveness: Any = _share(0.8)
     staying_pay: Any = _real(0.03)
 

@@ -35,10 +35,16 @@ class Heads(NamedTuple):
     """On the environments: always, and in proportion to its progress."""
     probing: Any = 0.0
     """The share of its environments that probe."""
+    entropy_steps: Any = _NEVER
+    """The length of episode up to which `entropy` counts in full."""
 
     @property
     def curious(self) -> Bool[Array, " K"]:
         return self.reward_weight < 1
+
+    def entropy_for(self, episode_length: Float[Array, ""]) -> Float[Array, " K"]:
+        """The entropy's weight. With one for every length, a long episode would always slip."""
+        return self.entropy * jnp.sqrt((self.entropy_steps / episode_length).clip(max=1))
 
     def pay(
         self, reward: Float[Array, "L N K"], bonus: Float[Array, "L N"], ends: Bool[Array, "L N"]
@@ -81,6 +87,7 @@ def exploring_heads(
     short = jnp.minimum(discount, constants.short_gamma) if gamma is None else gamma
     explores, cool = jnp.float32(optimism > 0), constants.last_entropy * entropy_coef
     greedy = _greedy(short, gae_lambda, entropy_coef, constants)
+    greedy = greedy._replace(entropy_steps=constants.entropy_steps)
     optimistic = greedy._replace(
         entropy=constants.optimistic_entropy * entropy_coef,
         ordinary_episodes=0.0,
@@ -93,6 +100,7 @@ def exploring_heads(
     )
     curious = greedy._replace(
         entropy=constants.curious_entropy * entropy_coef,
+        entropy_steps=_NEVER,
         reward_weight=0.0,
         staying_pay=constants.staying_pay,
         bonus_weight=constants.bonus_deviation,

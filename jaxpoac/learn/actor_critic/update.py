@@ -203,7 +203,7 @@ class ActorCritic(Algorithm):
             )
             state = state._replace(exploration=own._replace(imitation=imitation))
 
-        weights = self.weights._replace(entropy_coef=heads.entropy)
+        weights = self.weights._replace(entropy_coef=heads.entropy_for(statistics.episode_length))
         state, figures = self._descend(state, order_key, acted_on, *played, weights)
         scaled = devices.handed_out(_rows(sequences.steps.scaled[:-1]))
         state = state._replace(variables=self.reader.refitted(state.variables, scaled, share))

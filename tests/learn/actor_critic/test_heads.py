@@ -24,6 +24,13 @@ def test_cooling():
     np.testing.assert_allclose([first.gamma, last.gamma], [[0.99] * 3, [1, 0.99, 0.99]])
 
 
+def test_long_episodes_lower_the_entropy_of_the_heads_that_may_be_returned():
+    heads, plain = heads_at(0.0), plain_head(1.0, None, 0.95, 0.01, CONSTANTS).first
+    np.testing.assert_array_equal(heads.entropy_for(5.0), heads.entropy)
+    np.testing.assert_allclose(heads.entropy_for(2000.0), [0.001, 0.01, 0.03], rtol=1e-5)
+    np.testing.assert_array_equal(plain.entropy_for(2000.0), plain.entropy)
+
+
 @pytest.mark.parametrize(
     ("time", "wanted"),
     [(0.0, [[-1, -0.2 + 0.06, 0.03 + 0.6], [1, 1, 0]]), (1.0, [[-1, -1, 0.03 + 0.6], [1, 1, 0]])],
