@@ -23,9 +23,9 @@ _WITHOUT_MEMORY = {
 _WITHOUT_EXPLORATION = {
     "no-bonus-for-steps": ("noisy-lock", "mountain-car"),
     "no-imitation": ("deep-sea-20", "key-to-door"),
-    "no-replay": ("deep-sea-20", "key-to-door"),
+    "no-replay": ("deep-sea-30", "key-to-door"),
     "fixed-shares": ("hadamard-lock-25", "mountain-car"),
-    "no-probes": ("key-to-door",),
+    "no-probes": ("key-to-door", "active-100"),
     "no-optimist": ("heavy-noise", "hadamard-lock-25"),
     "no-forgiveness": ("rocksample", "tiger"),
     "no-rare-model": ("0.1%-penalty", "0.2%-prize"),
@@ -138,10 +138,8 @@ def _mixed_popgym(scores: Scores) -> Table:
     names = [task.removeprefix("mixed-") for task in SUITES["mixed-popgym"]]
     pairs = {name: (f"popgym-{name}", f"mixed-{name}") for name in names}
     table = [["Task", "Unmixed", "Mixed"], *([n, *map(scores.cell, pairs[n])] for n in names)]
-    values = [[scores.values(task)[:1] for task in pair] for pair in pairs.values()]
-    if all(map(all, values)):
-        table.append(["Mean", *map(_figure, np.mean(values, axis=(0, 2)))])
-    return table
+    means = [[np.mean(scores.values(task)) for task in pair] for pair in pairs.values()]
+    return [*table, ["Mean", *map(_figure, np.mean(means, axis=0))]]
 
 
 def tables(scores: Scores) -> dict[str, Table]:

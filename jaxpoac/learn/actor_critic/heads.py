@@ -43,7 +43,7 @@ class Heads(NamedTuple):
         return self.reward_weight < 1
 
     def entropy_for(self, episode_length: Float[Array, ""]) -> Float[Array, " K"]:
-        """The entropy's weight. With one for every length, a long episode would always slip."""
+        """The entropy's weight. At its full value, some step of a long episode always slips."""
         return self.entropy * jnp.sqrt((self.entropy_steps / episode_length).clip(max=1))
 
     def pay(

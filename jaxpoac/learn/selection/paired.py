@@ -48,7 +48,7 @@ def candidate_names(heads: tuple[str, ...]) -> tuple[str, ...]:
 @pytree_dataclass
 class Evaluation:
     span: Scores
-    """Of the first head's latest episodes in training. A *span* closes at half a batch of them."""
+    """Of the first head's latest episodes in training. A *span* closes past half a batch."""
     opened: Bool[Array, ""]
     opener: dict[str, Array]
     """The policy of the span's first round, once that is played."""
@@ -156,7 +156,7 @@ class Paired:
         )
 
     def after_learning(self, search: WithHeads, state: LearnerState, played_by: Any) -> Evaluation:
-        """A policy's faults show only as its episodes end, so a span cannot vouch for its last."""
+        """A span is credited to its first policy. The faults of its last have yet to show."""
         own = state.selection
         opener = select_whole(own.opened, own.opener, packed(played_by))
         score = own.span.mean - own.span.standard_error

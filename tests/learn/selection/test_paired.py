@@ -125,12 +125,12 @@ def test_the_better_of_the_last_and_the_earlier_policy_is_returned_through_any_s
 
 
 @pytest.mark.parametrize(
-    ("horizon", "means"),
-    [(1, (0, 1, 5, 2, 0)), (24, (0, 1, 2, 3, 4, 5, 6, 4, 0, 0, 0))],
+    ("horizon", "means", "best"),
+    [(1, (0, 1, 5, 2, 0), 2), (24, (0, 1, 2, 3, 4, 5, 6, 4, 0, 0, 0), 5)],
     ids=["short episodes", "episodes of three rounds"],
 )
-def test_the_earlier_policy_is_the_one_that_began_the_best_episodes(horizon, means):
-    """The one that finished them may already have forgotten how they begin."""
+def test_the_earlier_policy_is_the_one_that_opened_the_best_span(horizon, means, best):
+    """The one that closed it may already have forgotten how an episode begins."""
     env = jaxpoac.outside_env(horizon=horizon, actions=2, observations=1)
     learner = jaxpoac.ppo(env, memory=0, width=2, steps=10_000, batch=4, rollout_length=8)
     state, rng, played = learner.init(jax.random.key(0)), np.random.default_rng(0), []
@@ -142,7 +142,7 @@ def test_the_earlier_policy_is_the_one_that_began_the_best_episodes(horizon, mea
     earlier = unpacked(state.selection.earlier.policy, learner.search.policy(state.search))
     kept = earlier.variables["params"]["last"]["bias"]
     same = [bool((own["params"]["last"]["bias"] == kept).all()) for own in played]
-    assert [means[round] for round in np.flatnonzero(same)] in ([5], [6])
+    assert np.flatnonzero(same).tolist() == [best]
 
 
 def test_provables_interval_allows_for_what_its_probes_met():
