@@ -10,7 +10,6 @@ import pytest
 import jaxpoac
 from jaxpoac.core.spaces import Box
 
-pytestmark = pytest.mark.usefixtures("quick_compilation")
 KEY, NEVER = jax.random.key(0), 99
 QUICK = {"width": 32, "attention": False, "batch": 32}
 
