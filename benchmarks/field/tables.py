@@ -23,7 +23,7 @@ _WITHOUT_MEMORY = {
 _WITHOUT_EXPLORATION = {
     "no-bonus-for-steps": ("noisy-lock", "mountain-car"),
     "no-imitation": ("deep-sea-20", "key-to-door"),
-    "no-replay": ("deep-sea-30", "key-to-door"),
+    "no-replay": ("deep-sea-20", "deep-sea-30", "key-to-door"),
     "fixed-shares": ("hadamard-lock-25", "mountain-car"),
     "no-probes": ("key-to-door", "active-100"),
     "no-optimist": ("heavy-noise", "hadamard-lock-25"),
