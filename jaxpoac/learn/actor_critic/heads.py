@@ -86,10 +86,10 @@ def exploring_heads(
     """
     short = jnp.minimum(discount, constants.short_gamma) if gamma is None else gamma
     explores, cool = jnp.float32(optimism > 0), constants.last_entropy * entropy_coef
-    greedy = _greedy(short, gae_lambda, entropy_coef, constants)
-    greedy = greedy._replace(entropy_steps=constants.entropy_steps)
-    optimistic = greedy._replace(
+    plain = _greedy(short, gae_lambda, entropy_coef, constants)
+    optimistic = plain._replace(
         entropy=constants.optimistic_entropy * entropy_coef,
+        entropy_steps=constants.entropy_steps,
         ordinary_episodes=0.0,
         ordinary_share=_NEVER,
         ordinary_steps=constants.ordinary_steps,
@@ -98,9 +98,8 @@ def exploring_heads(
         floor=explores * constants.optimistic_claim,
         claim=explores * constants.optimistic_claim,
     )
-    curious = greedy._replace(
+    curious = plain._replace(
         entropy=constants.curious_entropy * entropy_coef,
-        entropy_steps=_NEVER,
         reward_weight=0.0,
         staying_pay=constants.staying_pay,
         bonus_weight=constants.bonus_deviation,
@@ -108,7 +107,8 @@ def exploring_heads(
         claim=explores * constants.curious_claim,
     )
     # A late reward may be worth a detour only once the discount has risen, so probes never cease.
-    greedy = greedy._replace(probing=explores * constants.probing_share)
+    probing = explores * constants.probing_share
+    greedy = plain._replace(probing=probing, entropy_steps=constants.entropy_steps)
     cooled = (
         greedy._replace(gamma=discount if gamma is None else gamma, entropy=cool),
         optimistic._replace(entropy=cool, forgiveness=0.0, staying_pay=0.0),

@@ -78,11 +78,12 @@ class Paired:
     def init(self, search: WithHeads, search_state: Any) -> Evaluation:
         budget, zero = self.budget, jnp.float32(0)
         shape = budget.candidates + 1, _ALLOWANCES, budget.batch
+        first = packed(search.policy(search_state))
         return Evaluation(
             Scores(zero, zero, zero),
             jnp.bool_(False),
-            packed(search.policy(search_state)),
-            Best(packed(search.policy(search_state)), zero - jnp.inf),
+            first,
+            Best(first, zero - jnp.inf),
             Scores(*jnp.zeros((3, *shape), jnp.float32)),
             jnp.zeros(budget.candidates + 1, jnp.int32),
             jnp.int32(0),
