@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from jaxpoac.networks.memories.base import TrainedMemory
-from jaxpoac.networks.memories.bilinear import STATES, Bilinear, in_parallel, in_turn
+from jaxpoac.networks.memories.bilinear import GAIN, STATES, Bilinear, in_parallel, in_turn
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 
@@ -17,7 +17,7 @@ def test_with_a_models_operators_it_is_that_models_belief():
     operators = np.zeros((5, STATES, STATES), np.float32)
     operators[:3], operators[4] = moves[None] * emits.T[:, None], -np.eye(STATES)
     belief = state = np.ones(STATES, np.float32)
-    variables = {"params": {"start": np.float32(belief), "operators": operators}}
+    variables = {"params": {"start": np.float32(belief), "operators": operators / GAIN}}
     for symbol in rng.integers(3, size=12):
         state, found = cell.step(variables, state, jnp.zeros(1), jnp.eye(3)[symbol])
         belief = belief @ moves * emits[:, symbol]

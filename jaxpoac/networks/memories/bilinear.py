@@ -20,6 +20,8 @@ _OPERATORS = 8
 """A longer event is projected to so many numbers, by a learned matrix."""
 _DRIFT = 0.3
 """About how far one event turns the state before training."""
+GAIN = 3.0
+"""On the operators, so that they learn faster. A swap's matrix is far from the identity."""
 
 
 class Bilinear(TrainedMemory):
@@ -28,9 +30,10 @@ class Bilinear(TrainedMemory):
     def init(self, key: PRNGKeyArray) -> Variables:
         keys, size = jax.random.split(jax.random.fold_in(key, 3), 3), self.observed + self.acted
         count, draw = min(size, _OPERATORS) + 1, functools.partial(jax.random.normal, dtype="f")
+        deviation = _DRIFT / GAIN / (count * STATES) ** 0.5
         params = {
             "start": draw(keys[0], (STATES,)),
-            "operators": _DRIFT * draw(keys[1], (count, STATES, STATES)) / (count * STATES) ** 0.5,
+            "operators": deviation * draw(keys[1], (count, STATES, STATES)),
         }
         if size > _OPERATORS:
             params["projection"] = draw(keys[2], (size, _OPERATORS)) / size**0.5
@@ -123,8 +126,8 @@ def in_parallel(
 
     Each pass doubles the steps whose matrices have been multiplied.
     """
-    identity = jnp.eye(STATES, dtype=jnp.float32)[None, None]
-    operators = jnp.concatenate([params["operators"][:-1], params["operators"][-1:] + identity[0]])
+    identity, changes = jnp.eye(STATES, dtype=jnp.float32)[None, None], GAIN * params["operators"]
+    operators = jnp.concatenate([changes[:-1], changes[-1:] + identity[0]])
     products, span = jnp.tensordot(weights, operators, 1), 1
     steps = jnp.arange(len(weights), dtype=jnp.int32)[:, None]
     began = jax.lax.cummax(jnp.where(begins, steps, -1), axis=0)
@@ -153,7 +156,7 @@ def _moved(
     weights: Float[Array, "*batch G"],
 ) -> Float[Array, "*batch H"]:
     pairs = jax.lax.collapse(weights[..., None] * state[..., None, :], -2)
-    return state + pairs @ operators.reshape(-1, STATES)
+    return state + GAIN * (pairs @ operators.reshape(-1, STATES))
 
 
 def _normalised(state: Float[Array, "*batch H"]) -> Float[Array, "*batch H"]:
