@@ -159,6 +159,7 @@ def tables(scores: Scores) -> dict[str, Table]:
         for name, (skill, _) in SKILLS.items()
     ]
     changes = [[f"`{name}`", *(scores.cell(f"{t}+{name}") for t in INVARIANT)] for name in CHANGES]
+    pendulums = [task for task in SUITES["popgym"] if "Pendulum" in task]
     bests = [f"{10 * max(bet.mean.gain, 1):g}" for bet in BETS.values()]
     return {
         "field": _beside(
@@ -172,6 +173,7 @@ def tables(scores: Scores) -> dict[str, Table]:
         "gaps": suite("gaps", alone),
         "popgym-means": _popgym_means(scores),
         "popgym-games": _popgym_games(scores),
+        "popgym-ppo": scores.by_task(pendulums, {"`ppo`": "ppo"}),
         "popgym-mixed": _mixed_popgym(scores),
         "popgym-parts": without(_WITHOUT_MEMORY),
         "exploration": suite("exploration", _BOTH),
