@@ -13,7 +13,7 @@ _CHANNELS = 4
 
 
 class Change(NamedTuple):
-    """The first four change the rewards. The task must last for its whole horizon."""
+    """The first five change the rewards. The task must last for its whole horizon."""
 
     shift: float = 0
     scale: float = 1
@@ -21,6 +21,8 @@ class Change(NamedTuple):
     """What the last step pays besides, whatever is done."""
     noise: float = 0
     """The size of a noise that is drawn at each step, and of one that is drawn for the episode."""
+    lure: float = 0
+    """What the last action pays besides. Once in a thousand, it also costs 3,000 times that."""
     cap: int = 1
     """The declared horizon, in episodes."""
     static: float | None = None
@@ -75,6 +77,8 @@ def _step(env: Any, change: Any, key: Any, state: tuple, action: Any) -> tuple:
     last = time + 1 == env.horizon
     reward = change.scale * reward + change.shift + change.lump * last
     reward += change.noise * (jax.random.normal(keys[1]) + drift)
+    lost = 3000 * jax.random.bernoulli(jax.random.fold_in(key, 3), 1e-3)
+    reward += change.lure * (action == env.action_space.count - 1) * (1 - lost)
     return (inner, time + 1, drift), _shown(env, change, keys[2], observation), reward, last
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import jaxpoac
 from benchmarks import pobax
-from benchmarks.field.invariance import BETS, CHANGES, changed
+from benchmarks.field.invariance import BETS, CHANGES, Change, changed
 from benchmarks.field.popgym import HORIZONS
 from benchmarks.field.skills import GAPS, SKILLS, Skill
 from jaxpoac import exact
@@ -180,4 +180,5 @@ SUITES["rewards"] = {
     )
     for name, bet in BETS.items()
 }
+SUITES["lures"] = {"inventory+lure": _changed(SUITES["skills"]["inventory"], Change(lure=50))}
 TASKS = {name: task for suite in SUITES.values() for name, task in suite.items()}
