@@ -50,7 +50,7 @@ class Constants:
         optimistic_entropy: The optimistic head's before cooling, likewise.
         curious_entropy: The curious head's throughout, likewise.
         entropy_steps: In longer episodes, the other two heads' falls with the root of the length.
-        forgiveness: The share of each loss that the optimistic head ignores before cooling.
+        forgiveness: The share of each loss that the optimistic head ignores, at most.
         staying_pay: What an explorer earns for a step that does not end its episode.
         bonus_deviation: The deviation of the curious head's bonus.
         bonus_floor: The bonus is divided by its deviation, plus this share of its mean.

@@ -55,6 +55,14 @@ class Progress(NamedTuple):
         mean, error = self.returns.mean[0], self.returns.standard_error[0]
         return jnp.int32(mean[1] - mean[0] > constants.convincing * jnp.hypot(error[0], error[1]))
 
+    def forgiving(self, heads: Heads) -> Heads:
+        """A head without progress forgives half as much.
+
+        Forgiving a loss invites trying. It also makes a blind bet look nearly as good as finding
+        out first, and a head that settles for the bet makes no progress.
+        """
+        return heads._replace(forgiveness=heads.forgiveness * (1 + self.level) / 2)
+
     def assign(self, heads: Heads, envs: int) -> Int[Array, " N"]:
         """Each environment's head. One with a floor gets at least one, and the first is greedy."""
         idle = 1 - self.level.max(where=~heads.curious, initial=0)

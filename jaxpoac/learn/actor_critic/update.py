@@ -192,6 +192,8 @@ class ActorCritic(Algorithm):
         )
         state, before = state._replace(rewards=statistics), before.given(paid.hints)
         state, bonus = self._explored(state, bonus_key, evidence, sequences, heads)
+        if state.exploration is not None:
+            heads = state.exploration.progress.forgiving(heads)
         batch = self._labelled(state, rollout, sequences, before, paid, bonus, heads)
         targets, shown = batch.lessons.value_target[..., GREEDY], batch.head == GREEDY
         explained = explained_variance(before.values[:-1, :, GREEDY], targets, shown)
