@@ -39,6 +39,17 @@ def test_without_optimism_every_environment_is_greedy():
     assert counts([0, 1, 1], optimism=0.0).tolist() == [64, 0, 0]
 
 
+@pytest.mark.parametrize(
+    ("level", "time", "felt"), [([1, 0, 1], 0.0, 0.6), ([0, 1, 0], 0.0, 0.2), ([1, 1, 1], 1.0, 1)]
+)
+def test_the_optimistic_head_feels_more_of_a_loss_while_it_stalls(level, time, felt):
+    heads = exploring_heads(1.0, None, 0.7, 0.01, 1.0, CONSTANTS).at(time, CONSTANTS)
+    heads = Progress(None, jnp.float32(level)).forgiving(heads)
+    rewards = np.float32([[[-1] * 3, [1] * 3]])
+    paid = heads.pay(rewards, np.zeros((1, 2), np.float32), np.ones((1, 2), bool))
+    np.testing.assert_allclose(paid[0], [[-1, -felt, 0], [1, 1, 0]], rtol=1e-6)
+
+
 @jax.jit
 def levels(returns, discovered):
     """After each round, in which every environment plays four episodes of one step."""
