@@ -23,12 +23,12 @@ _WITHOUT_MEMORY = {
 _WITHOUT_EXPLORATION = {
     "no-bonus-for-steps": ("noisy-lock", "mountain-car"),
     "no-imitation": ("deep-sea-20", "key-to-door"),
-    "no-replay": ("deep-sea-20", "deep-sea-30", "key-to-door"),
+    "no-replay": ("deep-sea-30", "key-to-door", "dark-room"),
     "fixed-shares": ("hadamard-lock-25", "mountain-car"),
-    "no-probes": ("key-to-door", "active-100"),
-    "no-optimist": ("heavy-noise", "hadamard-lock-25"),
-    "no-forgiveness": ("rocksample", "tiger"),
-    "no-rare-model": ("0.1%-penalty", "0.2%-prize"),
+    "no-probes": ("active-100", "key-to-door", "dark-room"),
+    "no-optimist": ("heavy-noise", "heaven-hell", "tiger"),
+    "no-forgiveness": ("rocksample", "tiger", "heaven-hell"),
+    "no-rare-model": ("0.1%-penalty", "0.2%-prize", "inventory+lure"),
 }
 _RIVALS = {
     "`linear`": "provable",

@@ -136,7 +136,6 @@ VARIANTS: dict[str, Callable[..., Trained]] = {
     "no-optimist": _learner("actor_critic", optimistic_claim=0),
     "no-forgiveness": _learner("actor_critic", forgiveness=0),
     "no-staying-pay": _learner("actor_critic", staying_pay=0),
-    "no-auxiliary": _learner("actor_critic", auxiliary_coef=0),
     "no-replay": _learner("actor_critic", replayed_share=0),
     "no-rare-model": _learner("actor_critic", rare_chance=1e-30, rare_events=1),
     "fixed-shares": _learner("actor_critic", curious_claim=0),
